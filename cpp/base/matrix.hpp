@@ -1,0 +1,73 @@
+// Views of the user's feature matrix, as it lies in memory.
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "base/types.hpp"
+
+namespace gapforest {
+
+struct Shape {
+  std::size_t n_rows = 0;
+  std::size_t n_columns = 0;
+};
+
+// Strides count elements, and may be zero or negative.
+template <class T>
+struct DenseMatrix : Shape {
+  const T* data = nullptr;
+  std::ptrdiff_t row_stride = 0;
+  std::ptrdiff_t column_stride = 0;
+
+  [[nodiscard]] T at(std::size_t row, std::size_t column) const {
+    return data[(static_cast<std::ptrdiff_t>(row) * row_stride) +
+                (static_cast<std::ptrdiff_t>(column) * column_stride)];
+  }
+
+  // Calls visit(row, column, value) for rows begin .. end - 1, in the order that suits the cache.
+  template <class Visit>
+  void for_each_cell(std::size_t begin, std::size_t end, Visit visit) const {
+    if (column_stride == 1) {
+      for (std::size_t row = begin; row < end; ++row) {
+        const T* cells = data + (static_cast<std::ptrdiff_t>(row) * row_stride);
+        for (std::size_t column = 0; column < n_columns; ++column) {
+          visit(row, column, cells[column]);
+        }
+      }
+      return;
+    }
+    for (std::size_t column = 0; column < n_columns; ++column) {
+      for (std::size_t row = begin; row < end; ++row) visit(row, column, at(row, column));
+    }
+  }
+};
+
+// Row r holds entries offsets[r] .. offsets[r + 1] - 1, each column at most once; the rest is zero.
+struct SparseMatrix : Shape {
+  const std::int64_t* offsets = nullptr;
+  const FeatureId* columns = nullptr;
+  const double* values = nullptr;
+
+  // As for a dense matrix, but only the stored cells.
+  template <class Visit>
+  void for_each_cell(std::size_t begin, std::size_t end, Visit visit) const {
+    for (std::size_t row = begin; row < end; ++row) {
+      for (std::int64_t entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
+        visit(row, static_cast<std::size_t>(columns[entry]), values[entry]);
+      }
+    }
+  }
+};
+
+using Matrix =
+    std::variant<DenseMatrix<std::uint8_t>, DenseMatrix<float>, DenseMatrix<double>, SparseMatrix>;
+
+inline Shape shape_of(const Matrix& matrix) {
+  return std::visit([](const Shape& shape) { return shape; }, matrix);
+}
+
+constexpr const char* kInfiniteFeature =
+    "Input X contains infinity. Replace it with a finite value, or with NaN if it is missing.";
+
+}  // namespace gapforest

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <stdexcept>
+
+namespace gapforest {
+
+using RowId = std::int32_t;
+using FeatureId = std::int32_t;
+using NodeId = std::uint32_t;
+// A column of a forest's output: one class of one target, or one regression target.
+using Slot = std::int32_t;
+
+// A tree has fewer than twice as many nodes as rows, so node numbers leave the top bit free.
+constexpr std::size_t kMaxRows = 1'000'000'000;
+// Fits the 28 bits that a node has for its feature.
+constexpr std::size_t kMaxFeatures = 250'000'000;
+constexpr std::size_t kMaxClasses = 1'000'000;
+// Levels are stored in 16 bits.
+constexpr std::size_t kMaxLevels = 65'535;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+// A view of consecutive elements that someone else owns.
+template <class T>
+struct Span {
+  T* data = nullptr;
+  std::size_t size = 0;
+
+  T& operator[](std::size_t index) const { return data[index]; }
+  [[nodiscard]] T* begin() const { return data; }
+  [[nodiscard]] T* end() const { return data + size; }
+};
+
+// Work refused, before it starts, for its size. Python sees a MemoryError.
+class TooLarge : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Python sees a ValueError.
+inline void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+constexpr std::size_t divide_up(std::size_t value, std::size_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+// The number of bits needed to write `value`.
+constexpr int bit_width(std::uint64_t value) {
+  return value == 0 ? 0 : 64 - __builtin_clzll(value);
+}
+
+}  // namespace gapforest
