@@ -1,0 +1,74 @@
+// The training features, encoded once a fit as order-preserving codes.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/matrix.hpp"
+#include "base/parallel.hpp"
+#include "base/types.hpp"
+
+namespace gapforest {
+
+// The rank of a value among its column's distinct values, from 1.
+using Code = std::int32_t;
+constexpr Code kMissingCode = 0;
+constexpr Code kNoCode = std::numeric_limits<Code>::max();
+
+// Codes in the narrowest of 1, 2 or 4 bytes.
+struct PackedCodes {
+  Buffer<std::uint8_t> bytes;
+  int width = 0;
+
+  PackedCodes() = default;
+  PackedCodes(std::size_t count, int code_width) : bytes(count * code_width), width(code_width) {}
+
+  // Calls `use` with a pointer of the right type.
+  template <class Use>
+  void visit(Use use) const {
+    void* data = bytes.data();
+    if (width == 1) return use(static_cast<std::uint8_t*>(data));
+    if (width == 2) return use(static_cast<std::uint16_t*>(data));
+    return use(static_cast<Code*>(data));
+  }
+};
+
+struct Entry {
+  RowId row;
+  Code code;
+};
+
+// How a column is stored affects speed and memory, never the forest.
+struct Column {
+  // Either a code for every row, or the cells that are not zero, by rising row.
+  PackedCodes codes;
+  std::vector<Entry> entries;
+  // The code of 0.0, if the column holds it.
+  Code zero_code = kNoCode;
+  bool is_often_zero = false;
+  bool is_categorical = false;
+  // Values by code, NaN first. Only one of the two is filled, to suit the precision of the input.
+  std::vector<float> narrow_values;
+  std::vector<double> wide_values;
+
+  [[nodiscard]] bool is_sparse() const { return codes.width == 0; }
+
+  [[nodiscard]] double value(Code code) const {
+    return wide_values.empty() ? narrow_values[code] : wide_values[code];
+  }
+};
+
+struct Table {
+  std::size_t n_rows = 0;
+  std::vector<Column> columns;
+  bool has_sparse_columns = false;
+  // A second copy, row after row, where that makes small nodes cheaper to read; else of width 0.
+  PackedCodes by_row;
+};
+
+// Row i of the table is row rows[i] of `matrix`; other rows are never read.
+Table encode(const Matrix& matrix, const std::vector<RowId>& rows, const Execution& execution);
+
+}  // namespace gapforest
