@@ -1,0 +1,116 @@
+#include "model/tree.hpp"
+
+#include <functional>
+
+namespace gapforest {
+namespace {
+
+bool is_index(double value, std::size_t count) {
+  return value >= 0 && value < static_cast<double>(count) && value == std::floor(value);
+}
+
+// The lists must tile `items`, and each must rise strictly.
+template <class T>
+void validate_lists(const std::vector<std::uint64_t>& offsets, const std::vector<T>& items) {
+  require(!offsets.empty() && offsets.front() == 0 && offsets.back() == items.size() &&
+              std::is_sorted(offsets.begin(), offsets.end()),
+          "A tree's offsets do not match its lists.");
+  for (std::size_t list = 0; list + 1 < offsets.size(); ++list) {
+    const T* last = items.data() + offsets[list + 1];
+    require(std::adjacent_find(items.data() + offsets[list], last, std::greater_equal<>()) == last,
+            "A tree has a list out of order.");
+  }
+}
+
+bool is_valid_content(const Tree& tree, const Node& node, std::size_t n_features,
+                      std::size_t n_slots) {
+  const bool is_split = !node.is_leaf();
+  const bool is_leaf = node.is_leaf() && node.feature == 0;
+  switch (node.kind()) {
+    case NodeKind::threshold:
+      return is_split && node.feature < n_features && !std::isnan(node.value);
+    case NodeKind::subset:
+      return is_split && node.feature < n_features &&
+             is_index(node.value, tree.level_offsets.size() - 1);
+    case NodeKind::oblique:
+      return is_split && node.feature < tree.projections.size() && !std::isnan(node.value);
+    case NodeKind::scalar_leaf:
+      return is_leaf && std::isfinite(node.value);
+    case NodeKind::pure_leaf:
+      return is_leaf && is_index(node.value, n_slots);
+    case NodeKind::vector_leaf:
+      return is_leaf && is_index(node.value, tree.vector_offsets.size() - 1);
+  }
+  return false;
+}
+
+// Every node but the root has exactly one parent, which comes before it: every walk ends.
+void validate_links(const std::vector<Node>& nodes) {
+  std::vector<bool> has_parent(nodes.size());
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    require(id == 0 || has_parent[id], "A tree has a node without a parent.");
+    if (nodes[id].is_leaf()) continue;
+    const std::size_t left = nodes[id].left;
+    require(left > id && left + 1 < nodes.size() && !has_parent[left] && !has_parent[left + 1],
+            "A tree has a child index out of range.");
+    has_parent[left] = true;
+    has_parent[left + 1] = true;
+  }
+}
+
+}  // namespace
+
+void validate(const Tree& tree, std::size_t n_features, const Outputs& outputs) {
+  const std::size_t n_nodes = tree.nodes.size();
+  require(n_nodes > 0 && n_nodes < 2 * kMaxRows && tree.row_counts.size() == n_nodes &&
+              tree.weights.size() == n_nodes && tree.impurities.size() == n_nodes &&
+              tree.vector_values.size() == tree.vector_slots.size(),
+          "A tree's arrays differ in length.");
+  validate_links(tree.nodes);
+  validate_lists(tree.vector_offsets, tree.vector_slots);
+  validate_lists(tree.level_offsets, tree.levels);
+  for (const Slot slot : tree.vector_slots) {
+    require(is_index(slot, outputs.n_slots()), "A leaf names a class or target out of range.");
+  }
+  for (const Projection& projection : tree.projections) {
+    for (const FeatureId feature : projection.features) {
+      require(is_index(feature, n_features), "A projection names a feature out of range.");
+    }
+  }
+  for (const Node& node : tree.nodes) {
+    require(is_valid_content(tree, node, n_features, outputs.n_slots()),
+            "A node has a kind, feature or value out of range.");
+  }
+}
+
+std::vector<std::uint32_t> node_depths(const Tree& tree) {
+  std::vector<std::uint32_t> depths(tree.nodes.size());
+  for (std::size_t id = 0; id < depths.size(); ++id) {
+    const Node& node = tree.nodes[id];
+    if (!node.is_leaf()) depths[node.left] = depths[node.left + 1] = depths[id] + 1;
+  }
+  return depths;
+}
+
+std::vector<double> node_values(const Tree& tree, std::size_t n_slots) {
+  std::vector<double> values(tree.nodes.size() * n_slots);
+  for (std::size_t id = tree.nodes.size(); id-- > 0;) {
+    const Node& node = tree.nodes[id];
+    double* own = &values[id * n_slots];
+    if (node.is_leaf()) {
+      tree.for_each_value(node, [&](Slot slot, double value) { own[slot] = value; });
+      continue;
+    }
+    const double* left = &values[node.left * n_slots];
+    const double* right = left + n_slots;
+    const double left_weight = tree.weights[node.left];
+    const double right_weight = tree.weights[node.left + 1];
+    for (std::size_t slot = 0; slot < n_slots; ++slot) {
+      own[slot] = ((left_weight * left[slot]) + (right_weight * right[slot])) /
+                  (left_weight + right_weight);
+    }
+  }
+  return values;
+}
+
+}  // namespace gapforest

@@ -1,0 +1,159 @@
+// The one tree format. Thresholds are real values, so prediction needs no encoder.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "base/targets.hpp"
+#include "base/types.hpp"
+
+namespace gapforest {
+
+// What a node is, and with it the meaning of its `feature` and `value`. Saved in model files.
+enum class NodeKind : std::uint8_t {
+  // Rows go left if x[feature] <= value.
+  threshold,
+  // Rows whose level of x[feature] is in level set number `value` go the opposite way to NaN.
+  subset,
+  // Rows go left if projection number `feature` is <= value.
+  oblique,
+  // A leaf that predicts `value`.
+  scalar_leaf,
+  // A leaf that gives all its weight to slot number `value`.
+  pure_leaf,
+  // A leaf that predicts leaf vector number `value`.
+  vector_leaf,
+};
+
+// Children are adjacent and come after their parent. A leaf has left == 0 and feature == 0, so a
+// walk may test it like a split and ask afterwards.
+struct Node {
+  static constexpr std::uint32_t kFeatureMask = (1U << 28) - 1;
+
+  double value;
+  NodeId left;
+  std::uint32_t feature : 28;
+  std::uint32_t missing_goes_right : 1;
+  std::uint32_t kind_bits : 3;
+
+  static Node make(NodeKind kind, double value, NodeId left = 0, std::uint32_t feature = 0,
+                   bool missing_goes_right = false) {
+    return {value, left, feature & kFeatureMask, missing_goes_right ? 1U : 0U,
+            static_cast<std::uint32_t>(kind) & 7U};
+  }
+
+  [[nodiscard]] NodeKind kind() const { return static_cast<NodeKind>(kind_bits); }
+  [[nodiscard]] bool is_leaf() const { return left == 0; }
+  [[nodiscard]] std::uint32_t index() const { return static_cast<std::uint32_t>(value); }
+};
+static_assert(sizeof(Node) == 16, "four nodes to a cache line");
+
+// A weighted sum of features. A table with fewer than three repeats the first with weight 0.
+struct Projection {
+  static constexpr std::size_t kTerms = 3;
+
+  std::array<FeatureId, kTerms> features{};
+  std::array<double, kTerms> weights{};
+
+  template <class Row>
+  [[nodiscard]] double of(Row row) const {
+    double sum = 0;
+    for (std::size_t term = 0; term < kTerms; ++term) sum += weights[term] * row(features[term]);
+    return sum;
+  }
+};
+
+using Level = std::uint16_t;
+
+struct Tree {
+  // Every random stream of the tree derives from this alone.
+  std::uint64_t seed = 0;
+  std::vector<Node> nodes;
+
+  // By node, what training saw there: distinct rows, their weight and their impurity.
+  std::vector<std::uint32_t> row_counts;
+  std::vector<double> weights;
+  std::vector<double> impurities;
+
+  // Leaf vector v has the entries vector_offsets[v] .. vector_offsets[v + 1] - 1, by rising slot.
+  std::vector<std::uint64_t> vector_offsets{0};
+  std::vector<Slot> vector_slots;
+  std::vector<double> vector_values;
+
+  // Level set s is levels[level_offsets[s] .. level_offsets[s + 1]), in rising order.
+  std::vector<std::uint64_t> level_offsets{0};
+  std::vector<Level> levels;
+
+  std::vector<Projection> projections;
+
+  [[nodiscard]] bool has_only_thresholds() const {
+    return level_offsets.size() == 1 && projections.empty();
+  }
+
+  // Where the split `node` sends a row; row(feature) is a value.
+  template <class Row>
+  [[nodiscard]] bool goes_right(const Node& node, Row row) const {
+    const bool missing_goes_right = node.missing_goes_right != 0;
+    const double value = node.kind() == NodeKind::oblique
+                             ? projections[node.feature].of(row)
+                             : row(static_cast<FeatureId>(node.feature));
+    if (std::isnan(value)) return missing_goes_right;
+    if (node.kind() != NodeKind::subset) return value > node.value;
+    const Level* first = levels.data() + level_offsets[node.index()];
+    const Level* last = levels.data() + level_offsets[node.index() + 1];
+    return std::binary_search(first, last, value) != missing_goes_right;
+  }
+
+  // Calls use(feature) for each feature that the split `node` reads.
+  template <class Use>
+  void for_each_feature(const Node& node, Use use) const {
+    if (node.kind() != NodeKind::oblique) return use(static_cast<FeatureId>(node.feature));
+    const Projection& projection = projections[node.feature];
+    for (std::size_t term = 0; term < Projection::kTerms; ++term) {
+      if (projection.weights[term] != 0) use(projection.features[term]);
+    }
+  }
+
+  // Calls use(slot, value) for what `leaf` predicts; other slots are zero.
+  template <class Use>
+  void for_each_value(const Node& leaf, Use use) const {
+    if (leaf.kind() == NodeKind::scalar_leaf) return use(Slot{0}, leaf.value);
+    if (leaf.kind() == NodeKind::pure_leaf) return use(static_cast<Slot>(leaf.value), 1.0);
+    for (auto i = vector_offsets[leaf.index()]; i < vector_offsets[leaf.index() + 1]; ++i) {
+      use(vector_slots[i], vector_values[i]);
+    }
+  }
+
+  // Calls use(slot, 1.0) for the likeliest class of each output; ties go to the lower class.
+  template <class Use>
+  void for_each_vote(const Node& leaf, const Outputs& outputs, Use use) const {
+    std::size_t output = 0;
+    Slot leader = -1;
+    double lead = 0;
+    for_each_value(leaf, [&](Slot slot, double value) {
+      for (; slot >= outputs.first_slot[output + 1]; ++output) {
+        if (leader >= 0) use(leader, 1.0);
+        leader = -1;
+      }
+      if (leader < 0 || value > lead) {
+        leader = slot;
+        lead = value;
+      }
+    });
+    if (leader >= 0) use(leader, 1.0);
+  }
+};
+
+// Throws unless every index and length in `tree` is safe to use.
+void validate(const Tree& tree, std::size_t n_features, const Outputs& outputs);
+
+// By node, its distance from the root.
+std::vector<std::uint32_t> node_depths(const Tree& tree);
+
+// Nodes x slots. A split gets the weighted mean of its children.
+std::vector<double> node_values(const Tree& tree, std::size_t n_slots);
+
+}  // namespace gapforest
