@@ -1,0 +1,15 @@
+// One function, in one file, for each area of the module.
+#pragma once
+
+#include "bindings/convert.hpp"
+
+namespace gapforest {
+
+void bind_model(py::module_& module);
+void bind_data(py::module_& module);
+void bind_train(py::module_& module);
+void bind_predict(py::module_& module);
+void bind_oob(py::module_& module);
+void bind_proximity(py::module_& module);
+
+}  // namespace gapforest

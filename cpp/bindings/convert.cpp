@@ -1,0 +1,67 @@
+#include "bindings/convert.hpp"
+
+#include <algorithm>
+
+namespace gapforest {
+namespace {
+
+template <class T>
+DenseMatrix<T> view_dense(const py::array& array) {
+  constexpr auto kSize = static_cast<py::ssize_t>(sizeof(T));
+  require(array.ndim() == 2 && (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0,
+          "X must be an aligned array of two dimensions.");
+  DenseMatrix<T> matrix;
+  matrix.n_rows = array.shape(0);
+  matrix.n_columns = array.shape(1);
+  matrix.data = static_cast<const T*>(array.data());
+  matrix.row_stride = array.strides(0) / kSize;
+  matrix.column_stride = array.strides(1) / kSize;
+  return matrix;
+}
+
+// SciPy lets its users change the index arrays, so they are checked before they are trusted.
+void validate_indices(const SparseMatrix& matrix, std::size_t n_offsets, std::size_t n_entries) {
+  const std::int64_t* offsets = matrix.offsets;
+  require(n_offsets == matrix.n_rows + 1 && offsets[0] == 0 &&
+              std::is_sorted(offsets, offsets + n_offsets) &&
+              static_cast<std::size_t>(offsets[matrix.n_rows]) <= n_entries,
+          "The sparse matrix X has a damaged index pointer.");
+  require(std::all_of(matrix.columns, matrix.columns + offsets[matrix.n_rows],
+                      [&](FeatureId column) {
+                        return static_cast<std::size_t>(column) < matrix.n_columns;
+                      }),
+          "The sparse matrix X has a column index out of range.");
+}
+
+}  // namespace
+
+HeldMatrix::HeldMatrix(const py::object& features) : owner_(features) {
+  if (py::isinstance<py::array_t<float>>(features)) {
+    view_ = view_dense<float>(features);
+  } else if (py::isinstance<py::array_t<double>>(features)) {
+    view_ = view_dense<double>(features);
+  } else if (py::isinstance<py::array_t<std::uint8_t>>(features)) {
+    view_ = view_dense<std::uint8_t>(features);
+  } else {
+    require(py::getattr(features, "format", py::none()).equal(py::str("csr")),
+            "X must be a uint8, float32 or float64 array, or a CSR matrix.");
+    const Array<std::int64_t> offsets(features.attr("indptr"));
+    const Array<FeatureId> columns(features.attr("indices"));
+    const Array<double> values(features.attr("data"));
+    const auto [n_rows, n_columns] =
+        features.attr("shape").cast<std::pair<std::size_t, std::size_t>>();
+    const SparseMatrix matrix{{n_rows, n_columns}, offsets.data(), columns.data(), values.data()};
+    validate_indices(matrix, offsets.size(), std::min(columns.size(), values.size()));
+    owner_ = py::make_tuple(offsets, columns, values);
+    view_ = matrix;
+  }
+}
+
+RowLeaves view_leaves(const Array<RowLeaves::Cell>& leaves, const Forest& forest) {
+  require(leaves.ndim() == 2 && static_cast<std::size_t>(leaves.shape(0)) == forest.size(),
+          "The leaf samples belong to another forest.");
+  return {const_cast<RowLeaves::Cell*>(leaves.data()), forest.size(),
+          static_cast<std::size_t>(leaves.shape(1))};
+}
+
+}  // namespace gapforest

@@ -1,0 +1,61 @@
+// Between Python objects and the core's plain data. Everything here needs the GIL.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "base/matrix.hpp"
+#include "model/forest.hpp"
+
+namespace gapforest {
+
+namespace py = pybind11;
+
+// An argument that is converted, if need be, to a C-ordered array of T.
+template <class T>
+using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+// A view of a 2-D uint8, float32 or float64 array, or of a SciPy CSR matrix without duplicates,
+// which keeps the viewed memory alive.
+class HeldMatrix {
+ public:
+  explicit HeldMatrix(const py::object& features);
+
+  [[nodiscard]] const Matrix& view() const { return view_; }
+
+ private:
+  py::object owner_;
+  Matrix view_;
+};
+
+// Only the shape is checked; `validate` checks the cells.
+RowLeaves view_leaves(const Array<RowLeaves::Cell>& leaves, const Forest& forest);
+
+template <class T>
+std::vector<T> to_vector(const Array<T>& array) {
+  return {array.data(), array.data() + array.size()};
+}
+
+// Hands the elements to NumPy without copying them.
+template <class T>
+py::array_t<T> to_array(std::vector<T> items) {
+  auto owned = std::make_unique<std::vector<T>>(std::move(items));
+  const py::capsule owner(owned.get(),
+                          [](void* held) { delete static_cast<std::vector<T>*>(held); });
+  const std::vector<T>* kept = owned.release();
+  return py::array_t<T>(static_cast<py::ssize_t>(kept->size()), kept->data(), owner);
+}
+
+// Calls `work` without the GIL and returns its result.
+template <class Work>
+auto without_gil(Work work) {
+  const py::gil_scoped_release release;
+  return work();
+}
+
+}  // namespace gapforest

@@ -1,0 +1,64 @@
+#include <pybind11/native_enum.h>
+
+#include <cmath>
+#include <optional>
+
+#include "bindings/areas.hpp"
+#include "data/fingerprint.hpp"
+#include "model/sampling.hpp"
+
+namespace gapforest {
+namespace {
+
+Targets make_targets(const Array<double>& values,
+                     const std::optional<std::vector<std::size_t>>& n_classes) {
+  require(values.ndim() == 2 && values.size() > 0, "Targets must be rows x outputs.");
+  Targets targets;
+  targets.outputs = n_classes ? class_outputs(*n_classes) : numeric_outputs(values.shape(1));
+  targets.n_rows = values.shape(0);
+  targets.values = to_vector(values);
+  validate(targets);
+  return targets;
+}
+
+py::array_t<double> values_of(const Targets& targets) {
+  return py::array_t<double>({targets.n_rows, targets.outputs.count()}, targets.values.data());
+}
+
+Sampling make_sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws,
+                       const std::optional<Array<double>>& weights, bool balance) {
+  return {scheme, n_rows, n_draws, weights ? to_vector(*weights) : std::vector<double>(), balance};
+}
+
+}  // namespace
+
+void bind_data(py::module_& module) {
+  module.def("fingerprint", [](const py::object& features, const Execution& execution) {
+    const HeldMatrix matrix(features);
+    return without_gil([&] { return fingerprint(matrix.view(), execution); });
+  });
+
+  py::class_<Targets>(module, "Targets")
+      .def(py::init(&make_targets), py::arg("values"), py::arg("n_classes"))
+      .def_property_readonly("values", values_of);
+
+  py::native_enum<Scheme>(module, "Scheme", "enum.Enum")
+      .value("all_rows", Scheme::all_rows)
+      .value("with_replacement", Scheme::with_replacement)
+      .value("without_replacement", Scheme::without_replacement)
+      .finalize();
+
+  py::class_<Sampling>(module, "Sampling")
+      .def(py::init(&make_sampling), py::arg("scheme"), py::arg("n_rows"), py::arg("n_draws"),
+           py::arg("weights"), py::arg("balance"))
+      .def("draws", [](const Sampling& sampling, std::uint64_t tree_seed) {
+        return to_array(sampling.draws(tree_seed));
+      });
+
+  module.def("draw_subspace",
+             [](std::uint64_t tree_seed, std::size_t n_features, std::size_t count) {
+               return to_array(draw_subspace(tree_seed, n_features, count));
+             });
+}
+
+}  // namespace gapforest

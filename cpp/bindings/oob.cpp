@@ -1,0 +1,7 @@
+#include "bindings/areas.hpp"
+
+namespace gapforest {
+
+void bind_oob(py::module_& /*module*/) {}
+
+}  // namespace gapforest

@@ -1,0 +1,1 @@
+"""Fast random forests with scikit-learn's interface and RF-GAP proximities."""
