@@ -1,14 +1,34 @@
+#include <optional>
+#include <string>
+
 #include "bindings/areas.hpp"
+#include "model/arrays.hpp"
 
 namespace gapforest {
 namespace {
 
-template <class T, class Measure>
-py::array_t<T> by_tree(const Forest& forest, Measure measure) {
+template <class T, class Items, class Measure>
+py::array_t<T> collect(const Items& items, Measure measure) {
   std::vector<T> values;
-  values.reserve(forest.size());
-  for (const auto& tree : forest.trees) values.push_back(static_cast<T>(measure(*tree)));
+  values.reserve(items.size());
+  for (const auto& item : items) values.push_back(static_cast<T>(measure(item)));
   return to_array(std::move(values));
+}
+
+py::array_t<std::uint64_t> seeds_of(const Forest& forest) {
+  return collect<std::uint64_t>(forest.trees, [](const auto& tree) { return tree->seed; });
+}
+
+py::array_t<std::int64_t> node_counts_of(const Forest& forest) {
+  return collect<std::int64_t>(forest.trees, [](const auto& tree) { return tree->nodes.size(); });
+}
+
+std::optional<std::vector<std::size_t>> n_classes_of(const Forest& forest) {
+  if (!forest.outputs.is_classification) return std::nullopt;
+  const std::vector<Slot>& first_slot = forest.outputs.first_slot;
+  std::vector<std::size_t> counts(forest.outputs.count());
+  for (std::size_t k = 0; k < counts.size(); ++k) counts[k] = first_slot[k + 1] - first_slot[k];
+  return counts;
 }
 
 Forest head(const Forest& forest, std::size_t count) {
@@ -17,24 +37,109 @@ Forest head(const Forest& forest, std::size_t count) {
   return first;
 }
 
+template <class T>
+py::array projection_terms(const Tree& tree, std::array<T, Projection::kTerms> Projection::* part) {
+  std::vector<T> terms;
+  for (const Projection& projection : tree.projections) {
+    terms.insert(terms.end(), (projection.*part).begin(), (projection.*part).end());
+  }
+  return to_array(std::move(terms)).reshape({tree.projections.size(), Projection::kTerms});
+}
+
+py::dict tree_arrays(const Forest& forest, std::size_t index) {
+  if (index >= forest.size()) throw py::index_error("The forest has no such tree.");
+  const Tree& tree = forest[index];
+  const std::vector<Node>& nodes = tree.nodes;
+  const std::size_t n_slots = forest.outputs.n_slots();
+  py::dict arrays;
+  arrays["left"] = collect<std::int64_t>(nodes, [](const Node& node) { return node.left; });
+  arrays["kind"] = collect<std::uint8_t>(nodes, [](const Node& node) { return node.kind(); });
+  arrays["feature"] = collect<std::int64_t>(nodes, [](const Node& node) { return node.feature; });
+  arrays["threshold"] = collect<double>(nodes, [](const Node& node) { return node.value; });
+  arrays["missing_goes_right"] = collect<std::uint8_t>(nodes, [](const Node& node) {
+                                   return node.missing_goes_right;
+                                 }).view("bool");
+  arrays["row_counts"] = to_array(tree.row_counts);
+  arrays["weights"] = to_array(tree.weights);
+  arrays["impurities"] = to_array(tree.impurities);
+  arrays["depths"] = to_array(node_depths(tree));
+  arrays["values"] = to_array(node_values(tree, n_slots)).reshape({nodes.size(), n_slots});
+  arrays["level_offsets"] = to_array(tree.level_offsets);
+  arrays["levels"] = to_array(tree.levels);
+  arrays["projection_features"] = projection_terms(tree, &Projection::features);
+  arrays["projection_weights"] = projection_terms(tree, &Projection::weights);
+  return arrays;
+}
+
+py::dict to_arrays(const Forest& forest) {
+  py::dict named;
+  named["n_features"] = to_array(std::vector<std::uint64_t>{forest.n_features});
+  named["n_outputs"] = to_array(std::vector<std::uint64_t>{forest.outputs.count()});
+  named["n_classes"] = to_array(n_classes_of(forest).value_or(std::vector<std::size_t>()));
+  without_gil([&] { return flatten(forest); }).for_each([&](const char* name, auto& items) {
+    named[name] = to_array(std::move(items));
+  });
+  return named;
+}
+
+// Takes any narrower type, but none whose conversion could change a value.
+template <class T>
+void read_array(const py::dict& named, const char* name, std::vector<T>& items) {
+  const py::object given = named.attr("get")(name);
+  if (py::isinstance<py::array>(given)) {
+    constexpr int kFlags = py::array::c_style | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+    const auto array = py::array_t<T, kFlags>::ensure(given);
+    if (array && array.ndim() == 1) return items.assign(array.data(), array.data() + array.size());
+  }
+  throw py::value_error(std::string("The forest's array '") + name +
+                        "' is missing or has the wrong type or shape.");
+}
+
+std::size_t read_count(const py::dict& named, const char* name) {
+  std::vector<std::size_t> count;
+  read_array(named, name, count);
+  require(count.size() == 1, "The forest must state one number of features and of outputs.");
+  return count.front();
+}
+
+Forest from_arrays(const py::dict& named) {
+  const std::size_t n_features = read_count(named, "n_features");
+  const std::size_t n_outputs = read_count(named, "n_outputs");
+  std::vector<std::size_t> n_classes;
+  read_array(named, "n_classes", n_classes);
+  const Outputs outputs = n_classes.empty() ? numeric_outputs(n_outputs) : class_outputs(n_classes);
+  require(outputs.count() == n_outputs, "The forest's classes do not match its outputs.");
+  TreeArrays arrays;
+  arrays.for_each([&](const char* name, auto& items) { read_array(named, name, items); });
+  return without_gil([&] { return unflatten(arrays, n_features, outputs); });
+}
+
 }  // namespace
 
 void bind_model(py::module_& module) {
   py::class_<Forest>(module, "Forest")
+      .def(py::init(&from_arrays), py::arg("arrays"))
+      .def("to_arrays", to_arrays)
+      // Unlike py::pickle, this works with every pickle protocol.
+      .def("__reduce__",
+           [](const Forest& forest) {
+             return py::make_tuple(py::type::of<Forest>(), py::make_tuple(to_arrays(forest)));
+           })
       .def("__len__", &Forest::size)
       .def_readonly("n_features", &Forest::n_features)
-      .def_property_readonly("seeds",
-                             [](const Forest& forest) {
-                               return by_tree<std::uint64_t>(
-                                   forest, [](const Tree& tree) { return tree.seed; });
-                             })
-      .def_property_readonly("node_counts",
-                             [](const Forest& forest) {
-                               return by_tree<std::int64_t>(
-                                   forest, [](const Tree& tree) { return tree.nodes.size(); });
-                             })
+      .def_property_readonly("n_outputs",
+                             [](const Forest& forest) { return forest.outputs.count(); })
+      .def_property_readonly("n_classes", n_classes_of)
+      .def_property_readonly("seeds", seeds_of)
+      .def_property_readonly("node_counts", node_counts_of)
       .def("head", head)
       .def("join", join);
+
+  module.def("tree_arrays", tree_arrays);
+  module.def("validate_leaves", [](const Forest& forest, const Array<RowLeaves::Cell>& leaves) {
+    const RowLeaves view = view_leaves(leaves, forest);
+    without_gil([&] { validate(view, forest); });
+  });
 }
 
 }  // namespace gapforest

@@ -1,0 +1,212 @@
+#include "model/arrays.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+namespace gapforest {
+namespace {
+
+constexpr const char* kLengthsDiffer = "The forest's arrays do not have the lengths they state.";
+
+template <class T, class Items>
+void append(std::vector<T>& to, const Items& items) {
+  to.insert(to.end(), items.begin(), items.end());
+}
+
+void append_count(std::vector<std::uint32_t>& counts, std::size_t count) {
+  counts.push_back(static_cast<std::uint32_t>(count));
+}
+
+void append_lengths(std::vector<std::uint32_t>& lengths,
+                    const std::vector<std::uint64_t>& offsets) {
+  for (std::size_t i = 1; i < offsets.size(); ++i) {
+    append_count(lengths, offsets[i] - offsets[i - 1]);
+  }
+}
+
+void append_tree(TreeArrays& arrays, const Tree& tree) {
+  arrays.seeds.push_back(tree.seed);
+  append_count(arrays.node_counts, tree.nodes.size());
+  append_count(arrays.vector_counts, tree.vector_offsets.size() - 1);
+  append_count(arrays.level_set_counts, tree.level_offsets.size() - 1);
+  append_count(arrays.projection_counts, tree.projections.size());
+  for (const Node& node : tree.nodes) {
+    arrays.kinds.push_back(node.kind_bits);
+    arrays.left.push_back(node.left);
+    arrays.features.push_back(node.feature);
+    arrays.values.push_back(node.value);
+    arrays.missing_goes_right.push_back(node.missing_goes_right);
+  }
+  append(arrays.row_counts, tree.row_counts);
+  append(arrays.weights, tree.weights);
+  append(arrays.impurities, tree.impurities);
+  append_lengths(arrays.vector_lengths, tree.vector_offsets);
+  append(arrays.vector_slots, tree.vector_slots);
+  append(arrays.vector_values, tree.vector_values);
+  append_lengths(arrays.level_set_lengths, tree.level_offsets);
+  append(arrays.levels, tree.levels);
+  for (const Projection& projection : tree.projections) {
+    append(arrays.projection_features, projection.features);
+    append(arrays.projection_weights, projection.weights);
+  }
+}
+
+// Hands out consecutive stretches of arrays that are all `size` long.
+class Cursor {
+ public:
+  struct Stretch {
+    std::size_t begin;
+    std::size_t end;
+
+    template <class T>
+    [[nodiscard]] std::vector<T> of(const std::vector<T>& items) const {
+      return {items.data() + begin, items.data() + end};
+    }
+  };
+
+  template <class First, class... Others>
+  explicit Cursor(const First& first, const Others&... others) : size_(first.size()) {
+    require(((others.size() == size_) && ...), kLengthsDiffer);
+  }
+
+  Stretch take(std::uint64_t count) {
+    require(count <= size_ - position_, kLengthsDiffer);
+    position_ += count;
+    return {position_ - count, position_};
+  }
+
+  [[nodiscard]] bool is_done() const { return position_ == size_; }
+
+ private:
+  std::size_t size_;
+  std::size_t position_ = 0;
+};
+
+class TreeReader {
+ public:
+  explicit TreeReader(const TreeArrays& arrays)
+      : arrays_(&arrays),
+        trees_(arrays.seeds, arrays.node_counts, arrays.vector_counts, arrays.level_set_counts,
+               arrays.projection_counts),
+        nodes_(arrays.kinds, arrays.left, arrays.features, arrays.values, arrays.missing_goes_right,
+               arrays.row_counts, arrays.weights, arrays.impurities),
+        vectors_(arrays.vector_lengths),
+        entries_(arrays.vector_slots, arrays.vector_values),
+        level_sets_(arrays.level_set_lengths),
+        levels_(arrays.levels),
+        terms_(arrays.projection_features, arrays.projection_weights) {}
+
+  [[nodiscard]] bool has_next() const { return !trees_.is_done(); }
+
+  [[nodiscard]] bool has_read_everything() const {
+    return nodes_.is_done() && vectors_.is_done() && entries_.is_done() && level_sets_.is_done() &&
+           levels_.is_done() && terms_.is_done();
+  }
+
+  Tree next() {
+    const std::size_t t = trees_.take(1).begin;
+    Tree tree;
+    tree.seed = arrays_->seeds[t];
+    read_nodes(tree, arrays_->node_counts[t]);
+
+    tree.vector_offsets =
+        offsets_of(vectors_.take(arrays_->vector_counts[t]), arrays_->vector_lengths);
+    const auto entries = entries_.take(tree.vector_offsets.back());
+    tree.vector_slots = entries.of(arrays_->vector_slots);
+    tree.vector_values = entries.of(arrays_->vector_values);
+
+    tree.level_offsets =
+        offsets_of(level_sets_.take(arrays_->level_set_counts[t]), arrays_->level_set_lengths);
+    tree.levels = levels_.take(tree.level_offsets.back()).of(arrays_->levels);
+
+    read_projections(tree, arrays_->projection_counts[t]);
+    return tree;
+  }
+
+ private:
+  static std::vector<std::uint64_t> offsets_of(Cursor::Stretch lists,
+                                               const std::vector<std::uint32_t>& lengths) {
+    std::vector<std::uint64_t> offsets(1 + lists.end - lists.begin);
+    for (std::size_t i = 1; i < offsets.size(); ++i) {
+      offsets[i] = offsets[i - 1] + lengths[lists.begin + i - 1];
+    }
+    return offsets;
+  }
+
+  void read_nodes(Tree& tree, std::size_t count) {
+    const TreeArrays& arrays = *arrays_;
+    const auto nodes = nodes_.take(count);
+    tree.nodes.reserve(count);
+    for (std::size_t i = nodes.begin; i < nodes.end; ++i) {
+      // Node::make would drop the excess bits, and with them the evidence.
+      require(arrays.kinds[i] <= static_cast<std::uint8_t>(NodeKind::vector_leaf) &&
+                  arrays.features[i] <= Node::kFeatureMask && arrays.missing_goes_right[i] <= 1,
+              "A node has a kind, feature or direction out of range.");
+      tree.nodes.push_back(Node::make(static_cast<NodeKind>(arrays.kinds[i]), arrays.values[i],
+                                      arrays.left[i], arrays.features[i],
+                                      arrays.missing_goes_right[i] != 0));
+    }
+    tree.row_counts = nodes.of(arrays.row_counts);
+    tree.weights = nodes.of(arrays.weights);
+    tree.impurities = nodes.of(arrays.impurities);
+  }
+
+  void read_projections(Tree& tree, std::size_t count) {
+    const auto terms = terms_.take(count * Projection::kTerms);
+    tree.projections.resize(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t first = terms.begin + (i * Projection::kTerms);
+      Projection& projection = tree.projections[i];
+      std::copy_n(&arrays_->projection_features[first], Projection::kTerms,
+                  projection.features.begin());
+      std::copy_n(&arrays_->projection_weights[first], Projection::kTerms,
+                  projection.weights.begin());
+    }
+  }
+
+  const TreeArrays* arrays_;
+  Cursor trees_;
+  Cursor nodes_;
+  Cursor vectors_;
+  Cursor entries_;
+  Cursor level_sets_;
+  Cursor levels_;
+  Cursor terms_;
+};
+
+bool all_finite(const std::vector<double>& values) {
+  return std::all_of(values.begin(), values.end(),
+                     [](double value) { return std::isfinite(value); });
+}
+
+}  // namespace
+
+TreeArrays flatten(const Forest& forest) {
+  TreeArrays arrays;
+  std::size_t n_nodes = 0;
+  for (const auto& tree : forest.trees) n_nodes += tree->nodes.size();
+  const auto reserve = [&](auto&... by_node) { (by_node.reserve(n_nodes), ...); };
+  reserve(arrays.kinds, arrays.left, arrays.features, arrays.values, arrays.missing_goes_right,
+          arrays.row_counts, arrays.weights, arrays.impurities);
+  for (const auto& tree : forest.trees) append_tree(arrays, *tree);
+  return arrays;
+}
+
+Forest unflatten(const TreeArrays& arrays, std::size_t n_features, const Outputs& outputs) {
+  require(n_features >= 1 && n_features <= kMaxFeatures,
+          "The forest's number of features is out of range.");
+  require(!arrays.seeds.empty(), "The forest has no trees.");
+  require(all_finite(arrays.vector_values) && all_finite(arrays.weights),
+          "A node has a value or weight that is not finite.");
+  Forest forest{n_features, outputs, {}};
+  TreeReader reader(arrays);
+  while (reader.has_next()) {
+    forest.trees.push_back(std::make_shared<const Tree>(reader.next()));
+    validate(*forest.trees.back(), n_features, outputs);
+  }
+  require(reader.has_read_everything(), kLengthsDiffer);
+  return forest;
+}
+
+}  // namespace gapforest

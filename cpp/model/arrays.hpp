@@ -1,0 +1,75 @@
+// A forest as a few flat arrays, tree after tree: the form that is saved and pickled.
+// The names and meanings are part of the file format (docs/file-format.md).
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "model/forest.hpp"
+
+namespace gapforest {
+
+// Lengths stand in for offsets: they are small, so they narrow and compress well.
+struct TreeArrays {
+  // By tree.
+  std::vector<std::uint64_t> seeds;
+  std::vector<std::uint32_t> node_counts;
+  std::vector<std::uint32_t> vector_counts;
+  std::vector<std::uint32_t> level_set_counts;
+  std::vector<std::uint32_t> projection_counts;
+
+  // By node.
+  std::vector<std::uint8_t> kinds;
+  std::vector<NodeId> left;
+  std::vector<std::uint32_t> features;
+  std::vector<double> values;
+  std::vector<std::uint8_t> missing_goes_right;
+  std::vector<std::uint32_t> row_counts;
+  std::vector<double> weights;
+  std::vector<double> impurities;
+
+  // By leaf vector, then by entry.
+  std::vector<std::uint32_t> vector_lengths;
+  std::vector<Slot> vector_slots;
+  std::vector<double> vector_values;
+
+  // By level set, then by level.
+  std::vector<std::uint32_t> level_set_lengths;
+  std::vector<Level> levels;
+
+  // By term of each projection.
+  std::vector<FeatureId> projection_features;
+  std::vector<double> projection_weights;
+
+  // Calls use(name, array) for every array.
+  template <class Use>
+  void for_each(Use use) {
+    use("seeds", seeds);
+    use("node_counts", node_counts);
+    use("vector_counts", vector_counts);
+    use("level_set_counts", level_set_counts);
+    use("projection_counts", projection_counts);
+    use("kinds", kinds);
+    use("left", left);
+    use("features", features);
+    use("values", values);
+    use("missing_goes_right", missing_goes_right);
+    use("row_counts", row_counts);
+    use("weights", weights);
+    use("impurities", impurities);
+    use("vector_lengths", vector_lengths);
+    use("vector_slots", vector_slots);
+    use("vector_values", vector_values);
+    use("level_set_lengths", level_set_lengths);
+    use("levels", levels);
+    use("projection_features", projection_features);
+    use("projection_weights", projection_weights);
+  }
+};
+
+TreeArrays flatten(const Forest& forest);
+
+// Trusts nothing: throws unless the arrays are exactly one or more valid trees.
+Forest unflatten(const TreeArrays& arrays, std::size_t n_features, const Outputs& outputs);
+
+}  // namespace gapforest
