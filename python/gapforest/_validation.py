@@ -1,0 +1,112 @@
+"""Users' features, targets and weights, turned into what the core takes."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
+from sklearn.utils.validation import _check_sample_weight, check_array
+
+from gapforest import _core
+
+Features: TypeAlias = "NDArray[Any] | csr_array[Any]"
+
+# The types that the core reads in place, narrowest first.
+CORE_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64))
+# Within these, weighted sums of squares stay far from overflow.
+MAX_TARGET = 1e100
+MAX_WEIGHT = 1e50
+
+
+def is_ready(X: Any, n_features: int) -> bool:
+    """Whether the core can read X as it lies, so that no further check is needed."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in CORE_DTYPES
+        and X.flags.aligned
+        and 0 < X.shape[0] <= _core.MAX_ROWS
+        and X.shape[1] == n_features
+    )
+
+
+def check_limits(X: Any) -> None:
+    """Refuse a table that is too large, before any conversion allocates for it."""
+    shape = getattr(X, "shape", ())
+    limits = (("rows", _core.MAX_ROWS), ("features", _core.MAX_FEATURES))
+    for size, (name, limit) in zip(shape, limits, strict=False):
+        if size > limit:
+            raise ValueError(f"X has {size:,} {name}; the limit is {limit:,}.")
+
+
+def as_features(X: Any, estimator: Any = None) -> Features:
+    """A numeric table at full precision. Infinity is left for the core, which reads every cell."""
+    check_limits(X)
+    dtype: Any
+    if issparse(X):
+        dtype = None
+    elif isinstance(X, np.ndarray):
+        dtype = next((each for each in CORE_DTYPES if np.can_cast(X.dtype, each)), np.float64)
+    else:
+        dtype = [np.float64, np.float32, np.uint8]
+    X = check_array(
+        X,
+        accept_sparse=["csr", "csc", "coo"],
+        dtype=dtype,
+        ensure_all_finite=False,
+        estimator=estimator,
+        input_name="X",
+    )
+    return _canonical_csr(X) if issparse(X) else np.require(X, requirements="A")
+
+
+def _canonical_csr(X: Any) -> "csr_array[Any]":
+    # A new wrapper, so that SciPy's cached flags are neither trusted nor set on the user's matrix.
+    if X.format == "coo":
+        X = X.tocsr()
+    wrapper = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+    wrapper.check_format(full_check=True)
+    matrix: csr_array[Any] = csr_array(wrapper)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def as_target_table(y: Any, n_rows: int, estimator: Any, dtype: Any = None) -> NDArray[Any]:
+    """Labels or numbers with one or two dimensions, none of them missing."""
+    if y is None:
+        raise ValueError(
+            f"This {type(estimator).__name__} estimator requires y to be passed, but the target y "
+            "is None."
+        )
+    if issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported.")
+    if getattr(y, "ndim", None) == 0 or np.isscalar(y):
+        raise ValueError(f"y must hold one target a row, not the single value {y!r}.")
+    table: NDArray[Any] = check_array(
+        y, ensure_2d=False, dtype=dtype, estimator=estimator, input_name="y"
+    )
+    if len(table) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {[n_rows, len(table)]}"
+        )
+    return table if table.dtype.isnative else table.astype(table.dtype.newbyteorder("="))
+
+
+def as_weights(sample_weight: Any, X: Features) -> NDArray[np.float64] | None:
+    """A private copy of the weights, since bags are redrawn from it long after the fit."""
+    if sample_weight is None:
+        return None
+    weights = _check_sample_weight(sample_weight, X, dtype=np.float64, copy=True)
+    return check_weights(weights, "sample_weight")
+
+
+def check_weights(weights: NDArray[np.float64], name: str) -> NDArray[np.float64]:
+    if weights.min() < 0:
+        raise ValueError(f"Negative values in {name} are not allowed.")
+    if not weights.max() <= MAX_WEIGHT:
+        raise ValueError(f"{name} must be finite and at most {MAX_WEIGHT:g}.")
+    if not weights.any():
+        raise ValueError(f"{name} must leave at least one row with a non-zero weight.")
+    return weights
