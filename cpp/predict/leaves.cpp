@@ -1,0 +1,79 @@
+#include "predict/leaves.hpp"
+
+#include <vector>
+
+#include "predict/route.hpp"
+
+namespace gapforest {
+namespace {
+
+// Writes number(leaf) down one tree's column of a table of rows x trees.
+template <class Index, class Number>
+void fill_column(const Arrivals& arrivals, std::size_t n_trees, Index* table, Number number) {
+  Index* cell = table + (arrivals.first_row * n_trees) + arrivals.tree;
+  for (std::size_t i = 0; i < arrivals.leaves.size; ++i) {
+    cell[i * n_trees] = number(arrivals.leaves[i]);
+  }
+}
+
+}  // namespace
+
+void apply(const Forest& forest, const Matrix& features, const Execution& execution,
+           std::ptrdiff_t* leaves) {
+  route(forest, features, execution, [&](const Arrivals& arrivals) {
+    fill_column(arrivals, forest.size(), leaves, [](NodeId leaf) { return leaf; });
+  });
+}
+
+template <class Index>
+void leaf_columns(const Forest& forest, const Matrix& features, const Execution& execution,
+                  Index* columns) {
+  std::vector<std::vector<Index>> column_of(forest.size());
+  Index n_leaves = 0;
+  for (std::size_t t = 0; t < forest.size(); ++t) {
+    column_of[t].reserve(forest[t].nodes.size());
+    for (const Node& node : forest[t].nodes) {
+      column_of[t].push_back(n_leaves);
+      n_leaves += static_cast<Index>(node.is_leaf());
+    }
+  }
+  route(forest, features, execution, [&](const Arrivals& arrivals) {
+    const Index* own = column_of[arrivals.tree].data();
+    fill_column(arrivals, forest.size(), columns, [own](NodeId leaf) { return own[leaf]; });
+  });
+}
+
+template void leaf_columns(const Forest&, const Matrix&, const Execution&, std::int32_t*);
+template void leaf_columns(const Forest&, const Matrix&, const Execution&, std::int64_t*);
+
+void route_out_of_bag(const Forest& forest, const Matrix& features, const Execution& execution,
+                      const RowLeaves& leaves) {
+  const auto fill_unrouted = [&](const Arrivals& arrivals) {
+    RowLeaves::Cell* cells = leaves.of_tree(arrivals.tree) + arrivals.first_row;
+    for (std::size_t i = 0; i < arrivals.leaves.size; ++i) {
+      const RowLeaves::Cell routed = RowLeaves::pack(arrivals.leaves[i], false);
+      cells[i] = cells[i] == RowLeaves::kUnrouted ? routed : cells[i];
+    }
+  };
+  route(forest, features, execution, fill_unrouted, &leaves);
+}
+
+void rebuild_leaves(const Forest& forest, const Matrix& features, const Sampling& sampling,
+                    const Execution& execution, const RowLeaves& leaves) {
+  require(sampling.n_rows() == shape_of(features).n_rows,
+          "X does not have the number of rows that the forest was trained on.");
+  route(forest, features, execution, [&](const Arrivals& arrivals) {
+    RowLeaves::Cell* cell = leaves.of_tree(arrivals.tree) + arrivals.first_row;
+    for (const NodeId leaf : arrivals.leaves) *cell++ = RowLeaves::pack(leaf, false);
+  });
+  parallel_for(execution.quiet(), forest.size(), [&](Tasks& tasks) {
+    while (const auto tree = tasks.next()) {
+      RowLeaves::Cell* cells = leaves.of_tree(*tree);
+      for (const RowId row : sampling.draws(forest[*tree].seed)) {
+        cells[row] = RowLeaves::pack(RowLeaves::leaf(cells[row]), true);
+      }
+    }
+  });
+}
+
+}  // namespace gapforest

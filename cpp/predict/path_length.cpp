@@ -1,0 +1,38 @@
+#include "predict/path_length.hpp"
+
+#include <cmath>
+#include <utility>
+
+namespace gapforest {
+namespace {
+
+// c(n) of Liu, Ting and Zhou: the mean depth at which a random tree isolates one of n rows.
+double expected_depth(std::size_t n_rows) {
+  constexpr double kEulerGamma = 0.5772156649015329;
+  if (n_rows <= 2) return n_rows == 2 ? 1 : 0;
+  const auto n = static_cast<double>(n_rows);
+  return (2 * (std::log(n - 1) + kEulerGamma)) - (2 * (n - 1) / n);
+}
+
+}  // namespace
+
+Forest with_path_lengths(const Forest& forest, std::size_t max_samples) {
+  const double expected = expected_depth(max_samples);
+  Forest scored{forest.n_features, numeric_outputs(1), {}};
+  for (const auto& source : forest.trees) {
+    Tree tree = *source;
+    tree.vector_offsets = {0};
+    tree.vector_slots.clear();
+    tree.vector_values.clear();
+    const std::vector<std::uint32_t> depths = node_depths(tree);
+    for (std::size_t id = 0; id < depths.size(); ++id) {
+      if (!tree.nodes[id].is_leaf()) continue;
+      const double length = depths[id] + expected_depth(tree.row_counts[id]);
+      tree.nodes[id] = Node::make(NodeKind::scalar_leaf, expected > 0 ? length / expected : 1);
+    }
+    scored.trees.push_back(std::make_shared<const Tree>(std::move(tree)));
+  }
+  return scored;
+}
+
+}  // namespace gapforest

@@ -1,0 +1,89 @@
+// Walking down trees without waiting for memory or guessing branches.
+//
+// One walk is a chain of dependent loads, and which way it turns cannot be predicted. So many walks
+// are kept under way, each takes one step in turn, and a step is arithmetic on a comparison.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+#include "base/parallel.hpp"
+#include "model/tree.hpp"
+
+namespace gapforest {
+
+// What a walk must be ready for. Each case includes those before it, and costs more.
+enum class Splits : std::uint8_t { thresholds, thresholds_with_missing, any };
+
+inline Splits splits_of(bool has_only_thresholds, bool has_missing) {
+  if (!has_only_thresholds) return Splits::any;
+  return has_missing ? Splits::thresholds_with_missing : Splits::thresholds;
+}
+
+// Calls use(constant), where constant() is `splits` at compile time.
+template <class Use>
+void with_constant(Splits splits, Use use) {
+  switch (splits) {
+    case Splits::thresholds:
+      return use(std::integral_constant<Splits, Splits::thresholds>());
+    case Splits::thresholds_with_missing:
+      return use(std::integral_constant<Splits, Splits::thresholds_with_missing>());
+    case Splits::any:
+      return use(std::integral_constant<Splits, Splits::any>());
+  }
+}
+
+// The child of `node` that a row goes to; row(feature) is a value. For a leaf, 0 or 1.
+template <Splits kSplits, class Row>
+NodeId child_of(const Tree& tree, const Node& node, Row row) {
+  if constexpr (kSplits == Splits::any) {
+    return node.left + static_cast<NodeId>(tree.goes_right(node, row));
+  } else {
+    const double value = row(static_cast<FeatureId>(node.feature));
+    auto right = static_cast<NodeId>(value > node.value);
+    if constexpr (kSplits == Splits::thresholds_with_missing) {
+      right |= static_cast<NodeId>(std::isnan(value)) & node.missing_goes_right;
+    }
+    return node.left + right;
+  }
+}
+
+// Where one walk stands. What `walk` numbers, a row or a tree, is up to the caller.
+struct Cursor {
+  std::uint32_t walk;
+  NodeId node;
+};
+
+// Takes `count` walks to their leaves. start(i) is the first cursor of the i-th; nodes_of(walk) is
+// the node array of its tree, and next(walk, node) the child it goes to. Sets leaves[walk].
+template <class Start, class NodesOf, class Next>
+void walk_together(std::size_t count, Start start, NodesOf nodes_of, Next next, NodeId* leaves,
+                   Tasks& tasks) {
+  // Enough to cover a read from main memory; few enough that their cache lines stay in L1.
+  constexpr std::size_t kWalks = 128;
+
+  std::array<Cursor, kWalks> cursors;
+  std::size_t n_active = 0;
+  std::size_t n_started = 0;
+  while (n_active > 0 || n_started < count) {
+    while (n_active < kWalks && n_started < count) cursors[n_active++] = start(n_started++);
+    std::size_t n_kept = 0;
+    for (std::size_t i = 0; i < n_active; ++i) {
+      const Cursor cursor = cursors[i];
+      const Node* nodes = nodes_of(cursor.walk);
+      const Node& node = nodes[cursor.node];
+      const bool goes_on = !node.is_leaf();
+      const NodeId child = next(cursor.walk, node);
+      __builtin_prefetch(nodes + child);
+      leaves[cursor.walk] = cursor.node;
+      cursors[n_kept] = {cursor.walk, child};
+      n_kept += static_cast<std::size_t>(goes_on);
+    }
+    tasks.checkpoint(n_active);
+    n_active = n_kept;
+  }
+}
+
+}  // namespace gapforest
