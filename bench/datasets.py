@@ -56,6 +56,10 @@ class Dataset:
         return self.estimator.endswith("Regressor")
 
     @property
+    def extra_trees(self) -> bool:
+        return self.estimator.startswith("ExtraTrees")
+
+    @property
     def supervised(self) -> bool:
         return self.regression or self.estimator.endswith("Classifier")
 

@@ -12,6 +12,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import version
+from math import exp
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -35,6 +36,16 @@ class Task:
         return self.dataset.settings(self.data.X.shape[1])
 
     @property
+    def min_draws_split(self) -> int:
+        """`min_samples_split` for a library that counts a row once for each time it was drawn.
+
+        A bootstrap sample holds 1 - 1/e distinct rows a draw. Without this, such a library would
+        grow half as many leaves again in regression.
+        """
+        distinct_share = 1 if self.dataset.extra_trees else 1 - exp(-1)
+        return round(int(self.settings["min_samples_split"]) / distinct_share)
+
+    @property
     def needs(self) -> set[str]:
         """What this task asks for beyond a plain random forest on dense, complete data."""
         X = self.data.X
@@ -43,7 +54,7 @@ class Task:
             "NaN": not issparse(X) and np.isnan(X.sum()),
             "weights": self.data.weights is not None,
             "entropy": self.dataset.criterion == "entropy",
-            "extra trees": self.dataset.estimator.startswith("ExtraTrees"),
+            "extra trees": self.dataset.extra_trees,
         }
         return {need for need, wanted in asked.items() if wanted}
 
@@ -145,8 +156,11 @@ class Intelex(ScikitLearn):
     module = "sklearnex.ensemble"
     distribution = "scikit-learn-intelex"
     optional = True
-    lacks: ClassVar = {"entropy"}
     caveat = "cuts only between 256 global bins, its default"
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.model.set_params(min_samples_split=task.min_draws_split)
 
     def fit(self) -> None:
         super().fit()
@@ -173,7 +187,7 @@ class Ydf(Peer):
             num_trees=task.trees,
             num_candidate_attributes=self.settings["max_features"],
             max_depth=self.settings["max_depth"] + 1,  # its root has depth 1
-            min_examples=self.settings["min_samples_split"],
+            min_examples=task.min_draws_split,
             in_split_min_examples_check=False,
             winner_take_all=False,
             compute_oob_performances=False,
@@ -216,7 +230,7 @@ class OpenCV(Peer):
         self.model.setTermCriteria((cv2.TERM_CRITERIA_MAX_ITER, task.trees, 0))
         self.model.setActiveVarCount(self.settings["max_features"])
         self.model.setMaxDepth(self.settings["max_depth"])
-        self.model.setMinSampleCount(self.settings["min_samples_split"] - 1)  # the largest leaf
+        self.model.setMinSampleCount(task.min_draws_split - 1)  # the largest leaf
         self.model.setRegressionAccuracy(0)
 
     def fit(self) -> None:
@@ -250,8 +264,8 @@ class Ranger(Peer):
             elif values is not None:
                 values.T.astype(np.float64, order="C").tofile(task.scratch / name)
         arguments = [task.dataset.estimator, task.trees, task.threads, task.seed + 1]
-        arguments += [self.settings[k] for k in ("max_features", "max_depth", "min_samples_split")]
-        arguments.append(self.data.X.shape[1])
+        arguments += [self.settings["max_features"], self.settings["max_depth"]]
+        arguments += [task.min_draws_split, self.data.X.shape[1]]
         self.session = subprocess.Popen(
             ["Rscript", Path(__file__).with_name("ranger.R"), *map(str, arguments)],
             cwd=task.scratch,

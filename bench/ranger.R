@@ -39,6 +39,8 @@ commands <- list(
       num.trees = setting$trees, mtry = setting$max_features, max.depth = setting$max_depth,
       min.node.size = setting$min_samples_split - 1, # the largest node that is not split
       splitrule = if (extra) "extratrees", replace = !extra, sample.fraction = 1,
+      respect.unordered.factors = "ignore", # or extra trees inspect every cell of the matrix in R
+      save.memory = !is.matrix(x), # or sparse input gets a dense index
       oob.error = FALSE, num.threads = setting$threads, seed = setting$seed, verbose = FALSE
     )
     "done"
