@@ -69,7 +69,6 @@ class ColumnEncoder {
     const Span<Cell> sorted{radix_sort(cells, spare_.data(), n_cells), n_cells};
 
     Column column;
-    column.is_often_zero = n_cells < n_rows_ - (n_rows_ / 4);
     const std::size_t n_codes = rank(sorted, column);
     if (store_sparse) {
       store_entries(sorted, column);

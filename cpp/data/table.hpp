@@ -2,20 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <vector>
 
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
 #include "base/parallel.hpp"
-#include "base/types.hpp"
+#include "data/code.hpp"
 
 namespace gapforest {
-
-// The rank of a value among its column's distinct values, from 1.
-using Code = std::int32_t;
-constexpr Code kMissingCode = 0;
-constexpr Code kNoCode = std::numeric_limits<Code>::max();
 
 // Codes in the narrowest of 1, 2 or 4 bytes.
 struct PackedCodes {
@@ -47,13 +41,13 @@ struct Column {
   std::vector<Entry> entries;
   // The code of 0.0, if the column holds it.
   Code zero_code = kNoCode;
-  bool is_often_zero = false;
-  bool is_categorical = false;
   // Values by code, NaN first. Only one of the two is filled, to suit the precision of the input.
   std::vector<float> narrow_values;
   std::vector<double> wide_values;
 
   [[nodiscard]] bool is_sparse() const { return codes.width == 0; }
+
+  [[nodiscard]] std::size_t n_codes() const { return narrow_values.size() + wide_values.size(); }
 
   [[nodiscard]] double value(Code code) const {
     return wide_values.empty() ? narrow_values[code] : wide_values[code];

@@ -41,6 +41,9 @@ class Sampling {
   // The rows drawn for a tree, with repeats.
   [[nodiscard]] std::vector<RowId> draws(std::uint64_t tree_seed) const;
 
+  // Rising: the rows whose weight is not zero.
+  [[nodiscard]] std::vector<RowId> positive_rows() const;
+
   // Rising; includes every row that a tree with one of these seeds trains on.
   [[nodiscard]] std::vector<RowId> reachable_rows(const std::vector<std::uint64_t>& seeds) const;
 
@@ -58,7 +61,6 @@ class Sampling {
 
   void build_alias_table();
   [[nodiscard]] std::vector<RowId> distinct_draws(std::uint64_t tree_seed) const;
-  [[nodiscard]] std::vector<RowId> positive_rows() const;
   template <class Use>
   void for_each_draw(std::uint64_t tree_seed, Use use) const;
 

@@ -1,0 +1,162 @@
+// Vectors as wide as the instruction set of the including file, and the few operations on them that
+// C++ operators cannot spell. Only the kernels include this: code compiled for one instruction set
+// must never be shared with another, so it lives in a namespace named after the set.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+namespace gapforest::GAPFOREST_KERNEL_ISA {
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 16;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;
+#endif
+
+using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+// Bit i stands for lane i.
+using Mask = std::uint32_t;
+
+template <class To, class From>
+To same_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+inline Ints load(const std::int32_t* source) {
+  Ints lanes;
+  std::memcpy(&lanes, source, sizeof lanes);
+  return lanes;
+}
+
+template <class T, class Vector>
+void store(T* target, Vector lanes) {
+  std::memcpy(target, &lanes, sizeof lanes);
+}
+
+inline Ints repeat(std::int32_t value) { return Ints{} + value; }
+inline Floats to_floats(Ints lanes) { return __builtin_convertvector(lanes, Floats); }
+
+inline Ints lane_numbers() {
+  Ints numbers{};
+  for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+// The first `count` lanes, or all if there are fewer.
+inline Mask first_lanes(int count) { return (Mask{1} << (count < kLanes ? count : kLanes)) - 1; }
+inline int count_lanes(Mask mask) { return __builtin_popcount(mask); }
+
+template <class Vector>
+Vector least(Vector a, Vector b) {
+  return a < b ? a : b;
+}
+
+template <class Vector>
+Vector greatest(Vector a, Vector b) {
+  return a > b ? a : b;
+}
+
+// greater, equal   the lanes where the comparison holds
+// shifted<n>       lane i gets lane i + n, or zero
+// compress         writes the lanes of `mask` side by side, and may overwrite a whole vector
+#if defined(__AVX512F__)
+
+inline __m512i raw(Ints lanes) { return same_bits<__m512i>(lanes); }
+inline Mask greater(Ints a, Ints b) { return _mm512_cmpgt_epi32_mask(raw(a), raw(b)); }
+inline Mask equal(Ints a, Ints b) { return _mm512_cmpeq_epi32_mask(raw(a), raw(b)); }
+
+template <int kBy>
+Ints shifted(Ints lanes) {
+  return same_bits<Ints>(_mm512_maskz_alignr_epi32(0xffff, raw(Ints{}), raw(lanes), kBy));
+}
+
+inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
+  store(target, _mm512_maskz_compress_epi32(static_cast<__mmask16>(mask), raw(lanes)));
+}
+
+#elif defined(__AVX2__)
+
+inline __m256i raw(Ints lanes) { return same_bits<__m256i>(lanes); }
+inline Mask greater(Ints a, Ints b) { return _mm256_movemask_ps(same_bits<__m256>(a > b)); }
+inline Mask equal(Ints a, Ints b) { return _mm256_movemask_ps(same_bits<__m256>(a == b)); }
+
+inline Ints pick(Ints lanes, Ints sources) {
+  return same_bits<Ints>(_mm256_permutevar8x32_epi32(raw(lanes), raw(sources)));
+}
+
+template <int kBy>
+Ints shifted(Ints lanes) {
+  const Ints sources = lane_numbers() + kBy;
+  return pick(lanes, sources) & (sources < kLanes);
+}
+
+// By mask, the numbers of its lanes, four bits each.
+struct LaneLists {
+  std::int32_t lists[1 << kLanes] = {};  // NOLINT(modernize-avoid-c-arrays): see the file's head.
+
+  constexpr LaneLists() {
+    for (int mask = 0; mask < (1 << kLanes); ++mask) {
+      for (int lane = kLanes - 1; lane >= 0; --lane) {
+        if ((mask >> lane) % 2 != 0) lists[mask] = (lists[mask] * 16) + lane;
+      }
+    }
+  }
+};
+constexpr LaneLists kLaneLists;
+
+inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
+  store(target, pick(lanes, repeat(kLaneLists.lists[mask]) >> (lane_numbers() * 4)));
+}
+
+#else
+
+inline Mask mask_of(Ints truths) {
+  const Ints bits = truths & Ints{1, 2, 4, 8};
+  return bits[0] | bits[1] | bits[2] | bits[3];
+}
+
+inline Mask greater(Ints a, Ints b) { return mask_of(a > b); }
+inline Mask equal(Ints a, Ints b) { return mask_of(a == b); }
+
+template <int kBy>
+Ints shifted(Ints lanes) {
+  if constexpr (kBy == 1) return Ints{lanes[1], lanes[2], lanes[3], 0};
+  return Ints{lanes[2], lanes[3], 0, 0};
+}
+
+inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
+  for (int lane = 0; lane < kLanes; ++lane) {
+    *target = lanes[lane];
+    target += (mask >> lane) & 1U;
+  }
+}
+
+#endif
+
+// Combines each lane with all later ones; lanes past the end count as zero.
+template <int kBy = 1, class Combine>
+Ints fold(Ints lanes, Combine combine) {
+  if constexpr (kBy < kLanes) return fold<2 * kBy>(combine(lanes, shifted<kBy>(lanes)), combine);
+  return lanes;
+}
+
+inline Ints suffix_sums(Ints lanes) {
+  return fold(lanes, [](Ints a, Ints b) { return a + b; });
+}
+
+inline std::int32_t sum_of(Ints lanes) { return suffix_sums(lanes)[0]; }
+inline std::int32_t least_of(Ints lanes) { return fold(lanes, least<Ints>)[0]; }
+inline std::int32_t greatest_of(Ints lanes) { return fold(lanes, greatest<Ints>)[0]; }
+
+}  // namespace gapforest::GAPFOREST_KERNEL_ISA
