@@ -39,22 +39,6 @@ CodeRange neighbours(const Code* codes, int count, Code cut) {
   return {greatest_of(below), least_of(above)};
 }
 
-int distinct(const Code* codes, int count, Window window, Code* found) {
-  int n_found = 0;
-  for (int i = 0; i < count; i += kLanes) {
-    const Ints lanes = load(codes + i);
-    Mask unseen = within(lanes, window) & first_lanes(count - i);
-    for (int j = 0; j < n_found; ++j) unseen &= ~equal(lanes, repeat(found[j]));
-    while (unseen != 0) {
-      if (n_found == kPadding) return -1;
-      const Code code = codes[i + __builtin_ctz(unseen)];
-      found[n_found++] = code;
-      unseen &= ~equal(lanes, repeat(code));
-    }
-  }
-  return n_found;
-}
-
 bool keep(const Cells& cells, Window window, int limit, Cells& kept) {
   const Cells from = cells;
   const Cells to = kept;
@@ -258,12 +242,22 @@ float score_entropy(const RightSums& table, const NodeTotals& totals, const CutS
   });
 }
 
-int count_steps(const Amount* values, int count) {
-  int steps = 0;
-  for (int i = 1; i < count; i += kLanes) {
-    steps += count_lanes(~equal(load(values + i), load(values + i - 1)) & first_lanes(count - i));
+Code lowest_with_gain(const Code* codes, const float* gains, int count, float gain) {
+  Ints lowest = repeat(kNoCode);
+  for (int i = 0; i < count; i += kLanes) {
+    Floats scored;
+    std::memcpy(&scored, gains + i, sizeof scored);
+    lowest = scored == gain ? least(lowest, load(codes + i)) : lowest;
   }
-  return steps;
+  return least_of(lowest);
+}
+
+int count_above(const Amount* values, int count, Amount limit) {
+  int above = 0;
+  for (int i = 0; i < count; i += kLanes) {
+    above += count_lanes(greater(load(values + i), repeat(limit)) & first_lanes(count - i));
+  }
+  return above;
 }
 
 Moments moments(const double* weights, const double* targets, int count, double origin) {
@@ -360,8 +354,8 @@ int partition(const Code* codes, int count, Code cut, T* items, T* spare) {
 }  // namespace
 
 const Kernels kKernels = {
-    range,         neighbours,     distinct,         keep,        sum_at_cut, sum_below_values,
-    sum_by_bucket, score_variance, score_entropy,    count_steps, moments,    scale_weights,
+    range,         neighbours,             keep,        sum_at_cut, sum_below_values,
+    sum_by_bucket, score_variance, score_entropy,    lowest_with_gain, count_above, moments,    scale_weights,
     scale_targets, partition<RowId>, partition<double>};
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA

@@ -94,10 +94,8 @@ struct Kernels {
   CodeRange (*range)(const Code* codes, int count);
   // The greatest code that goes left, and the least that goes right.
   CodeRange (*neighbours)(const Code* codes, int count, Code cut);
-  // Collects the distinct codes in `window`; returns their number, or -1 if over kPadding.
-  int (*distinct)(const Code* codes, int count, Window window, Code* found);
   // Copies the cells in `window` to `kept`, unless there are more than `limit`. Leaves
-  // kept.group_ends alone.
+  // kept.group_ends alone. The two may be the same.
   bool (*keep)(const Cells& cells, Window window, int limit, Cells& kept);
 
   // The three ways to sum. `carried` is added to every cut, by plane.
@@ -113,8 +111,8 @@ struct Kernels {
   // Both return the greatest gain. The variance of class indicators is the Gini impurity.
   float (*score_variance)(const RightSums& sums, const NodeTotals& node, const CutScores& out);
   float (*score_entropy)(const RightSums& sums, const NodeTotals& node, const CutScores& out);
-  // The number of neighbours that differ.
-  int (*count_steps)(const Amount* values, int count);
+  Code (*lowest_with_gain)(const Code* codes, const float* gains, int count, float gain);
+  int (*count_above)(const Amount* values, int count, Amount limit);
 
   Moments (*moments)(const double* weights, const double* targets, int count, double origin);
   // Both set amounts to the whole part of a product and return their total.

@@ -67,14 +67,13 @@ Vector greatest(Vector a, Vector b) {
   return a > b ? a : b;
 }
 
-// greater, equal   the lanes where the comparison holds
+// greater          the lanes where the comparison holds
 // shifted<n>       lane i gets lane i + n, or zero
 // compress         writes the lanes of `mask` side by side, and may overwrite a whole vector
 #if defined(__AVX512F__)
 
 inline __m512i raw(Ints lanes) { return same_bits<__m512i>(lanes); }
 inline Mask greater(Ints a, Ints b) { return _mm512_cmpgt_epi32_mask(raw(a), raw(b)); }
-inline Mask equal(Ints a, Ints b) { return _mm512_cmpeq_epi32_mask(raw(a), raw(b)); }
 
 template <int kBy>
 Ints shifted(Ints lanes) {
@@ -89,7 +88,6 @@ inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
 
 inline __m256i raw(Ints lanes) { return same_bits<__m256i>(lanes); }
 inline Mask greater(Ints a, Ints b) { return _mm256_movemask_ps(same_bits<__m256>(a > b)); }
-inline Mask equal(Ints a, Ints b) { return _mm256_movemask_ps(same_bits<__m256>(a == b)); }
 
 inline Ints pick(Ints lanes, Ints sources) {
   return same_bits<Ints>(_mm256_permutevar8x32_epi32(raw(lanes), raw(sources)));
@@ -127,7 +125,6 @@ inline Mask mask_of(Ints truths) {
 }
 
 inline Mask greater(Ints a, Ints b) { return mask_of(a > b); }
-inline Mask equal(Ints a, Ints b) { return mask_of(a == b); }
 
 template <int kBy>
 Ints shifted(Ints lanes) {

@@ -1,0 +1,133 @@
+#include "split/column_reader.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace gapforest {
+namespace {
+
+// With fewer rows than this, all that a subtree needs of the row-major copy stays in the cache.
+constexpr int kFewRows = 1400;
+
+// Fetches kColumns cells in each visit to a row.
+template <std::size_t kColumns, class Packed>
+void gather_from_rows(const Packed* by_row, std::size_t row_length, Span<const RowId> rows,
+                      const FeatureId* features, Code* codes, std::size_t stride) {
+  std::array<const Packed*, kColumns> starts{};
+  for (std::size_t j = 0; j < kColumns; ++j) starts[j] = by_row + features[j];
+  for (std::size_t i = 0; i < rows.size; ++i) {
+    const std::size_t offset = rows[i] * row_length;
+    for (std::size_t j = 0; j < kColumns; ++j) codes[(j * stride) + i] = starts[j][offset];
+  }
+}
+
+}  // namespace
+
+void NodeColumn::copy_to(Code* target, int n_rows) const {
+  if (places == nullptr) {
+    std::copy_n(codes, count, target);
+    return;
+  }
+  std::fill_n(target, n_rows, rest);
+  for (int i = 0; i < count; ++i) target[places[i]] = codes[i];
+}
+
+ColumnReader::ColumnReader(const Problem& problem)
+    : table_(&problem.table), place_of_(table_->has_sparse_columns ? table_->n_rows : 0) {}
+
+void ColumnReader::start_node(const NodeRows& node) {
+  rows_ = node.rows;
+  count_ = node.count;
+  // An odd number of cache lines, so that the columns of a batch use different cache sets.
+  stride_ = (divide_up(count_ + 1, kPadding) | 1U) * kPadding;
+  knows_places_ = false;
+}
+
+std::size_t ColumnReader::batch_size() const {
+  constexpr std::size_t kMaxColumns = 32;
+  return count_ < kFewRows ? kMaxColumns : 1;
+}
+
+const NodeColumn* ColumnReader::read(Span<const FeatureId> features, bool allow_lists) {
+  const std::size_t room = (features.size * stride_) + kPadding;
+  Code* codes = codes_.at_least(room);
+  if (columns_.size() < features.size) columns_.resize(features.size);
+  for (std::size_t j = 0; j < features.size; ++j) {
+    columns_[j] = {codes + (j * stride_), count_, nullptr, kNoCode};
+  }
+  if (table_->by_row.width != 0 && count_ < kFewRows) {
+    read_by_row(features);
+    return columns_.data();
+  }
+  for (std::size_t j = 0; j < features.size; ++j) {
+    const Column& column = table_->columns[features[j]];
+    if (column.is_sparse()) {
+      read_sparse(column, allow_lists, places_.at_least(room) + (j * stride_), columns_[j]);
+    } else {
+      read_by_column(column, columns_[j].codes);
+    }
+  }
+  return columns_.data();
+}
+
+void ColumnReader::read_by_row(Span<const FeatureId> features) {
+  constexpr std::size_t kTogether = 4;
+  const Span<const RowId> rows{rows_, static_cast<std::size_t>(count_)};
+  const std::size_t length = table_->columns.size();
+  table_->by_row.visit([&](const auto* by_row) {
+    std::size_t j = 0;
+    for (; j + kTogether <= features.size; j += kTogether) {
+      gather_from_rows<kTogether>(by_row, length, rows, &features[j], columns_[j].codes, stride_);
+    }
+    for (; j < features.size; ++j) {
+      gather_from_rows<1>(by_row, length, rows, &features[j], columns_[j].codes, stride_);
+    }
+  });
+}
+
+void ColumnReader::read_by_column(const Column& column, Code* codes) const {
+  column.codes.visit([codes, rows = rows_, count = count_](const auto* packed) {
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) codes[i] = packed[rows[i]];
+  });
+}
+
+void ColumnReader::read_sparse(const Column& column, bool allow_list, std::int32_t* places,
+                               NodeColumn& out) {
+  // About the cost of a binary search, in entries scanned.
+  constexpr std::size_t kSearchCost = 32;
+  const std::vector<Entry>& entries = column.entries;
+  if (count_ * kSearchCost < entries.size()) {
+    auto entry = entries.begin();
+    for (int i = 0; i < count_; ++i) {
+      entry = std::partition_point(entry, entries.end(), [&](Entry e) { return e.row < rows_[i]; });
+      const bool is_stored = entry != entries.end() && entry->row == rows_[i];
+      out.codes[i] = is_stored ? entry->code : column.zero_code;
+    }
+    return;
+  }
+
+  if (!knows_places_) {
+    for (int i = 0; i < count_; ++i) place_of_[rows_[i]] = i;
+    knows_places_ = true;
+  }
+  int n_listed = 0;
+  for (const Entry entry : entries) {
+    const int place = std::min(place_of_[entry.row], count_ - 1);
+    places[n_listed] = place;
+    out.codes[n_listed] = entry.code;
+    n_listed += static_cast<int>(rows_[place] == entry.row);
+  }
+  if (n_listed == count_) return;
+  NodeColumn list{out.codes, n_listed, places, column.zero_code};
+  const auto is_lower = [&](Code code) { return code < column.zero_code; };
+  if (allow_list && std::none_of(list.codes, list.codes + n_listed, is_lower)) {
+    out = list;
+    return;
+  }
+  list.codes = listed_.at_least(n_listed);
+  std::copy_n(out.codes, n_listed, list.codes);
+  list.copy_to(out.codes, count_);
+}
+
+}  // namespace gapforest

@@ -1,0 +1,55 @@
+// Fetches the codes of a node's rows from the table. Most of a fit's cache misses happen here.
+#pragma once
+
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "split/sample.hpp"
+
+namespace gapforest {
+
+// One column within one node.
+struct NodeColumn {
+  Code* codes;
+  int count;
+  // Null if there is a code for every row. Otherwise the rising places, among the node's rows, of
+  // the listed codes; at least one row is not listed, and those all have the code `rest`, which is
+  // below the listed ones and is not the missing code.
+  const std::int32_t* places;
+  Code rest;
+
+  // Writes a code for each of the node's `n_rows` rows.
+  void copy_to(Code* target, int n_rows) const;
+};
+
+class ColumnReader {
+ public:
+  explicit ColumnReader(const Problem& problem);
+
+  void start_node(const NodeRows& node);
+
+  // How many columns to read at once, so that they are still in the cache when they are searched.
+  [[nodiscard]] std::size_t batch_size() const;
+
+  // The result lasts until the next call. Columns come as lists only if `allow_lists` is set.
+  const NodeColumn* read(Span<const FeatureId> features, bool allow_lists);
+
+ private:
+  void read_by_row(Span<const FeatureId> features);
+  void read_by_column(const Column& column, Code* codes) const;
+  void read_sparse(const Column& column, bool allow_list, std::int32_t* places, NodeColumn& out);
+
+  const Table* table_;
+  const RowId* rows_ = nullptr;
+  int count_ = 0;
+  std::size_t stride_ = 0;
+  std::vector<NodeColumn> columns_;
+  Buffer<Code> codes_;
+  Buffer<std::int32_t> places_;
+  Buffer<Code> listed_;
+  // By table row, its place in the node; any number for the rows of other nodes.
+  std::vector<std::int32_t> place_of_;
+  bool knows_places_ = false;
+};
+
+}  // namespace gapforest

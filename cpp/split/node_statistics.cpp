@@ -1,0 +1,161 @@
+#include "split/node_statistics.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace gapforest {
+namespace {
+
+template <class Loss>
+double weighted_sum(const NodeRows& node, const double* targets, Loss loss) {
+  double sum = 0;
+  for (int i = 0; i < node.count; ++i) sum += node.weights[i] * loss(targets[i]);
+  return sum;
+}
+
+}  // namespace
+
+NodeStatistics::NodeStatistics(const Problem& problem)
+    : problem_(&problem),
+      values_(problem.targets.outputs.n_slots() + 1),
+      group_ends_(values_.size()),
+      slot_weights_(values_.size()) {}
+
+void NodeStatistics::measure(const NodeRows& node) {
+  if (!problem_->is_grouped()) return measure_unordered(node);
+  node_ = node;
+  count_grouped_classes();
+  score_classes();
+}
+
+void NodeStatistics::measure_unordered(const NodeRows& node) {
+  node_ = node;
+  if (!problem_->is_classification()) return measure_numbers();
+  count_classes();
+  score_classes();
+}
+
+double NodeStatistics::constrained_value() const {
+  const SlotValue last = values_[n_values_ - 1];
+  if (!problem_->is_classification()) return last.value;
+  return last.slot == 1 ? last.value / weight_ : 0;
+}
+
+void NodeStatistics::count_grouped_classes() {
+  const int count = node_.count;
+  const double* classes = node_.targets(0);
+  const double* weights = node_.weights;
+  std::int32_t* groups = groups_.at_least(count + kPadding);
+  std::int32_t* ends = group_ends_.data();
+  SlotValue* values = values_.data();
+  // Free of branches, because where a class ends cannot be predicted.
+  int last = 0;
+  double running = 0;
+  double previous = classes[0];
+  for (int i = 0; i < count; ++i) {
+    last += static_cast<int>(classes[i] > previous);
+    previous = classes[i];
+    groups[i] = last;
+    ends[last] = i + 1;
+    values[last].value = running += weights[i];
+  }
+  n_values_ = last + 1;
+  weight_ = running;
+
+  int begin = 0;
+  double before = 0;
+  for (int group = 0; group <= last; begin = ends[group++]) {
+    // A difference of running sums could lose a light class, unless all sums are exact.
+    const double total = problem_->has_whole_weights
+                             ? values[group].value - before
+                             : std::accumulate(weights + begin, weights + ends[group], 0.0);
+    before = values[group].value;
+    values[group] = {static_cast<Slot>(classes[begin]), total};
+  }
+}
+
+void NodeStatistics::count_classes() {
+  weight_ = std::accumulate(node_.weights, node_.weights + node_.count, 0.0);
+  n_values_ = 0;
+  for (std::size_t output = 0; output < problem_->n_outputs(); ++output) {
+    const Slot first = problem_->targets.outputs.first_slot[output];
+    const double* classes = node_.targets(output);
+    for (int i = 0; i < node_.count; ++i) {
+      const Slot slot = first + static_cast<Slot>(classes[i]);
+      values_[n_values_].slot = slot;
+      n_values_ += static_cast<std::size_t>(slot_weights_[slot] == 0);
+      slot_weights_[slot] += node_.weights[i];
+    }
+  }
+  const Span<SlotValue> present{values_.data(), n_values_};
+  std::sort(present.begin(), present.end(),
+            [](SlotValue a, SlotValue b) { return a.slot < b.slot; });
+  for (SlotValue& entry : present) entry.value = std::exchange(slot_weights_[entry.slot], 0);
+}
+
+void NodeStatistics::score_classes() {
+  const bool is_gini = problem_->options.criterion == Criterion::gini;
+  is_pure_ = n_values_ == problem_->n_outputs();
+  impurity_ = 0;
+  if (is_pure_) return;
+  for (const SlotValue& entry : values()) {
+    const double share = entry.value / weight_;
+    if (share > 0) impurity_ += share * (is_gini ? 1 - share : -std::log2(share));
+  }
+  impurity_ /= static_cast<double>(problem_->n_outputs());
+}
+
+void NodeStatistics::measure_numbers() {
+  // Covers what cancellation and underflow can take from a sum of squares.
+  constexpr double kRelativeLoss = 0x1p-30;
+  constexpr double kLossByRow = std::numeric_limits<double>::min();
+
+  const Criterion criterion = problem_->options.criterion;
+  n_values_ = problem_->n_outputs();
+  is_pure_ = true;
+  double loss = 0;
+  double most_squares = 0;
+  for (std::size_t output = 0; output < n_values_; ++output) {
+    const double* targets = node_.targets(output);
+    // Offsets from one of the targets keep their precision under a huge common part.
+    const Moments sums = problem_->kernels->moments(node_.weights, targets, node_.count, *targets);
+    const double offset = sums.first / sums.weight;
+    const double squares = std::max(sums.second - (sums.first * offset), 0.0);
+    double centre = *targets + offset;
+    weight_ = sums.weight;
+    is_pure_ = is_pure_ && sums.is_constant;
+    most_squares = std::max(most_squares, squares + (sums.second * kRelativeLoss));
+    if (criterion == Criterion::squared_error || sums.is_constant) {
+      loss += squares;
+    } else if (criterion == Criterion::absolute_error) {
+      centre = median_of(targets);
+      loss += weighted_sum(node_, targets, [=](double y) { return std::abs(y - centre); });
+    } else {
+      // Counts have no common part to remove, and their mean must stay above zero.
+      centre = weighted_sum(node_, targets, [](double y) { return y; }) / weight_;
+      loss += weighted_sum(node_, targets,
+                           [=](double y) { return y > 0 ? y * std::log(y / centre) : 0; });
+    }
+    values_[output] = {static_cast<Slot>(output), centre};
+  }
+  impurity_ = std::max(loss, 0.0) / (weight_ * static_cast<double>(n_values_));
+  spread_ = std::sqrt(weight_) * std::sqrt(most_squares + (node_.count * kLossByRow));
+}
+
+// Where exactly half the weight lies on each side of a gap, the middle of that gap.
+double NodeStatistics::median_of(const double* targets) {
+  sorted_.clear();
+  for (int i = 0; i < node_.count; ++i) sorted_.emplace_back(targets[i], node_.weights[i]);
+  std::sort(sorted_.begin(), sorted_.end());
+  double below = 0;
+  for (std::size_t i = 0; i + 1 < sorted_.size(); ++i) {
+    below += sorted_[i].second;
+    if (2 * below == weight_) return (sorted_[i].first + sorted_[i + 1].first) / 2;
+    if (2 * below > weight_) return sorted_[i].first;
+  }
+  return sorted_.back().first;
+}
+
+}  // namespace gapforest

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "base/targets.hpp"
+#include "data/table.hpp"
+#include "split/kernels.hpp"
+#include "split/options.hpp"
+
+namespace gapforest {
+
+// What all trees of a fit share.
+struct Problem {
+  Table table;
+  // In the order of the table's rows. With a single class target, that order is by class.
+  Targets targets;
+  GrowOptions options;
+  // Every bag's weights are whole numbers, with a total that fits an Amount.
+  bool has_whole_weights = false;
+  // Weights stand for repeated rows, and must give the very trees that repeating would.
+  bool weights_are_repeats = false;
+  const Kernels* kernels = nullptr;
+
+  [[nodiscard]] std::size_t n_outputs() const { return targets.outputs.count(); }
+  [[nodiscard]] bool is_classification() const { return targets.outputs.is_classification; }
+  [[nodiscard]] bool is_grouped() const { return is_classification() && n_outputs() == 1; }
+};
+
+}  // namespace gapforest

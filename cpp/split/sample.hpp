@@ -1,0 +1,55 @@
+#pragma once
+
+#include "base/buffer.hpp"
+#include "model/sampling.hpp"
+#include "split/problem.hpp"
+
+namespace gapforest {
+
+// A node's part of a sample.
+struct Range {
+  int begin;
+  int count;
+};
+
+// The distinct rows of one node, rising, with their weights and targets.
+struct NodeRows {
+  int count;
+  const RowId* rows;
+  const double* weights;
+  const double* all_targets;
+  std::size_t target_stride;
+
+  [[nodiscard]] const double* targets(std::size_t output) const {
+    return all_targets + (output * target_stride);
+  }
+};
+
+// The bag of one tree, arranged so that every node's rows lie side by side.
+class Sample {
+ public:
+  explicit Sample(const Problem& problem) : problem_(&problem) {}
+
+  // Returns the range of the root.
+  Range fill(const Bag& bag);
+
+  [[nodiscard]] NodeRows operator[](Range range) const {
+    const double* weights = reals_.data() + range.begin;
+    return {range.count, rows_.data() + range.begin, weights, weights + size_, size_};
+  }
+
+  // Moves the rows whose code is above `cut` to the end of `range`, keeping the order on both
+  // sides. Returns the number of the others.
+  int partition(Range range, const Code* codes, Code cut);
+
+ private:
+  const Problem* problem_;
+  std::size_t size_ = 0;
+  Buffer<RowId> rows_;
+  // The weights, then the targets of each output.
+  Buffer<double> reals_;
+  Buffer<RowId> spare_rows_;
+  Buffer<double> spare_reals_;
+};
+
+}  // namespace gapforest
