@@ -41,13 +41,18 @@ std::vector<T> to_vector(const Array<T>& array) {
   return {array.data(), array.data() + array.size()};
 }
 
+// Moves `value` into a Python object, which arrays that view it can name as their owner.
+template <class T>
+std::pair<const T*, py::capsule> hand_over(T value) {
+  auto owned = std::make_unique<T>(std::move(value));
+  py::capsule owner(owned.get(), [](void* held) { delete static_cast<T*>(held); });
+  return {owned.release(), std::move(owner)};
+}
+
 // Hands the elements to NumPy without copying them.
 template <class T>
 py::array_t<T> to_array(std::vector<T> items) {
-  auto owned = std::make_unique<std::vector<T>>(std::move(items));
-  const py::capsule owner(owned.get(),
-                          [](void* held) { delete static_cast<std::vector<T>*>(held); });
-  const std::vector<T>* kept = owned.release();
+  const auto [kept, owner] = hand_over(std::move(items));
   return py::array_t<T>(static_cast<py::ssize_t>(kept->size()), kept->data(), owner);
 }
 

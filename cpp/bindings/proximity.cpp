@@ -1,7 +1,125 @@
+#include <pybind11/native_enum.h>
+
+#include <algorithm>
+
+#include "analysis/proximity_matrix.hpp"
+#include "analysis/proximity_operator.hpp"
+#include "analysis/proximity_summaries.hpp"
 #include "bindings/areas.hpp"
 
 namespace gapforest {
+namespace {
 
-void bind_proximity(py::module_& /*module*/) {}
+template <class T>
+Span<const T> span_of(const Array<T>& array) {
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+std::unique_ptr<LeafIndex> make_index(ProximityKind kind, const Forest& forest,
+                                      const Array<RowLeaves::Cell>& leaves,
+                                      const Sampling& sampling, const Targets& targets,
+                                      const Execution& execution) {
+  const RowLeaves view = view_leaves(leaves, forest);
+  return without_gil([&] {
+    return std::make_unique<LeafIndex>(kind, forest, view, sampling, targets, execution);
+  });
+}
+
+Queries make_queries(const LeafIndex& index, const Forest& forest,
+                     const Array<RowLeaves::Cell>& leaves, const Array<RowId>& rows,
+                     bool are_training_rows) {
+  Queries queries{&index, view_leaves(leaves, forest), to_vector(rows), are_training_rows};
+  const std::size_t n_rows = queries.leaves.n_rows;
+  require(forest.size() == index.n_trees() && (!are_training_rows || n_rows == index.n_rows()),
+          "The leaves do not belong to this index.");
+  require(std::all_of(queries.rows.begin(), queries.rows.end(),
+                      [&](RowId row) { return static_cast<std::size_t>(row) < n_rows; }),
+          "A row number is out of range.");
+  return queries;
+}
+
+// The offsets, rows and weights. The last two keep their memory.
+py::tuple entry_arrays(ProximityEntries entries, std::size_t count) {
+  const py::array offsets = to_array(std::move(entries.offsets));
+  const auto [kept, owner] = hand_over(std::move(entries));
+  const auto length = static_cast<py::ssize_t>(count);
+  return py::make_tuple(offsets, py::array_t<RowId>(length, kept->rows.data(), owner),
+                        py::array_t<float>(length, kept->weights.data(), owner));
+}
+
+GappyTable view_table(const Array<double>& table) {
+  require(table.ndim() == 2, "A table must be rows x columns.");
+  return {table.data(), static_cast<std::size_t>(table.shape(0)),
+          static_cast<std::size_t>(table.shape(1))};
+}
+
+void bind_queries(py::module_& module) {
+  py::class_<Queries>(module, "Queries")
+      .def(py::init(&make_queries), py::arg("index"), py::arg("forest"),
+           py::arg("leaves").noconvert(), py::arg("rows"), py::arg("are_training_rows"),
+           py::keep_alive<1, 2>(), py::keep_alive<1, 4>())
+      .def("__len__", &Queries::size)
+      .def("count_trees",
+           [](const Queries& queries, const Execution& execution) {
+             return to_array(without_gil([&] { return count_trees(queries, execution); }));
+           })
+      .def("matrix",
+           [](const Queries& queries, std::size_t top_k, const Execution& execution) {
+             auto entries = without_gil([&] { return proximity_matrix(queries, top_k, execution); });
+             const std::size_t count = entries.offsets.back();
+             return entry_arrays(std::move(entries), count);
+           })
+      .def("nearest_rows",
+           [](const Queries& queries, std::size_t count, const Execution& execution) {
+             return entry_arrays(without_gil([&] { return nearest_rows(queries, count, execution); }),
+                                 queries.size() * count);
+           })
+      .def("squared_proximity_to_class",
+           [](const Queries& queries, const Array<std::int32_t>& classes,
+              const Execution& execution) {
+             return to_array(without_gil(
+                 [&] { return squared_proximity_to_class(queries, span_of(classes), execution); }));
+           })
+      .def("quantiles",
+           [](const Queries& queries, const Targets& targets, const Array<double>& levels,
+              const Execution& execution) {
+             return to_array(without_gil(
+                 [&] { return weighted_quantiles(queries, targets, span_of(levels), execution); }));
+           })
+      .def("fill_gaps",
+           [](const Queries& queries, const Array<double>& table, const Array<double>& donors,
+              const std::vector<std::size_t>& n_levels, const Execution& execution) {
+             return to_array(without_gil([&] {
+               return fill_gaps(queries, view_table(table), view_table(donors), n_levels, execution);
+             }));
+           });
+}
+
+template <auto kProduct>
+py::array product(const ProximityOperator& matrix, const Array<double>& vector,
+                  const Execution& execution) {
+  return to_array(without_gil([&] { return (matrix.*kProduct)(span_of(vector), execution); }));
+}
+
+}  // namespace
+
+void bind_proximity(py::module_& module) {
+  py::native_enum<ProximityKind>(module, "ProximityKind", "enum.Enum")
+      .value("gap", ProximityKind::gap)
+      .value("original", ProximityKind::original)
+      .value("oob", ProximityKind::oob)
+      .finalize();
+
+  py::class_<LeafIndex>(module, "LeafIndex").def(py::init(&make_index));
+  bind_queries(module);
+
+  py::class_<ProximityOperator>(module, "ProximityOperator")
+      .def(py::init([](const Queries& queries, const Execution& execution) {
+             return without_gil([&] { return ProximityOperator(queries, execution); });
+           }),
+           py::keep_alive<1, 2>())
+      .def("multiply", product<&ProximityOperator::multiply>)
+      .def("multiply_transposed", product<&ProximityOperator::multiply_transposed>);
+}
 
 }  // namespace gapforest

@@ -89,6 +89,19 @@ struct Tree {
 
   std::vector<Projection> projections;
 
+  // Both return the number of what they add.
+  std::uint32_t add_level_set(Span<const Level> set) {
+    levels.insert(levels.end(), set.begin(), set.end());
+    level_offsets.push_back(levels.size());
+    return static_cast<std::uint32_t>(level_offsets.size() - 2);
+  }
+
+  std::uint32_t add_projection(const Projection& projection) {
+    require(projections.size() < Node::kFeatureMask, "A tree has too many oblique splits.");
+    projections.push_back(projection);
+    return static_cast<std::uint32_t>(projections.size() - 1);
+  }
+
   [[nodiscard]] bool has_only_thresholds() const {
     return level_offsets.size() == 1 && projections.empty();
   }

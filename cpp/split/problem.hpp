@@ -19,6 +19,8 @@ struct Problem {
   bool has_whole_weights = false;
   // Weights stand for repeated rows, and must give the very trees that repeating would.
   bool weights_are_repeats = false;
+  // Only for oblique splits: by feature, what standardises it.
+  std::vector<double> scales;
   const Kernels* kernels = nullptr;
 
   [[nodiscard]] std::size_t n_outputs() const { return targets.outputs.count(); }

@@ -1,0 +1,39 @@
+// Turns a random sum of features into an ordered column, within one node.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/random.hpp"
+#include "model/tree.hpp"
+#include "split/column_reader.hpp"
+
+namespace gapforest {
+
+// By feature, one over its standard deviation; 0 if it is constant or categorical.
+std::vector<double> standard_scales(const Problem& problem, const Execution& execution);
+
+class Projector {
+ public:
+  explicit Projector(const Problem& problem) : problem_(&problem), reader_(problem) {}
+
+  // Only `features` may join a sum.
+  void start_tree(const std::vector<FeatureId>& features);
+
+  // `lead` and up to two other features, standardised and with random signs.
+  std::optional<Projection> draw(FeatureId lead, Rng& rng);
+
+  // By row. The result lasts until the next call.
+  const double* values(const Projection& projection, const NodeRows& node);
+
+  // Codes that rise with the values, but may merge very close ones.
+  void encode(const Projection& projection, const NodeRows& node, Code* codes);
+
+ private:
+  const Problem* problem_;
+  ColumnReader reader_;
+  std::vector<FeatureId> partners_;
+  Buffer<double> values_;
+};
+
+}  // namespace gapforest
