@@ -1,1 +1,29 @@
 """Fast random forests with scikit-learn's interface and RF-GAP proximities."""
+
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
+from gapforest._classifiers import ExtraTreesClassifier, RandomForestClassifier
+from gapforest._embedding import RandomTreesEmbedding
+from gapforest._imputer import ForestImputer
+from gapforest._isolation import IsolationForest
+from gapforest._persistence import load
+from gapforest._regressors import ExtraTreesRegressor, RandomForestRegressor
+
+__all__ = [
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "ForestImputer",
+    "IsolationForest",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "RandomTreesEmbedding",
+    "load",
+]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    # These need extras, so they are imported on first use.
+    if name in ("dask", "plot"):
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -17,22 +17,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gapforest import _categories, _core
 from gapforest._categories import Categories
+from gapforest._estimator import TableEstimator
 from gapforest._execution import progress_bar, running
 from gapforest._export import to_sklearn
 from gapforest._options import COUNT
-from gapforest._persistence import Persistent
 from gapforest._training import GrowerFactory, Leaves, LocalGrower, Plan, Training
 from gapforest._validation import Features, as_features, is_ready
 
 if TYPE_CHECKING:
     from gapforest._oob import OutOfBagRun
 
-__all__ = ["BaseForest", "InspectableForest", "Training"]
-
-_PRIVATE_STATE = ("_forest", "_leaves", "_training", "_categories")
 
 
-class BaseForest(Persistent, BaseEstimator):
+class BaseForest(TableEstimator):
     """The base of every forest.
 
     A subclass's `fit` runs inside `_refitting`: it reads X with `_training_features`, describes
@@ -46,6 +43,7 @@ class BaseForest(Persistent, BaseEstimator):
         "verbose": ["verbose"],
         "warm_start": ["boolean"],
     }
+    _private_state = ("_forest", "_leaves", "_training", "_categories")
     # The scikit-learn tree that `estimators_` is made of.
     _tree_class: ClassVar[type[BaseEstimator]]
 
@@ -55,33 +53,14 @@ class BaseForest(Persistent, BaseEstimator):
     verbose: int
     warm_start: bool
 
-    n_features_in_: int
     _forest: _core.Forest
     _leaves: Leaves | None = None
     _training: Training | None = None
-    _categories: Categories | None = None
-    # Whatever is derived lazily from the state above. Never saved.
-    _cache: dict[str, Any]
-
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()`; scikit-learn needs each signature spelled out."""
-        for name, value in arguments.items():
-            if name not in ("self", "__class__"):
-                setattr(self, name, value)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_forest" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
         tags.input_tags.sparse = True
         return tags
-
-    def _require_fitted(self) -> None:
-        # check_is_fitted builds the tags first, which takes longer than predicting a row.
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
 
     # Input
 
@@ -106,21 +85,6 @@ class BaseForest(Persistent, BaseEstimator):
         self._categories = categories or _categories.find_categories(X, categorical_features)
         return self._convert(X, reset=True)
 
-    def _convert(self, X: Any, reset: bool) -> Features:
-        if self._categories is not None:
-            X = _categories.as_table(X)
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            if "numbering" not in self._cache:
-                self._cache["numbering"] = _categories.number_levels(self._categories)
-            return _categories.encode(X, self._cache["numbering"], self)
-        # Wrong names are a frame's likeliest fault; an array must have two dimensions first.
-        if _categories.is_frame(X):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return as_features(X, self)
-        features = as_features(X, self)
-        validate_data(self, features, reset=reset, skip_check_array=True)
-        return features
-
     def _checked_training(self, purpose: str) -> Training:
         """The training record, for a method that needs every tree to share it."""
         self._require_fitted()
@@ -131,23 +95,8 @@ class BaseForest(Persistent, BaseEstimator):
 
     # Fitting
 
-    @contextmanager
-    def _refitting(self) -> Iterator[None]:
-        """Start afresh unless `warm_start`, and put everything back if the body fails.
-
-        The body must replace fitted attributes, never change them in place.
-        """
-        before = dict(vars(self))
-        try:
-            if not (self.warm_start and self.__sklearn_is_fitted__()):
-                for name in before:
-                    if name in _PRIVATE_STATE or (name.endswith("_") and name[0] != "_"):
-                        delattr(self, name)
-            self._cache = {}
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def _keeps_earlier_fit(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
 
     def _missing_trees(self) -> range:
         """The numbers of the trees that this fit has to add."""

@@ -16,7 +16,8 @@ from gapforest._base import InspectableForest
 from gapforest._execution import running
 from gapforest._options import SIZE_CONSTRAINTS, size_limits
 from gapforest._proximity import NeighbourMethods
-from gapforest._random_trees import plan_random_trees
+from gapforest._random_trees import noise, plan_random_trees
+from gapforest._training import Training
 from gapforest._validation import Features, as_weights
 
 
@@ -144,6 +145,9 @@ class RandomTreesEmbedding(NeighbourMethods, TransformerMixin, InspectableForest
         )
         self._add_trees(features, plan, keep_leaves=self.store_leaf_samples)
         return features
+
+    def _training_targets(self, y: Any, training: Training) -> NDArray[np.float64]:
+        return noise(training.n_rows)
 
     def transform(self, X: Any) -> Any:
         """Code each row by the leaves that it reaches.
