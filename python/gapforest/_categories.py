@@ -125,3 +125,21 @@ def _table(X: Any) -> Any:
 def _cells(table: Any, column: int) -> list[Any]:
     cells = table[:, column]
     return list(cells.tolist() if isinstance(cells, np.ndarray) else cells.to_list())
+
+
+def decode(X: Any, filled: NDArray[np.float64], categories: Categories) -> list[list[Any]]:
+    """The columns of `filled`, an encoding of X without gaps, with X's own cells where it has any."""
+    table = _table(X)
+    columns: list[list[Any]] = filled.T.tolist()
+    for column, levels in enumerate(categories):
+        if levels is None:
+            continue
+        cells = _cells(table, column)
+        # A level may be only the text of the cell that it came from.
+        cell_of = {as_level(cell): cell for cell in set(cells)}
+        choices = [cell_of.get(level, level) for level in levels]
+        columns[column] = [
+            choices[int(number)] if as_level(cell) is None else cell
+            for cell, number in zip(cells, columns[column], strict=True)
+        ]
+    return columns

@@ -13,6 +13,9 @@ from scipy.sparse import csr_array
 _Features: TypeAlias = NDArray[Any] | csr_array[Any]
 # Trees x training rows: leaf * 2 + in_bag.
 _Leaves: TypeAlias = NDArray[np.uint32]
+_Reals: TypeAlias = NDArray[np.float64]
+# The offsets, rows and weights of a CSR matrix.
+_Entries: TypeAlias = tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]]
 
 MAX_ROWS: int
 MAX_FEATURES: int
@@ -58,6 +61,14 @@ class Sampling:
 # Model
 
 class Forest:
+    def __init__(self, arrays: dict[str, Any]) -> None:
+        """From the result of `to_arrays`. Checks every index and length."""
+
+    def to_arrays(self) -> dict[str, Any]: ...
+    @property
+    def n_outputs(self) -> int: ...
+    @property
+    def n_classes(self) -> list[int] | None: ...
     def __len__(self) -> int: ...
     @property
     def n_features(self) -> int: ...
@@ -71,6 +82,8 @@ class Forest:
 def tree_arrays(forest: Forest, tree: int, /) -> dict[str, NDArray[Any]]:
     """By node: left (0 in leaves; the right child follows it), kind, feature, threshold,
     missing_goes_right, row_counts, weights, impurities, depths, and values (nodes x slots)."""
+
+def validate_leaves(forest: Forest, leaves: _Leaves, /) -> None: ...
 
 # Training
 
@@ -148,3 +161,73 @@ def with_path_lengths(forest: Forest, max_samples: int, /) -> Forest:
     """Each leaf predicts (depth + c(its rows)) / c(max_samples), or 1 if the divisor is 0."""
 
 def impurity_importances(forest: Forest, /) -> NDArray[np.float64]: ...
+
+# Out of bag
+
+class OobTracker:
+    def __init__(self, targets: Targets, hard_voting: bool) -> None: ...
+    def add(self, forest: Forest, leaves: _Leaves, execution: Execution, /) -> _Reals:
+        """The error after each of these further trees."""
+
+    def trees_to_cover(self) -> NDArray[np.uint32]:
+        """By row, the number of trees that it took to be out of a bag, or 0."""
+
+    def predictions(self) -> _Reals: ...
+
+def permutation_importances(
+    forest: Forest,
+    X: _Features,
+    targets: Targets,
+    leaves: _Leaves,
+    seed: int,
+    execution: Execution,
+    /,
+) -> _Reals:
+    """Trees x features."""
+
+# Proximities
+
+class ProximityKind(Enum):
+    gap = 0
+    original = 1
+    oob = 2
+
+class LeafIndex:
+    def __init__(
+        self,
+        kind: ProximityKind,
+        forest: Forest,
+        leaves: _Leaves,
+        sampling: Sampling,
+        targets: Targets,
+        execution: Execution,
+        /,
+    ) -> None: ...
+
+class Queries:
+    """The columns `rows` of `leaves`. Methods return flat arrays, query after query."""
+
+    def __init__(
+        self,
+        index: LeafIndex,
+        forest: Forest,
+        leaves: _Leaves,
+        rows: NDArray[Any],
+        are_training_rows: bool,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def count_trees(self, execution: Execution, /) -> NDArray[np.uint32]: ...
+    def matrix(self, top_k: int, execution: Execution, /) -> _Entries: ...
+    def nearest_rows(self, k: int, execution: Execution, /) -> _Entries: ...
+    def squared_proximity_to_class(
+        self, classes: NDArray[Any], execution: Execution, /
+    ) -> _Reals: ...
+    def quantiles(self, targets: Targets, levels: _Reals, execution: Execution, /) -> _Reals: ...
+    def fill_gaps(
+        self, table: _Reals, donors: _Reals, n_levels: Sequence[int], execution: Execution, /
+    ) -> _Reals: ...
+
+class ProximityOperator:
+    def __init__(self, queries: Queries, execution: Execution, /) -> None: ...
+    def multiply(self, by_row: NDArray[Any], execution: Execution, /) -> _Reals: ...
+    def multiply_transposed(self, by_query: NDArray[Any], execution: Execution, /) -> _Reals: ...

@@ -249,6 +249,67 @@ def _restore_oob(entries: Entries, attributes: Entries) -> Entries:
     return {_OOB_ATTRIBUTES[key]: value for key, value in figures.items() if value is not None}
 
 
+# The isolation forest
+
+
+def _capture_isolation(attributes: Entries) -> Entries:
+    return {
+        "max_samples": int(attributes["max_samples_"]),
+        "offset": float(attributes["offset_"]),
+        "subspace_sizes": attributes["_subspace_sizes"],
+    }
+
+
+def _restore_isolation(entries: Entries, attributes: Entries) -> Entries:
+    forest = attributes["_forest"]
+    sizes = _array(entries["subspace_sizes"], "subspace_sizes", (len(forest),), np.int64)
+    _require(bool(((sizes >= 1) & (sizes <= forest.n_features)).all()), "subspace_sizes")
+    _require(1 <= _typed(entries, "max_samples", int) <= _core.MAX_ROWS, "max_samples")
+    return {
+        "max_samples_": entries["max_samples"],
+        "offset_": _typed(entries, "offset", float),
+        "_subspace_sizes": sizes,
+    }
+
+
+# The imputer
+
+
+def _capture_filler(attributes: Entries) -> Entries:
+    filler = attributes["_filler"]
+    return {
+        "n_iter": int(attributes["n_iter_"]),
+        "start": filler.start,
+        "n_rounds": filler.n_rounds,
+        "forests": [{"estimator": type(each).__name__, **capture(each)} for each in filler.forests],
+        "donors": filler.donors,
+        "kind": filler.kind,
+    }
+
+
+def _restore_filler(entries: Entries, attributes: Entries) -> Entries:
+    # That module imports the forests, which import this one.
+    from gapforest._imputation import FOREST_CLASSES, Filler
+
+    forests = []
+    for state in _typed(entries, "forests", list):
+        forest = FOREST_CLASSES[state["estimator"]]()
+        vars(forest).update(restore(type(forest), state))
+        _require(_is_fitted(forest), "forests")
+        forests.append(forest)
+    n_features, donors = attributes["n_features_in_"], entries["donors"]
+    if donors is None:
+        widths = [n_features - 1] * n_features if n_features > 1 else []
+    else:
+        widths, donors = [n_features], _array(donors, "donors", (len(donors), n_features), np.float64)
+    _require([forest.n_features_in_ for forest in forests] == widths, "forests")
+    _require(_typed(entries, "n_rounds", int) >= 1, "n_rounds")
+    _require(_typed(entries, "kind", str) in _core.ProximityKind.__members__, "kind")
+    start = _array(entries["start"], "start", (n_features,), np.float64)
+    filler = Filler(start, entries["n_rounds"], forests, donors, entries["kind"])
+    return {"_filler": filler, "n_iter_": _typed(entries, "n_iter", int)}
+
+
 _COLUMNS = Part(
     ("n_features_in_", "feature_names_in_", "_categories"), _capture_columns, _restore_columns
 )
@@ -256,13 +317,17 @@ _TREES = Part(("_forest", "_training", "_leaves"), _capture_trees, _restore_tree
 _CLASSES = Part(("classes_", "n_classes_", "n_outputs_"), _capture_classes, _restore_classes)
 _NUMERIC_OUTPUTS = Part(("n_outputs_",), lambda _: {}, _restore_numeric_outputs)
 _OOB = Part(tuple(_OOB_ATTRIBUTES.values()), _capture_oob, _restore_oob)
+_ISOLATION = Part(
+    ("max_samples_", "offset_", "_subspace_sizes"), _capture_isolation, _restore_isolation
+)
+_FILLER = Part(("_filler", "n_iter_"), _capture_filler, _restore_filler)
 
 LAYOUTS: dict[str, tuple[Part, ...]] = {
     "RandomForestClassifier": (_COLUMNS, _TREES, _CLASSES, _OOB),
     "ExtraTreesClassifier": (_COLUMNS, _TREES, _CLASSES, _OOB),
     "RandomForestRegressor": (_COLUMNS, _TREES, _NUMERIC_OUTPUTS, _OOB),
     "ExtraTreesRegressor": (_COLUMNS, _TREES, _NUMERIC_OUTPUTS, _OOB),
-    "IsolationForest": (_COLUMNS, _TREES),
+    "IsolationForest": (_COLUMNS, _TREES, _ISOLATION),
     "RandomTreesEmbedding": (_COLUMNS, _TREES),
-    "ForestImputer": (_COLUMNS,),
+    "ForestImputer": (_COLUMNS, _FILLER),
 }

@@ -202,6 +202,9 @@ class SupervisedForest(MultiOutputMixin, NeighbourMethods, InspectableForest, me
 
     def _score_oob(self, means: NDArray[np.float64], training: Training) -> None:
         assert training.y is not None
+        if training.n_classes is not None:
+            # `label_issues` needs the labels, with or without leaf samples.
+            self._training = training
         predicted = self._keep_oob(means, training.y)
         is_covered = ~np.isnan(means[:, 0])
         consequence = "their OOB predictions are NaN and count in no OOB figure"

@@ -26,7 +26,7 @@ class Training:
 
     x_fingerprint: int
     y_fingerprint: int
-    # Rows x outputs of class numbers or regression targets; None without leaf samples.
+    # Rows x outputs of class numbers or regression targets; None once no method needs them.
     y: NDArray[np.float64] | None
     # None in regression.
     n_classes: list[int] | None
