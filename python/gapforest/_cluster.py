@@ -30,7 +30,7 @@ def submit_value(client: Client, value: Any) -> "Future[Any]":
     Scattered data is gone with the last worker that holds it. A task's arguments stay with the
     scheduler, which is what Dask's warning about large graphs is about.
     """
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 EB"}):
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1000 PB"}):
         future: Future[Any] = client.submit(_Box(value).open, pure=False)
     return future
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, get_index_dtype
+from scipy.sparse.linalg import LinearOperator
 from sklearn.base import TransformerMixin
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import ExtraTreeRegressor
@@ -17,7 +18,7 @@ from gapforest._execution import running
 from gapforest._options import SIZE_CONSTRAINTS, size_limits
 from gapforest._proximity import NeighbourMethods
 from gapforest._random_trees import noise, plan_random_trees
-from gapforest._training import Training
+from gapforest._training import Leaves, Training
 from gapforest._validation import Features, as_weights
 
 
@@ -148,6 +149,38 @@ class RandomTreesEmbedding(NeighbourMethods, TransformerMixin, InspectableForest
 
     def _training_targets(self, y: Any, training: Training) -> NDArray[np.float64]:
         return noise(training.n_rows)
+
+    def _index(self, kind: str, training: Training, leaves: Leaves) -> _core.LeafIndex:
+        if kind != "original":
+            raise ValueError(f"No row is ever out of bag, so kind must be 'original', not {kind!r}.")
+        return super()._index(kind, training, leaves)
+
+    # The inherited methods and their documentation, with another default kind.
+
+    def proximity(
+        self, X: Any = None, *, kind: str = "original", rows: Any = None, top_k: int | None = None
+    ) -> "csr_array[np.float32]":
+        return super().proximity(X, kind=kind, rows=rows, top_k=top_k)
+
+    def nearest_rows(
+        self, X: Any = None, *, k: int = 10, kind: str = "original"
+    ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+        return super().nearest_rows(X, k=k, kind=kind)
+
+    def proximity_operator(self, X: Any = None, *, kind: str = "original") -> "LinearOperator[Any]":
+        return super().proximity_operator(X, kind=kind)
+
+    def proximity_embedding(
+        self,
+        n_components: int = 2,
+        *,
+        method: str = "tsne",
+        kind: str = "original",
+        random_state: Any = None,
+    ) -> NDArray[np.float64]:
+        return super().proximity_embedding(
+            n_components, method=method, kind=kind, random_state=random_state
+        )
 
     def transform(self, X: Any) -> Any:
         """Code each row by the leaves that it reaches.
