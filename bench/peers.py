@@ -128,7 +128,7 @@ class Gapforest(ScikitLearn):
     module = "gapforest"
 
     def installed_version(self) -> str:
-        return f"{metadata.version('gapforest')} ({self.instruction_set()})"
+        return f"{version('gapforest')} ({self.instruction_set()})"
 
     @staticmethod
     def instruction_set() -> str:

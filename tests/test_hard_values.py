@@ -26,7 +26,7 @@ def test_adjacent_values_are_separated(kind, x):
 @pytest.mark.parametrize("kind", FORESTS)
 @pytest.mark.parametrize("x", [np.float32([-3e38, 2e38, 3e38]), [-1.7e308, 1e308, 1.7e308]], ids=str)
 def test_huge_values_are_separated_by_finite_thresholds(kind, x):
-    forest = full_tree(kind) if kind in SUPERVISED else kind(1, random_state=0)
+    forest = full_tree(kind) if kind in SUPERVISED else kind(n_estimators=1, random_state=0)
     forest.fit(column(x), [0, 1, 0])
     assert forest[0].get_n_leaves() == 3
     assert np.isfinite(forest[0].tree_.threshold).all()
@@ -54,7 +54,7 @@ def test_a_skewed_feature_keeps_its_resolution():
     x, new = np.split(np.random.default_rng(0).lognormal(0, 2, 60_000).astype(np.float32), [50_000])
     assert_array_equal(full_tree(gf.RandomForestRegressor).fit(column(x), x).predict(column(x)), x)
     ours, theirs = (
-        np.abs(kind(5, random_state=0).fit(column(x), x).predict(column(new)) / new - 1).mean()
+        np.abs(kind(n_estimators=5, random_state=0).fit(column(x), x).predict(column(new)) / new - 1).mean()
         for kind in (gf.RandomForestRegressor, RandomForestRegressor)
     )
     assert ours <= 1.2 * theirs
@@ -79,13 +79,13 @@ def test_drawing_goes_on_until_a_feature_varies(kind):
 def test_only_rows_with_weight_count(kind, bootstrap):
     x, weights = np.arange(60.0), np.zeros(60)
     weights[[20, 30]] = 1e-9, 1e9
-    predicted = kind(20, bootstrap=bootstrap).fit(column(x), x, weights).predict(column(x))
+    predicted = kind(n_estimators=20, bootstrap=bootstrap).fit(column(x), x, weights).predict(column(x))
     assert ((predicted >= 20) & (predicted <= 30)).all()
 
 
 @pytest.mark.parametrize("kind", SUPERVISED)
 def test_at_least_one_row_is_drawn(kind):
-    forest = kind(3, bootstrap=True, max_samples=0.001)
+    forest = kind(n_estimators=3, bootstrap=True, max_samples=0.001)
     with pytest.warns(UserWarning, match="low number"):
         forest.fit(column(np.arange(30)), np.arange(30) % 2)
     assert [len(rows) for rows in forest.estimators_samples_] == [1, 1, 1]
@@ -95,7 +95,7 @@ def test_at_least_one_row_is_drawn(kind):
 @pytest.mark.parametrize("labels", [[900, 3, -7], ["z", "$a$", "é"], [True, False, True]], ids=str)
 def test_columns_follow_the_classes(kind, labels):
     X, y = column(np.arange(81)), np.repeat(labels, [40, 1, 40])
-    forest = kind(30, random_state=0).fit(X, y)
+    forest = kind(n_estimators=30, random_state=0).fit(X, y)
     shares = forest.predict_proba(X)
     assert_array_equal(forest.classes_, sorted(set(labels)))
     assert_allclose(shares.sum(axis=1), 1)

@@ -54,9 +54,9 @@ LAYOUTS = {
 @pytest.mark.parametrize("kind", FORESTS)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout_gives_the_same_forest_and_is_left_alone(kind, layout, tmp_path):
-    expected = outputs(kind(4, random_state=0).fit(X, Y, WEIGHTS), X)
+    expected = outputs(kind(n_estimators=4, random_state=0).fit(X, Y, WEIGHTS), X)
     given = [LAYOUTS[layout](array, tmp_path) for array in (X, Y, WEIGHTS)]
-    assert_array_equal(outputs(kind(4, random_state=0).fit(*given), given[0]), expected)
+    assert_array_equal(outputs(kind(n_estimators=4, random_state=0).fit(*given), given[0]), expected)
     for after, before in zip(given, (X, Y, WEIGHTS), strict=True):
         assert_array_equal(np.asarray(after), before)
 
@@ -66,8 +66,8 @@ def test_any_layout_gives_the_same_forest_and_is_left_alone(kind, layout, tmp_pa
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
 def test_sparse_input_gives_the_same_forest(kind, form, dtype):
     matrix = sparse.coo_matrix(X.astype(dtype)).asformat(form)
-    expected = outputs(kind(4, random_state=0).fit(X, Y), X)
-    assert_array_equal(outputs(kind(4, random_state=0).fit(matrix, Y), matrix), expected)
+    expected = outputs(kind(n_estimators=4, random_state=0).fit(X, Y), X)
+    assert_array_equal(outputs(kind(n_estimators=4, random_state=0).fit(matrix, Y), matrix), expected)
 
 
 def test_later_changes_to_the_inputs_do_not_reach_the_forest():
@@ -101,8 +101,8 @@ def with_cell(value):
 )
 def test_bad_features_are_refused_in_fit_and_predict(kind, bad, cause):
     with pytest.raises(ValueError, match=cause):
-        kind(2).fit(bad, Y)
-    forest = kind(2).fit(X, Y)
+        kind(n_estimators=2).fit(bad, Y)
+    forest = kind(n_estimators=2).fit(X, Y)
     with pytest.raises(ValueError, match=cause):
         outputs(forest, bad)
 
@@ -121,7 +121,7 @@ def test_bad_features_are_refused_in_fit_and_predict(kind, bad, cause):
 )
 def test_bad_targets_are_refused(kind, y, cause):
     with pytest.raises(ValueError, match=cause):
-        kind(2).fit(X, y)
+        kind(n_estimators=2).fit(X, y)
 
 
 @pytest.mark.parametrize("kind", FORESTS)
@@ -132,7 +132,7 @@ def test_bad_targets_are_refused(kind, y, cause):
 )
 def test_bad_weights_are_refused(kind, weights, cause):
     with pytest.raises(ValueError, match=cause):
-        kind(2).fit(X, Y, weights)
+        kind(n_estimators=2).fit(X, Y, weights)
 
 
 def test_limits_are_refused_before_any_work():
@@ -160,16 +160,16 @@ def towns():
 def test_every_way_of_holding_levels_gives_the_same_forest(kind):
     columns, y = towns()
     plain = pd.DataFrame(columns)
-    expected = kind(5, random_state=0).fit(plain, y).predict(plain)
+    expected = kind(n_estimators=5, random_state=0).fit(plain, y).predict(plain)
     for frame in (
         plain.astype({"town": object}),
         plain.astype({"town": pd.CategoricalDtype(["Unused", "Cork", "Bath", "Ayr"])}),
         pl.DataFrame(columns),
         pl.DataFrame(columns).cast({"town": pl.Categorical}),
     ):
-        assert_array_equal(kind(5, random_state=0).fit(frame, y).predict(frame), expected)
+        assert_array_equal(kind(n_estimators=5, random_state=0).fit(frame, y).predict(frame), expected)
     cells = plain.to_numpy()
-    forest = kind(5, categorical_features=[1], random_state=0)
+    forest = kind(n_estimators=5, categorical_features=[1], random_state=0)
     assert_array_equal(forest.fit(cells, y).predict(cells), expected)
 
 

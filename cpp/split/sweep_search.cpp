@@ -14,8 +14,7 @@ class SweepSearch final : public CutSearch {
  public:
   explicit SweepSearch(const Problem& problem)
       : score_(problem),
-        min_rows_(static_cast<int>(std::min(problem.options.min_samples_leaf, kMaxRows))),
-        is_constrained_(!problem.options.monotonic.empty()) {}
+        min_rows_(static_cast<int>(std::min(problem.options.min_samples_leaf, kMaxRows))) {}
 
   [[nodiscard]] bool takes_lists() const override { return false; }
 
@@ -46,11 +45,12 @@ class SweepSearch final : public CutSearch {
   };
 
   // The rows added so far; their score is minus infinity if the limits forbid such a child.
-  Side side(int n_rows, double weight) {
+  // The bounds bind only a constrained feature's cuts; other leaves are clipped to them.
+  Side side(int n_rows, double weight, int sign) {
     constexpr Side kForbidden{-kInfinity, 0};
     if (n_rows < min_rows_ || weight < limits_.min_weight) return kForbidden;
     const double score = score_.score(weight);
-    if (!is_constrained_) return {score, 0};
+    if (sign == 0) return {score, 0};
     const double value = score_.value(weight);
     return value < limits_.lowest || value > limits_.highest ? kForbidden : Side{score, value};
   }
@@ -66,7 +66,7 @@ class SweepSearch final : public CutSearch {
     for (int i = count - 1; i > 0; --i) {
       score_.add(cells[i].index);
       weight += rows_.weights[cells[i].index];
-      if (cells[i - 1].key != cells[i].key) right_sides_[i] = side(count - i, weight);
+      if (cells[i - 1].key != cells[i].key) right_sides_[i] = side(count - i, weight, sign);
     }
 
     Cut best;
@@ -76,7 +76,7 @@ class SweepSearch final : public CutSearch {
       score_.add(cells[i - 1].index);
       weight += rows_.weights[cells[i - 1].index];
       if (cells[i - 1].key == cells[i].key) continue;
-      const Side left = side(i, weight);
+      const Side left = side(i, weight, sign);
       const Side right = right_sides_[i];
       const double gain = left.score + right.score;
       if (gain > best.gain && sign * (right.value - left.value) >= 0) {
@@ -88,7 +88,6 @@ class SweepSearch final : public CutSearch {
 
   Score score_;
   int min_rows_;
-  bool is_constrained_;
   NodeRows rows_{};
   ChildLimits limits_;
   Buffer<Cell> cells_;
