@@ -134,7 +134,7 @@ def test_a_warm_start_on_other_data_adds_trees_and_ends_proximities():
         ({"max_features_per_tree": 6}, "5 features"),
         ({"monotonic_cst": [1, 0, 0, 0, 0], "splitter": "oblique"}, "oblique"),
         ({"monotonic_cst": [1, 0, 0, 0, 0], "categorical_features": [0]}, "categorical"),
-        ({"bootstrap": False, "n_iter_no_change": 3}, "bootstrap=True"),
+        ({"bootstrap": False, "oob_target_error": 3}, "bootstrap=True"),
         ({"splitter": "random"}, "splitter"),
         ({"n_jobs": 0}, "n_jobs"),
     ],

@@ -116,6 +116,12 @@ def test_patience_runs_out_when_the_best_error_stands(patience, tol):
     assert not hasattr(stopped, "oob_score_")
 
 
+def test_patience_without_bootstrap_warns_and_grows_every_tree():
+    with pytest.warns(UserWarning, match="n_iter_no_change needs bootstrap=True"):
+        forest = gf.ExtraTreesRegressor(30, n_iter_no_change=1).fit(*table(gf.ExtraTreesRegressor))
+    assert forest.n_estimators_ == 30
+
+
 @pytest.mark.parametrize("store", [True, False])
 def test_label_issues_are_the_negative_margins_worst_first(store):
     X, numbers = table(gf.RandomForestClassifier)

@@ -142,7 +142,7 @@ class SupervisedForest(MultiOutputMixin, NeighbourMethods, InspectableForest, me
 
     def _needs_oob(self) -> bool:
         has_rule = self.oob_target_error is not None or self.n_iter_no_change is not None
-        return bool(self.oob_score) or has_rule
+        return self.bootstrap and (bool(self.oob_score) or has_rule)
 
     def _check_parameters(self) -> None:
         self._validate_params()
@@ -151,10 +151,17 @@ class SupervisedForest(MultiOutputMixin, NeighbourMethods, InspectableForest, me
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
                 "`bootstrap=True` or set `max_sample=None`."
             )
-        if not self.bootstrap and self._needs_oob():
+        if not self.bootstrap and (self.oob_score or self.oob_target_error is not None):
             raise ValueError(
-                "Out of bag estimation only available if bootstrap=True; oob_score, "
-                "oob_target_error and n_iter_no_change all need it."
+                "Out of bag estimation only available if bootstrap=True; oob_score and "
+                "oob_target_error need it."
+            )
+        # No error, because scikit-learn's checks set this on any estimator that has it.
+        if not self.bootstrap and self.n_iter_no_change is not None:
+            warn(
+                "n_iter_no_change needs bootstrap=True. No row is out of bag, so the rule cannot "
+                "fire and all trees are grown.",
+                stacklevel=4,
             )
 
     def _describe(self, X: Features, y: Any, sample_weight: Any, classes: Any) -> Training:

@@ -1,0 +1,86 @@
+"""One small model of each estimator, as every format version has saved it.
+
+`python tests/saved.py` writes those of the current version. They are never written again:
+later releases must open them as they are.
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import gapforest as gf
+from gapforest._persistence import FORMAT_VERSION
+
+FOLDER = Path(__file__).with_name("saved_models")
+
+
+def frame():
+    """Made by arithmetic, so that no library's random stream is involved."""
+    i = np.arange(48)
+    X = pd.DataFrame(
+        {
+            "length": np.where(i % 11 == 0, np.nan, i * 7 % 48 / 4),
+            "$größe$": (i * 5 % 13).astype(float),
+            "colour": pd.Categorical(np.array(["red", "green", "blue", "grey"])[i % 4]),
+        }
+    )
+    return X, i * 7 % 48 / 4 + 3 * (i % 2)
+
+
+def features(name):
+    X, _ = frame()
+    return X.iloc[:, :2] if name in ("IsolationForest", "RandomTreesEmbedding") else X
+
+
+def fit_all():
+    _, y = frame()
+    labels = np.array(["low", "mid", "high"])[np.digitize(y, [5, 10])]
+    bagged = {"bootstrap": True, "oob_score": True, "min_samples_leaf": 3}
+    jobs = [
+        (gf.RandomForestClassifier(class_weight="balanced_subsample", **bagged), labels, None),
+        (gf.RandomForestRegressor(splitter="oblique", **bagged), y, 1 + np.arange(48) % 3 / 4),
+        (gf.ExtraTreesClassifier(**bagged), np.column_stack([y > 6, y > 9]), None),
+        (gf.ExtraTreesRegressor(max_depth=3), np.column_stack([y, -(y**2)]), None),
+        (gf.IsolationForest(max_samples=16, contamination=0.1), None, None),
+        (gf.RandomTreesEmbedding(max_depth=3), None, None),
+        (gf.ForestImputer(max_iter=2), labels, None),
+    ]
+    models = {}
+    for model, targets, weights in jobs:
+        name = type(model).__name__
+        extra = {} if weights is None else {"sample_weight": weights}
+        model.set_params(n_estimators=16, random_state=0)
+        models[name] = model.fit(features(name), targets, **extra)
+    return models
+
+
+def behaviour(model):
+    """Arrays that between them depend on every part of a model's state."""
+    X = features(type(model).__name__)
+    results = {"names": model.feature_names_in_.astype(str)}
+    for method in ("predict", "predict_proba", "score_samples", "apply"):
+        if hasattr(model, method):
+            results[method] = getattr(model, method)(X)
+    for name in ("oob_score_", "oob_error_curve_", "oob_margin_", "oob_prediction_", "offset_"):
+        if hasattr(model, name):
+            results[name] = getattr(model, name)
+    if isinstance(model, gf.ForestImputer):
+        results["filled"] = model.transform(X)[:, 0].astype(float)
+    else:
+        results["bags"] = model.estimators_samples_
+    if hasattr(model, "proximity"):
+        results["importances"] = model.feature_importances_
+        results["proximity"] = model.proximity(X[:6]).toarray()
+    results = {name: np.asarray(value) for name, value in results.items()}
+    return {name: a.astype(str) if a.dtype == object else a for name, a in results.items()}
+
+
+if __name__ == "__main__":
+    folder = FOLDER / f"version-{FORMAT_VERSION}"
+    folder.mkdir(parents=True)
+    for name, model in fit_all().items():
+        model.save(folder / f"{name}.gapforest")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        np.savez_compressed(folder / f"{name}.expected.npz", **behaviour(model))

@@ -1,0 +1,67 @@
+"""Runs the installed scikit-learn's own forest tests against gapforest's classes.
+
+`python tests/sklearn_suite.py` fails if too few cases pass, or if one fails for no known reason.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from sklearn import ensemble
+
+import gapforest as gf
+
+NAMES = [name for name in gf.__all__ if hasattr(ensemble, name)]
+LEAST_SHARE = 0.85
+
+# By test function, why some or all of its cases fail.
+KNOWN = {}
+
+
+class Tally:
+    """A pytest plugin that counts the cases in which one of our classes was fitted or made."""
+
+    def __init__(self):
+        self.used = set()
+        self.counts = {"supervised": Counter(), "unsupervised": Counter()}
+        self.failures = Counter()
+
+    def watch(self, kind):
+        def record(cls, *_, **__):
+            self.used.add("supervised" if hasattr(cls, "score") else "unsupervised")
+            return object.__new__(cls)
+
+        kind.__new__ = record
+        return kind
+
+    def pytest_runtest_logreport(self, report):
+        if report.when != "call" or report.skipped:
+            return
+        for group in self.used:
+            self.counts[group][report.outcome] += 1
+        if report.failed:
+            self.failures[report.location[2].partition("[")[0]] += 1
+        self.used.clear()
+
+
+def main():
+    tally = Tally()
+    for name in NAMES:
+        setattr(ensemble, name, tally.watch(getattr(gf, name)))
+    folder = Path(ensemble.__file__).with_name("tests")
+    files = [str(folder / name) for name in ("test_forest.py", "test_iforest.py")]
+    options = ["-q", "--tb=no", "-rN", "--disable-warnings", "-p", "no:cacheprovider"]
+    status = pytest.main([*files, *options, *sys.argv[1:]], plugins=[tally])
+
+    for test, count in tally.failures.items():
+        print(f"{count:3} x {test}: {KNOWN.get(test, 'UNEXPLAINED')}")
+    is_good = status <= pytest.ExitCode.TESTS_FAILED and tally.failures.keys() <= KNOWN.keys()
+    for group, counts in tally.counts.items():
+        print(f"{group}: {counts['passed']} of {counts.total()} cases pass")
+        is_good &= counts["passed"] >= LEAST_SHARE * counts.total() > 0
+    return 0 if is_good else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,103 @@
+"""Fits and predictions on two worker processes."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SUPERVISED, oob_outputs, outputs, table
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+import gapforest as gf
+
+distributed = pytest.importorskip("distributed")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+@pytest.mark.parametrize("patience", [None, 3])
+def test_a_fit_in_memory_equals_a_local_one(kind, patience):
+    X, y = table(kind, 300)
+    local = kind(70, bootstrap=True, oob_score=True, n_iter_no_change=patience, random_state=0)
+    remote = gf.dask.fit(clone(local), X, y)
+    assert_array_equal(outputs(remote, X), outputs(local.fit(X, y), X))
+    assert_array_equal(remote.oob_error_curve_, local.oob_error_curve_)
+    assert_array_equal(oob_outputs(remote), oob_outputs(local))
+    assert_array_equal(remote.proximity().toarray(), local.proximity().toarray())
+
+
+def test_a_partition_that_lacks_a_class_gives_the_right_columns():
+    numbers = np.r_[np.tile([0, 1], 50), np.tile([1, 2], 50), np.tile([0, 2], 50)]
+    X, y = np.eye(3)[numbers], np.array(["a", "b", "c"])[numbers]
+    blocks = da.from_array(X, (100, 2))
+    forest = gf.RandomForestClassifier(30, random_state=0)
+    assert gf.dask.fit(forest, blocks, da.from_array(y, 70)) is forest
+    assert (len(forest), list(forest.classes_)) == (30, ["a", "b", "c"])
+    assert_array_equal(gf.dask.predict(forest, blocks).compute(), y)
+    assert_array_equal(gf.dask.predict_proba(forest, blocks).compute(), forest.predict_proba(X))
+
+
+def test_levels_are_aligned_between_partitions():
+    levels = np.r_[np.tile(["p", "q", "r"], 40), np.tile(["q", "r", "s"], 40)]
+    frame = pd.DataFrame({"level": levels, "y": np.where(levels == "q", 1.0, 0.0)})
+    parts = dd.from_pandas(frame, npartitions=2)
+    forest = gf.dask.fit(gf.RandomForestRegressor(10, random_state=0), parts[["level"]], parts["y"])
+    assert list(forest.feature_names_in_) == ["level"]
+    assert_array_equal(gf.dask.predict(forest, parts[["level"]]).compute(), frame["y"])
+
+
+def test_what_cannot_be_right_on_partitions_raises():
+    X, y = table(gf.RandomForestClassifier)
+    blocks = da.from_array(X, (40, 5))
+    for parameters in ({"oob_score": True}, {"n_iter_no_change": 2}, {"n_estimators": 2}):
+        with pytest.raises(ValueError, match="partition"):
+            gf.dask.fit(gf.RandomForestClassifier(**parameters), blocks, y)
+    forest = gf.dask.fit(gf.RandomForestClassifier(6), blocks, y)
+    for method in (forest.proximity, forest.outlier_scores, forest.label_issues):
+        with pytest.raises(ValueError, match="Dask partitions"):
+            method()
+
+
+def test_prediction_is_lazy_and_by_block():
+    X, y = table(gf.RandomForestRegressor)
+    forest = gf.RandomForestRegressor(3).fit(X, y)
+    X[-1] = np.inf
+    predicted = gf.dask.predict(forest, da.from_array(X, (50, 5)))
+    assert predicted.chunks == ((50, 50, 20),)
+    assert_array_equal(predicted[:100].compute(), forest.predict(X[:100]))
+    with pytest.raises(ValueError, match="infinity"):
+        predicted.compute()
+
+
+def test_a_fit_that_loses_a_worker_gives_the_same_forest(client, tmp_path):
+    marker = tmp_path / "lost"
+
+    class DieMidway(distributed.WorkerPlugin):
+        """The first worker to finish some trees ends before it can hand them over."""
+
+        def transition(self, key, start, finish, **_):
+            if "grow" in str(key) and finish == "memory" and not marker.exists():
+                marker.touch()
+                os._exit(1)
+
+    client.register_plugin(DieMidway())
+    X, y = table(gf.RandomForestRegressor, 500)
+    local = gf.RandomForestRegressor(40, oob_score=True, random_state=0)
+    remote = gf.dask.fit(clone(local), X, y, client=client)
+    assert marker.exists()
+    assert_array_equal(remote.oob_prediction_, local.fit(X, y).oob_prediction_)
+    client.wait_for_workers(2)

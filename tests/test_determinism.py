@@ -1,0 +1,112 @@
+"""Threads, instruction sets and by-products never change a bit of a result."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import SUPERVISED, outputs, table
+from numpy.testing import assert_array_equal
+
+import gapforest as gf
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
+
+# Prints a digest of the predictions of forests that, between them, reach every kernel.
+MANY_FORESTS = """
+    import hashlib, json
+    import numpy as np, scipy.sparse
+    import gapforest as gf
+
+    r = np.random.default_rng(0)
+    X = np.column_stack([r.normal(size=(6000, 4)), r.lognormal(0, 3, 6000), r.integers(9, size=6000)])
+    y = X[:, 0] * X[:, 1] + X[:, 5] % 2 + r.normal(size=6000)
+    pixels = (r.integers(256, size=(6000, 40)) * (r.random((6000, 40)) < 0.1)).astype(np.uint8)
+    tables = {
+        "plain": X,
+        "gaps": np.where(r.random(X.shape) < 0.2, np.nan, X),
+        "pixels": pixels,
+        "sparse": scipy.sparse.csr_array(pixels),
+    }
+    labels = np.digitize(y, [-1, 0, 1, 2])
+    forests = [
+        (gf.RandomForestClassifier(2), labels),
+        (gf.RandomForestClassifier(2, criterion="entropy", min_samples_leaf=3), labels),
+        (gf.RandomForestClassifier(2, class_weight="balanced_subsample", splitter="oblique"), labels),
+        (gf.ExtraTreesClassifier(2, class_weight="balanced"), labels),
+        (gf.RandomForestRegressor(2, max_features=3), np.column_stack([y, y**2])),
+        (gf.RandomForestRegressor(2, max_features=3, splitter="exact"), y),
+        (gf.ExtraTreesRegressor(2, max_features=3), y),
+    ]
+    digests = {}
+    for name, features in tables.items():
+        for forest, targets in forests:
+            forest.set_params(random_state=0).fit(features, targets)
+            bits = forest.apply(features).tobytes() + forest.predict(features).tobytes()
+            digests[f"{name} {forest}"] = hashlib.sha256(bits).hexdigest()
+    print(json.dumps(digests))
+"""
+
+
+def test_every_instruction_set_grows_the_same_forests(run_python):
+    baseline, *others = (
+        json.loads(run_python(MANY_FORESTS, GAPFOREST_ISA=isa))
+        for isa in ("baseline", "avx2", "avx512")
+    )
+    assert len(baseline) == 28
+    assert others == [baseline, baseline]
+
+
+def test_an_unknown_instruction_set_is_refused(run_python):
+    script = "import gapforest; gapforest.RandomForestRegressor(1).fit([[0]], [0])"
+    with pytest.raises(AssertionError, match="GAPFOREST_ISA"):
+        run_python(script, GAPFOREST_ISA="sse9")
+
+
+def regression_results(X, y, n_jobs):
+    forest = gf.RandomForestRegressor(
+        200, oob_score=True, n_iter_no_change=4, n_jobs=n_jobs, random_state=0
+    ).fit(X, y)
+    assert forest.n_estimators_ < 200
+    P, operator = forest.proximity(), forest.proximity_operator()
+    return [
+        *(forest.predict(X), forest.predict(X[:1]), forest.feature_importances_),
+        *(forest.oob_error_curve_, forest.oob_prediction_),
+        *(P.data, P.indices, P.indptr, operator @ y, operator.T @ y),
+        *forest.nearest_rows(),
+        forest.predict_quantiles(quantiles=[0.3]),
+        forest.oob_permutation_importance(X, y, random_state=0).importances,
+    ]
+
+
+def classification_results(X, y, n_jobs):
+    forest = gf.ExtraTreesClassifier(
+        20, bootstrap=True, oob_score=True, min_samples_leaf=3, n_jobs=n_jobs, random_state=0
+    ).fit(X, np.digitize(y, [0.1, 10]))
+    return [forest.predict_proba(X), forest.oob_decision_function_, forest.outlier_scores()]
+
+
+@pytest.mark.parametrize("results", [regression_results, classification_results])
+def test_the_number_of_threads_changes_nothing(results):
+    generator = np.random.default_rng(0)
+    X, y = generator.normal(size=(3000, 5)), generator.lognormal(0, 5, 3000)
+    expected = results(X, y, 1)
+    for n_jobs in (2, 7):
+        for ours, theirs in zip(results(X, y, n_jobs), expected, strict=True):
+            assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+@pytest.mark.parametrize("switch", [{"oob_score": True}, {"store_leaf_samples": False}, {"verbose": 1}])
+def test_by_products_change_no_prediction(kind, switch, capsys):
+    X, y = table(kind, 500)
+    forest = kind(10, bootstrap=True, min_samples_leaf=2, random_state=0)
+    expected = outputs(forest.fit(X, y), X)
+    assert_array_equal(outputs(forest.set_params(**switch).fit(X, y), X), expected)
+    assert ("Growing trees: 100%" in capsys.readouterr().err) == ("verbose" in switch)
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_a_row_is_predicted_alone_as_in_a_batch(kind):
+    X, y = table(kind, 700)
+    forest = kind(37, min_samples_leaf=3, random_state=0).fit(X, y)
+    assert_array_equal([outputs(forest, row[None])[0] for row in X[:20]], outputs(forest, X)[:20])

@@ -1,0 +1,114 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import scale
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import gapforest as gf
+
+METHODS = ["proximity", "missforest"]
+
+
+def small(method, **parameters):
+    return gf.ForestImputer(method, max_iter=2, random_state=0, **parameters)
+
+
+def with_gaps(X, seed=0):
+    return np.where(np.random.default_rng(seed).random(X.shape) < 0.2, np.nan, X)
+
+
+@pytest.fixture
+def frame():
+    """Three groups of rows; each column tells the group."""
+    group = np.arange(150) % 3
+    whole = pd.DataFrame(
+        {
+            "size": 10.0 * group,
+            "mass": -group + np.random.default_rng(0).normal(0, 0.01, 150),
+            "colour": pd.Categorical(np.array(["red", "green", "blue"])[group]),
+            "name": np.array(["x", "y", "z"])[group],
+        },
+        index=np.arange(150) + 1000,
+    )
+    return whole, whole.mask(np.arange(150)[:, None] % 19 == np.arange(4))
+
+
+@parametrize_with_checks([gf.ForestImputer(each, n_estimators=3, max_iter=2) for each in METHODS])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("method", "bound"),
+    [("proximity", 0.80), pytest.param("missforest", 0.52, marks=pytest.mark.slow)],
+)
+def test_breast_cancer_is_filled_better_than_by_medians(method, bound):
+    X = scale(load_breast_cancer().data)
+    ratios = []
+    for seed in range(5):
+        gappy = with_gaps(X, seed)
+        ours, medians = (
+            np.linalg.norm(imputer.fit_transform(gappy) - X)
+            for imputer in (gf.ForestImputer(method, random_state=0), SimpleImputer(strategy="median"))
+        )
+        ratios.append(ours / medians)
+    assert np.mean(ratios) <= bound
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("y", [None, np.arange(80) % 2, np.linspace(0, 1, 80)], ids=range(3))
+def test_only_gaps_change_and_transform_needs_no_targets(method, y):
+    X = with_gaps(np.random.default_rng(1).normal(size=(80, 4)))
+    before, imputer = X.copy(), small(method)
+    filled = imputer.fit_transform(X, y)
+    assert np.isfinite(filled).all()
+    assert_array_equal(np.where(np.isnan(X), np.nan, filled), before)
+    assert_array_equal(X, before)
+    assert_array_equal(clone(imputer).set_params(n_jobs=7).fit(X, y).transform(X), filled)
+    assert_array_equal(imputer.transform(X[5:9]), filled[5:9])
+
+
+@pytest.mark.parametrize("kind", ["gap", "original", "oob"])
+def test_a_gap_gets_the_weighted_mean_or_mode_of_observed_values(kind):
+    generator = np.random.default_rng(0)
+    X = with_gaps(np.column_stack([generator.normal(size=(90, 2)), generator.integers(3, size=90)]))
+    imputer = small("proximity", kind=kind, categorical_features=[2]).set_params(max_iter=1).fit(X)
+    start = [*np.nanmedian(X[:, :2], axis=0), np.argmax([(X[:, 2] == k).sum() for k in range(3)])]
+    forest = imputer._filler.forests[0]
+    P = forest.proximity(np.where(np.isnan(X), start, X), kind=kind).toarray()[:, :90]
+    filled, gaps = imputer.transform(X), np.isnan(X)
+    means = P @ np.nan_to_num(X[:, 0]) / (P @ ~gaps[:, 0])
+    assert_allclose(filled[gaps[:, 0], 0], means[gaps[:, 0]], atol=1e-6)
+    votes = (P @ (X[:, 2:] == np.arange(3)))[gaps[:, 2]]
+    chosen = votes[np.arange(len(votes)), filled[gaps[:, 2], 2].astype(int)]
+    assert_allclose(chosen, votes.max(axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_frame_keeps_its_names_index_and_levels(method, frame):
+    whole, gappy = frame
+    imputer = small(method).set_output(transform="pandas")
+    filled = imputer.fit_transform(gappy, np.arange(150) % 3)
+    assert list(imputer.get_feature_names_out()) == list(whole)
+    pd.testing.assert_frame_equal(filled, whole, atol=1.5, check_categorical=False)
+    in_polars = pl.DataFrame(gappy.astype(object).where(gappy.notna(), None).to_dict("list"))
+    result = imputer.set_output(transform="polars").transform(in_polars)
+    assert result.to_dict(as_series=False) == filled.to_dict("list")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_new_gaps_are_filled_and_unseen_levels_are_kept(method, frame):
+    whole, _ = frame
+    new = whole[:3].assign(name=["x", "unseen", None])
+    assert list(small(method).fit(whole).transform(new)[:, 3]) == ["x", "unseen", "z"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_column_without_values_is_named(method, frame):
+    with pytest.raises(ValueError, match=r"'mass'.*no observed value"):
+        small(method).fit(frame[1].assign(mass=np.nan))
