@@ -9,7 +9,9 @@ def bag_weights(forest, y, sample_weight=None):
     n = len(y)
     if not forest.bootstrap:
         return np.tile(np.ones(n) if sample_weight is None else sample_weight, (len(forest), 1))
-    weights = np.array([np.bincount(rows, minlength=n) for rows in forest.estimators_samples_], float)
+    weights = np.array(
+        [np.bincount(rows, minlength=n) for rows in forest.estimators_samples_], float
+    )
     if getattr(forest, "class_weight", None) == "balanced_subsample":
         for row in weights:
             for label in np.unique(y):

@@ -5,11 +5,11 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SUPERVISED, oob_outputs, outputs, table
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import gapforest as gf
+from helpers import SUPERVISED, oob_outputs, outputs, table
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from helpers import SUPERVISED, outputs, table
 from numpy.testing import assert_array_equal
 
 import gapforest as gf
+from helpers import SUPERVISED, outputs, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
@@ -96,7 +96,9 @@ def test_the_number_of_threads_changes_nothing(results):
 
 
 @pytest.mark.parametrize("kind", SUPERVISED)
-@pytest.mark.parametrize("switch", [{"oob_score": True}, {"store_leaf_samples": False}, {"verbose": 1}])
+@pytest.mark.parametrize(
+    "switch", [{"oob_score": True}, {"store_leaf_samples": False}, {"verbose": 1}]
+)
 def test_by_products_change_no_prediction(kind, switch, capsys):
     X, y = table(kind, 500)
     forest = kind(10, bootstrap=True, min_samples_leaf=2, random_state=0)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from helpers import REGRESSORS, SUPERVISED, full_tree, oob_outputs, outputs, same_partition, table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import gapforest as gf
+from helpers import REGRESSORS, SUPERVISED, full_tree, oob_outputs, outputs, same_partition, table
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,9 @@ def test_a_warm_start_equals_one_fit(kind, store):
 
 def test_a_warm_start_on_other_data_adds_trees_and_ends_proximities():
     X, y = table(gf.RandomForestClassifier)
-    forest = gf.RandomForestClassifier(30, oob_score=True, warm_start=True, random_state=0).fit(X, y)
+    forest = gf.RandomForestClassifier(30, oob_score=True, warm_start=True, random_state=0).fit(
+        X, y
+    )
     with pytest.raises(ValueError, match="other data"):
         forest.set_params(n_estimators=35).fit(X[:50], y[:50])
     with pytest.raises(ValueError, match="class 7"):

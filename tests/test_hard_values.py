@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import CLASSIFIERS, FORESTS, REGRESSORS, SUPERVISED, full_tree, outputs
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestRegressor
 
 import gapforest as gf
+from helpers import CLASSIFIERS, FORESTS, REGRESSORS, SUPERVISED, full_tree, outputs
 
 
 def column(x):
@@ -24,7 +24,9 @@ def test_adjacent_values_are_separated(kind, x):
 
 
 @pytest.mark.parametrize("kind", FORESTS)
-@pytest.mark.parametrize("x", [np.float32([-3e38, 2e38, 3e38]), [-1.7e308, 1e308, 1.7e308]], ids=str)
+@pytest.mark.parametrize(
+    "x", [np.float32([-3e38, 2e38, 3e38]), [-1.7e308, 1e308, 1.7e308]], ids=str
+)
 def test_huge_values_are_separated_by_finite_thresholds(kind, x):
     forest = full_tree(kind) if kind in SUPERVISED else kind(n_estimators=1, random_state=0)
     forest.fit(column(x), [0, 1, 0])
@@ -54,7 +56,9 @@ def test_a_skewed_feature_keeps_its_resolution():
     x, new = np.split(np.random.default_rng(0).lognormal(0, 2, 60_000).astype(np.float32), [50_000])
     assert_array_equal(full_tree(gf.RandomForestRegressor).fit(column(x), x).predict(column(x)), x)
     ours, theirs = (
-        np.abs(kind(n_estimators=5, random_state=0).fit(column(x), x).predict(column(new)) / new - 1).mean()
+        np.abs(
+            kind(n_estimators=5, random_state=0).fit(column(x), x).predict(column(new)) / new - 1
+        ).mean()
         for kind in (gf.RandomForestRegressor, RandomForestRegressor)
     )
     assert ours <= 1.2 * theirs
@@ -79,7 +83,9 @@ def test_drawing_goes_on_until_a_feature_varies(kind):
 def test_only_rows_with_weight_count(kind, bootstrap):
     x, weights = np.arange(60.0), np.zeros(60)
     weights[[20, 30]] = 1e-9, 1e9
-    predicted = kind(n_estimators=20, bootstrap=bootstrap).fit(column(x), x, weights).predict(column(x))
+    predicted = (
+        kind(n_estimators=20, bootstrap=bootstrap).fit(column(x), x, weights).predict(column(x))
+    )
     assert ((predicted >= 20) & (predicted <= 30)).all()
 
 

@@ -54,7 +54,10 @@ def test_breast_cancer_is_filled_better_than_by_medians(method, bound):
         gappy = with_gaps(X, seed)
         ours, medians = (
             np.linalg.norm(imputer.fit_transform(gappy) - X)
-            for imputer in (gf.ForestImputer(method, random_state=0), SimpleImputer(strategy="median"))
+            for imputer in (
+                gf.ForestImputer(method, random_state=0),
+                SimpleImputer(strategy="median"),
+            )
         )
         ratios.append(ours / medians)
     assert np.mean(ratios) <= bound

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import FORESTS, SUPERVISED, outputs, table
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gapforest as gf
 from gapforest import _core
+from helpers import FORESTS, SUPERVISED, outputs, table
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.integers(0, 100, (90, 4)) * (GENERATOR.random((90, 4)) < 0.6) * 1.0
@@ -42,7 +42,9 @@ LAYOUTS = {
     "fortran": lambda array, _: np.asfortranarray(array),
     "list": lambda array, _: array.tolist(),
     "pandas": lambda array, _: (pd.DataFrame if array.ndim == 2 else pd.Series)(array),
-    "nullable": lambda array, _: (pd.DataFrame if array.ndim == 2 else pd.Series)(array).astype("Int64"),
+    "nullable": lambda array, _: (pd.DataFrame if array.ndim == 2 else pd.Series)(array).astype(
+        "Int64"
+    ),
     "polars": lambda array, _: (pl.DataFrame if array.ndim == 2 else pl.Series)(array),
     **{
         dtype: lambda array, _, dtype=dtype: array.astype(dtype)
@@ -56,7 +58,9 @@ LAYOUTS = {
 def test_any_layout_gives_the_same_forest_and_is_left_alone(kind, layout, tmp_path):
     expected = outputs(kind(n_estimators=4, random_state=0).fit(X, Y, WEIGHTS), X)
     given = [LAYOUTS[layout](array, tmp_path) for array in (X, Y, WEIGHTS)]
-    assert_array_equal(outputs(kind(n_estimators=4, random_state=0).fit(*given), given[0]), expected)
+    assert_array_equal(
+        outputs(kind(n_estimators=4, random_state=0).fit(*given), given[0]), expected
+    )
     for after, before in zip(given, (X, Y, WEIGHTS), strict=True):
         assert_array_equal(np.asarray(after), before)
 
@@ -67,7 +71,9 @@ def test_any_layout_gives_the_same_forest_and_is_left_alone(kind, layout, tmp_pa
 def test_sparse_input_gives_the_same_forest(kind, form, dtype):
     matrix = sparse.coo_matrix(X.astype(dtype)).asformat(form)
     expected = outputs(kind(n_estimators=4, random_state=0).fit(X, Y), X)
-    assert_array_equal(outputs(kind(n_estimators=4, random_state=0).fit(matrix, Y), matrix), expected)
+    assert_array_equal(
+        outputs(kind(n_estimators=4, random_state=0).fit(matrix, Y), matrix), expected
+    )
 
 
 def test_later_changes_to_the_inputs_do_not_reach_the_forest():
@@ -146,7 +152,10 @@ def test_limits_are_refused_before_any_work():
     with pytest.raises(ValueError, match="rescale"):
         forest.fit(X, Y * 1e200)
     labels = np.arange(_core.MAX_CLASSES + 1)
-    with pytest.warns(UserWarning, match="unique classes"), pytest.raises(ValueError, match="classes"):
+    with (
+        pytest.warns(UserWarning, match="unique classes"),
+        pytest.raises(ValueError, match="classes"),
+    ):
         gf.RandomForestClassifier().fit(labels[:, None], labels)
 
 
@@ -167,7 +176,9 @@ def test_every_way_of_holding_levels_gives_the_same_forest(kind):
         pl.DataFrame(columns),
         pl.DataFrame(columns).cast({"town": pl.Categorical}),
     ):
-        assert_array_equal(kind(n_estimators=5, random_state=0).fit(frame, y).predict(frame), expected)
+        assert_array_equal(
+            kind(n_estimators=5, random_state=0).fit(frame, y).predict(frame), expected
+        )
     cells = plain.to_numpy()
     forest = kind(n_estimators=5, categorical_features=[1], random_state=0)
     assert_array_equal(forest.fit(cells, y).predict(cells), expected)

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
-from helpers import FORESTS, full_tree, outputs, table
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import gapforest as gf
 from gapforest._execution import thread_count
+from helpers import FORESTS, full_tree, outputs, table
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 

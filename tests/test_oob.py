@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-import reference
-from helpers import CLASSIFIERS, SUPERVISED, oob_outputs, outputs, table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.metrics import mean_absolute_error, r2_score
 
 import gapforest as gf
+import reference
+from helpers import CLASSIFIERS, SUPERVISED, oob_outputs, outputs, table
 
 
 def per_tree_outputs(forest, X):
@@ -157,7 +157,9 @@ def test_permutation_importance_agrees_with_the_reference(kind):
     assert (np.abs(difference.mean(axis=1)) <= 4 * difference.std(axis=1) / 10).all()
     assert not result.importances[4].any()
     assert result.z_scores[4] == 0
-    assert_allclose(result.z_scores[:4], 10 * result.importances_mean[:4] / result.importances_std[:4])
+    assert_allclose(
+        result.z_scores[:4], 10 * result.importances_mean[:4] / result.importances_std[:4]
+    )
     positive = np.maximum(result.importances.mean(axis=1), 0)
     assert_allclose(result.normalized, positive / positive.sum())
 

@@ -6,8 +6,6 @@ import pickle
 
 import numpy as np
 import pytest
-import saved
-from helpers import table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
@@ -15,9 +13,11 @@ from sklearn.base import clone
 from sklearn.metrics import r2_score
 
 import gapforest as gf
+import saved
 from gapforest import _archive
 from gapforest._persistence import FORMAT_VERSION
 from gapforest._state import LAYOUTS
+from helpers import table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
@@ -55,7 +55,9 @@ def test_the_models_of_every_release_open(version, name):
         assert results.keys() == expected.keys()
         for key, values in expected.items():
             # Logarithms differ in the last bit between C libraries.
-            (assert_allclose if values.dtype.kind == "f" else assert_array_equal)(results[key], values)
+            (assert_allclose if values.dtype.kind == "f" else assert_array_equal)(
+                results[key], values
+            )
 
 
 def test_a_missforest_imputer_keeps_its_output_setting(path):
@@ -118,7 +120,9 @@ def test_other_files_are_refused(models, tmp_path):
 
 
 @settings(max_examples=200)
-@given(name=st.sampled_from(NAMES), place=st.floats(0, 1, exclude_max=True), flip=st.integers(0, 255))
+@given(
+    name=st.sampled_from(NAMES), place=st.floats(0, 1, exclude_max=True), flip=st.integers(0, 255)
+)
 def test_a_file_that_is_cut_or_changed_is_refused_or_unharmed(models, path, name, place, flip):
     data = bytearray((saved.FOLDER / f"version-{FORMAT_VERSION}/{name}.gapforest").read_bytes())
     path.write_bytes(data)

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-import reference
-from helpers import CLASSIFIERS, REGRESSORS, SUPERVISED, oob_outputs, outputs, table
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +11,8 @@ from sklearn.datasets import make_blobs
 from sklearn.neighbors import KNeighborsClassifier
 
 import gapforest as gf
+import reference
+from helpers import CLASSIFIERS, REGRESSORS, SUPERVISED, oob_outputs, outputs, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 

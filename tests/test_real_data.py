@@ -40,7 +40,9 @@ def test_margins_find_changed_labels(dataset):
     data, generator = dataset("mnist"), np.random.default_rng(0)
     is_changed = generator.random(60_000) < 0.02
     y = (data["y"] + is_changed * generator.integers(1, 10, 60_000)) % 10
-    forest = gf.RandomForestClassifier(max_features=27, random_state=0, **SETTINGS).fit(data["X"], y)
+    forest = gf.RandomForestClassifier(max_features=27, random_state=0, **SETTINGS).fit(
+        data["X"], y
+    )
     print(average_precision_score(is_changed, -forest.oob_margin_))
     assert average_precision_score(is_changed, -forest.oob_margin_) >= 0.94
 

@@ -5,7 +5,6 @@ import inspect
 import numpy as np
 import pytest
 import sklearn
-from helpers import SUPERVISED, table
 from numpy.testing import assert_array_equal
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
@@ -18,6 +17,7 @@ from sklearn.utils._test_common.instance_generator import PER_ESTIMATOR_XFAIL_CH
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gapforest as gf
+from helpers import SUPERVISED, table
 
 
 def namesake(kind):
@@ -26,7 +26,9 @@ def namesake(kind):
 
 @parametrize_with_checks(
     [kind(5) for kind in SUPERVISED],
-    expected_failed_checks=lambda forest: PER_ESTIMATOR_XFAIL_CHECKS.get(namesake(type(forest)), {}),
+    expected_failed_checks=lambda forest: PER_ESTIMATOR_XFAIL_CHECKS.get(
+        namesake(type(forest)), {}
+    ),
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -5,8 +5,6 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-import reference
-from helpers import CLASSIFIERS, SUPERVISED, full_tree, outputs, same_partition, table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,7 +12,9 @@ from scipy import sparse, stats
 from sklearn.tree import DecisionTreeRegressor
 
 import gapforest as gf
+import reference
 from gapforest import _core
+from helpers import CLASSIFIERS, SUPERVISED, full_tree, outputs, same_partition, table
 
 CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 

@@ -88,7 +88,8 @@ std::vector<double> ProximityOperator::multiply_transposed(Span<const double> by
   for (std::size_t i = 0; i < by_query.size; ++i) shares[i] = by_query[i] * tree_shares_[i];
 
   const auto add_tree = [&](std::size_t tree, double* by_node, double* sums) {
-    for_each_leaf(*queries_, tree, [&](auto query, NodeId node) { by_node[node] += shares[query]; });
+    for_each_leaf(*queries_, tree,
+                  [&](auto query, NodeId node) { by_node[node] += shares[query]; });
     const TreeMembers& leaves = index.tree(tree);
     for (NodeId node = 0; node < leaves.n_nodes(); ++node) {
       const double share = by_node[node] / leaves.leaves[node].unit;

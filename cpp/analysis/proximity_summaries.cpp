@@ -127,7 +127,8 @@ class GapFiller {
       if (gap.n_levels == 0) {
         sums_[gap.first_sum] += weight * value;
       } else {
-        require(value >= 0 && value < static_cast<double>(gap.n_levels), "A level is out of range.");
+        require(value >= 0 && value < static_cast<double>(gap.n_levels),
+                "A level is out of range.");
         sums_[gap.first_sum + static_cast<std::size_t>(value)] += weight;
       }
     }

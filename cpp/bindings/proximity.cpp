@@ -65,14 +65,16 @@ void bind_queries(py::module_& module) {
            })
       .def("matrix",
            [](const Queries& queries, std::size_t top_k, const Execution& execution) {
-             auto entries = without_gil([&] { return proximity_matrix(queries, top_k, execution); });
+             auto entries =
+                 without_gil([&] { return proximity_matrix(queries, top_k, execution); });
              const std::size_t count = entries.offsets.back();
              return entry_arrays(std::move(entries), count);
            })
       .def("nearest_rows",
            [](const Queries& queries, std::size_t count, const Execution& execution) {
-             return entry_arrays(without_gil([&] { return nearest_rows(queries, count, execution); }),
-                                 queries.size() * count);
+             return entry_arrays(
+                 without_gil([&] { return nearest_rows(queries, count, execution); }),
+                 queries.size() * count);
            })
       .def("squared_proximity_to_class",
            [](const Queries& queries, const Array<std::int32_t>& classes,
@@ -86,13 +88,13 @@ void bind_queries(py::module_& module) {
              return to_array(without_gil(
                  [&] { return weighted_quantiles(queries, targets, span_of(levels), execution); }));
            })
-      .def("fill_gaps",
-           [](const Queries& queries, const Array<double>& table, const Array<double>& donors,
-              const std::vector<std::size_t>& n_levels, const Execution& execution) {
-             return to_array(without_gil([&] {
-               return fill_gaps(queries, view_table(table), view_table(donors), n_levels, execution);
-             }));
-           });
+      .def("fill_gaps", [](const Queries& queries, const Array<double>& table,
+                           const Array<double>& donors, const std::vector<std::size_t>& n_levels,
+                           const Execution& execution) {
+        return to_array(without_gil([&] {
+          return fill_gaps(queries, view_table(table), view_table(donors), n_levels, execution);
+        }));
+      });
 }
 
 template <auto kProduct>

@@ -170,7 +170,8 @@ float score(RightSums table, const NodeTotals& node, CutScores out, Gain gain) {
   for (int j = 0; j < table.n_cuts; j += kLanes) {
     const Amount* sums = table.sums + j;
     Ints right = load(sums);
-    for (int group = 1; group < node.n_groups; ++group) right += load(sums + (group * table.stride));
+    for (int group = 1; group < node.n_groups; ++group)
+      right += load(sums + (group * table.stride));
     const Ints left = node.weight - right;
     // Negative where a side is too light or has too few rows, and in lanes past the end.
     Ints slack = least(least(left, right) - node.min_weight, table.n_cuts - j - 1 - lane_numbers());
@@ -354,9 +355,9 @@ int partition(const Code* codes, int count, Code cut, T* items, T* spare) {
 }  // namespace
 
 const Kernels kKernels = {
-    range,         neighbours,             keep,        sum_at_cut, sum_below_values,
-    sum_by_bucket, score_variance, score_entropy,    lowest_with_gain, count_above, moments,    scale_weights,
-    scale_targets, partition<RowId>, partition<double>};
+    range,         neighbours,     keep,          sum_at_cut,       sum_below_values,
+    sum_by_bucket, score_variance, score_entropy, lowest_with_gain, count_above,
+    moments,       scale_weights,  scale_targets, partition<RowId>, partition<double>};
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -181,7 +181,8 @@ class MedianScore {
       Sums below;
       for (int step = 1 << (bit_width(rows_.count) - 1); step > 0; step /= 2) {
         const int next = rank + step;
-        if (next >= rows_.count || 2 * (below.weight + output.tree[next].weight) >= weight) continue;
+        if (next >= rows_.count || 2 * (below.weight + output.tree[next].weight) >= weight)
+          continue;
         below = {below.weight + output.tree[next].weight, below.moment + output.tree[next].moment};
         rank = next;
       }

@@ -73,7 +73,8 @@ bool SplitFinder::try_features(Span<const FeatureId> features) {
   const std::size_t batch_size = reader_.batch_size();
   bool varies = false;
   for (std::size_t first = 0; first < features.size; first += batch_size) {
-    const Span<const FeatureId> batch{&features[first], std::min(batch_size, features.size - first)};
+    const Span<const FeatureId> batch{&features[first],
+                                      std::min(batch_size, features.size - first)};
     secure_best();
     tasks_->checkpoint(batch.size * node_->node().count);
     const NodeColumn* columns = reader_.read(batch, allow_lists_);

@@ -29,8 +29,8 @@ Cells& CellStore::reset(const Cells& like, int capacity) {
   Code* codes = memory_.at_least(((2 + like.n_layers) * stride) + like.n_groups);
   Amount* amounts = codes + (2 * stride);
   std::int32_t* group_ends = amounts + (like.n_layers * stride);
-  return cells_ = {0, codes, codes + stride, group_ends, like.n_groups, amounts, stride,
-                   like.n_layers};
+  return cells_ = {0,       codes,  codes + stride, group_ends, like.n_groups,
+                   amounts, stride, like.n_layers};
 }
 
 void CellStore::find_group_ends(const Cells& cells) {

@@ -102,7 +102,8 @@ class TallySearch final : public CutSearch {
     const double gain = score(table);
     if (gain <= best.gain) return;
     const auto top_gain = static_cast<float>(gain);
-    best = {gain, kernels_->lowest_with_gain(cells.codes, gains_.data(), cells.count, top_gain) - 1};
+    best = {gain,
+            kernels_->lowest_with_gain(cells.codes, gains_.data(), cells.count, top_gain) - 1};
   }
 
   // Fails if the window holds too many cells.

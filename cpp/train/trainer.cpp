@@ -24,9 +24,9 @@ GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_f
   const bool is_for_classes =
       options.criterion == Criterion::gini || options.criterion == Criterion::entropy;
   require(is_for_classes == outputs.is_classification, "The criterion does not suit the targets.");
-  require(options.min_samples_leaf > 0 && options.max_features > 0 &&
-              options.max_features_per_tree > 0,
-          "Leaves need rows, and splits need features.");
+  require(
+      options.min_samples_leaf > 0 && options.max_features > 0 && options.max_features_per_tree > 0,
+      "Leaves need rows, and splits need features.");
   drop_if_all_zero(options.monotonic, n_features);
   drop_if_all_zero(options.categorical, n_features);
   if (options.monotonic.empty()) return options;

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -13,7 +12,6 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils._sparse import _align_api_if_sparse
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gapforest import _categories, _core
 from gapforest._categories import Categories
@@ -22,11 +20,12 @@ from gapforest._execution import progress_bar, running
 from gapforest._export import to_sklearn
 from gapforest._options import COUNT
 from gapforest._training import GrowerFactory, Leaves, LocalGrower, Plan, Training
-from gapforest._validation import Features, as_features, is_ready
+from gapforest._validation import Features, is_ready
 
 if TYPE_CHECKING:
     from gapforest._oob import OutOfBagRun
 
+NO_NEW_TREES = "Warm-start fitting without increasing n_estimators does not fit new trees."
 
 
 class BaseForest(TableEstimator):
@@ -107,10 +106,7 @@ class BaseForest(TableEstimator):
                 f"len(estimators_)={n_grown} when warm_start==True"
             )
         if self.n_estimators == n_grown:
-            warnings.warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.",
-                stacklevel=2,
-            )
+            warnings.warn(NO_NEW_TREES, stacklevel=2)
         return range(n_grown, self.n_estimators)
 
     def _continues(self, training: Training) -> bool:
@@ -212,12 +208,13 @@ class BaseForest(TableEstimator):
     def estimators_(self) -> list[Any]:
         """The trees as scikit-learn's, built on first use. Changing them changes no prediction."""
         self._require_fitted()
-        if "estimators" not in self._cache:
+        trees: list[Any] = self._cache.get("estimators", [])
+        if len(trees) < len(self._forest):
             try:
-                self._cache["estimators"] = to_sklearn(self).estimators_
+                trees = trees + to_sklearn(self).estimators_[len(trees) :]
             except ValueError as error:
                 raise AttributeError(f"estimators_ is not available. {error}") from error
-        trees: list[Any] = self._cache["estimators"]
+            self._cache["estimators"] = trees
         return trees
 
     @property

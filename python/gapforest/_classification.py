@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Bunch, Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
 from gapforest._execution import running
 from gapforest._oob import OutOfBagRun
@@ -92,6 +92,11 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
             classes = classes or [np.unique(column) for column in y.T]
             self.classes_ = self._one_or_all(classes)
             self.n_classes_ = self._one_or_all([len(each) for each in classes])
+        if self.oob_score and type_of_target(y) == "multiclass-multioutput":
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: oob_score takes "
+                "several outputs only if each is binary."
+            )
         targets = self._encode_targets(y)
         if isinstance(self.class_weight, str) and self.warm_start:
             warn(
@@ -102,7 +107,9 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         balance = bool(self.bootstrap) and self.class_weight == "balanced_subsample"
         if self.class_weight is not None and not balance:
             factors = self._class_factors(targets.astype(np.intp), weights)
-            weights = check_weights(factors if weights is None else factors * weights, "class_weight")
+            weights = check_weights(
+                factors if weights is None else factors * weights, "class_weight"
+            )
         n_classes = [len(each) for each in self._classes()]
         return targets, {"n_classes": n_classes, "weights": weights, "balance": balance}
 

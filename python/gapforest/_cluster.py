@@ -35,7 +35,9 @@ def submit_value(client: Client, value: Any) -> "Future[Any]":
     return future
 
 
-def results(client: Client, futures: Sequence["Future[Any]"]) -> Generator[tuple[int, Any], None, None]:
+def results(
+    client: Client, futures: Sequence["Future[Any]"]
+) -> Generator[tuple[int, Any], None, None]:
     """The position and result of each future as it arrives. Closing this cancels the others."""
     positions = {future.key: position for position, future in enumerate(futures)}
     try:

@@ -152,7 +152,9 @@ class RandomTreesEmbedding(NeighbourMethods, TransformerMixin, InspectableForest
 
     def _index(self, kind: str, training: Training, leaves: Leaves) -> _core.LeafIndex:
         if kind != "original":
-            raise ValueError(f"No row is ever out of bag, so kind must be 'original', not {kind!r}.")
+            raise ValueError(
+                f"No row is ever out of bag, so kind must be 'original', not {kind!r}."
+            )
         return super()._index(kind, training, leaves)
 
     # The inherited methods and their documentation, with another default kind.

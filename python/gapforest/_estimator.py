@@ -70,11 +70,14 @@ class TableEstimator(Persistent, BaseEstimator):
         """
         before = dict(vars(self))
         try:
-            if not self._keeps_earlier_fit():
+            self._cache = {}
+            if self._keeps_earlier_fit():
+                # As in scikit-learn, the earlier trees stay the same objects.
+                self._cache["estimators"] = before["_cache"].get("estimators", [])
+            else:
                 for name in before:
                     if name in self._private_state or (name.endswith("_") and name[0] != "_"):
                         delattr(self, name)
-            self._cache = {}
             yield
         except BaseException:
             self.__dict__ = before

@@ -10,14 +10,25 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import ensemble
 from sklearn.base import clone, is_classifier, is_outlier_detector
-from sklearn.ensemble._iforest import _average_path_length
+from sklearn.ensemble import _forest, _iforest
 from sklearn.tree._tree import NODE_DTYPE, TREE_LEAF, TREE_UNDEFINED, Tree
 
 from gapforest import _core
 from gapforest._options import feature_count
 
+# From their own modules, in case a program has put ours in their place in `sklearn.ensemble`.
+_NAMESAKES = {
+    kind.__name__: kind
+    for kind in (
+        _forest.RandomForestClassifier,
+        _forest.RandomForestRegressor,
+        _forest.ExtraTreesClassifier,
+        _forest.ExtraTreesRegressor,
+        _forest.RandomTreesEmbedding,
+        _iforest.IsolationForest,
+    )
+}
 # Copied to the export wherever the forest has them.
 _SHARED_ATTRIBUTES = (
     "n_features_in_",
@@ -56,7 +67,7 @@ def to_sklearn(estimator: Any) -> Any:
 def _unfitted_namesake(estimator: Any) -> Any:
     # Looks through the bases, so that a user's subclass is exported too.
     names = (base.__name__ for base in type(estimator).__mro__)
-    namesake = getattr(ensemble, next(name for name in names if name in ensemble.__all__))()
+    namesake = next(_NAMESAKES[name] for name in names if name in _NAMESAKES)()
     return namesake.set_params(**_parameters(estimator, namesake.get_params(deep=False)))
 
 
@@ -150,5 +161,5 @@ def _add_path_lengths(export: Any) -> None:
     export._max_features = min(structure.n_features for structure in structures)
     export._decision_path_lengths = [structure.compute_node_depths() for structure in structures]
     export._average_path_length_per_tree = [
-        _average_path_length(structure.n_node_samples) for structure in structures
+        _iforest._average_path_length(structure.n_node_samples) for structure in structures
     ]

@@ -90,7 +90,9 @@ def learn(
 
 def _typical(column: Table, n_levels: int) -> float:
     observed = column[~np.isnan(column)]
-    return float(np.bincount(observed.astype(np.intp)).argmax() if n_levels else np.median(observed))
+    return float(
+        np.bincount(observed.astype(np.intp)).argmax() if n_levels else np.median(observed)
+    )
 
 
 def _refill(guess: Table, cells: Table) -> None:
@@ -130,7 +132,11 @@ def _are_labels(y: NDArray[Any]) -> bool:
 
 
 def _missforest_round(
-    guess: Table, gaps: NDArray[np.bool_], n_levels: list[int], settings: dict[str, Any], is_last: bool
+    guess: Table,
+    gaps: NDArray[np.bool_],
+    n_levels: list[int],
+    settings: dict[str, Any],
+    is_last: bool,
 ) -> list[Any]:
     """Refill `guess`, fullest column first. The last round returns a forest for every column."""
     forests = {}

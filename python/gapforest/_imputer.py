@@ -124,7 +124,9 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
             empty = np.isnan(table).all(axis=0)
             if empty.any():
                 names = getattr(self, "feature_names_in_", np.arange(len(empty)))[empty].tolist()
-                raise ValueError(f"Columns {names} have no observed value to learn from; drop them.")
+                raise ValueError(
+                    f"Columns {names} have no observed value to learn from; drop them."
+                )
             targets = None if y is None else as_target_table(y, len(table), self)
             generator = check_random_state(self.random_state)
             self._filler, self.n_iter_ = _imputation.learn(

@@ -86,7 +86,9 @@ def fit_partitions(client: Client, estimator: SupervisedForest, X: Any, y: Any) 
 
 def _survey(block: Any, categorical_features: Any) -> _Survey:
     n_rows = block.shape[0]
-    return _Survey(n_rows, _categories.find_categories(block, categorical_features) if n_rows else None)
+    return _Survey(
+        n_rows, _categories.find_categories(block, categorical_features) if n_rows else None
+    )
 
 
 def _share_out(n_trees: int, lengths: NDArray[np.intp]) -> list[int]:

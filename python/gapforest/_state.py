@@ -301,7 +301,10 @@ def _restore_filler(entries: Entries, attributes: Entries) -> Entries:
     if donors is None:
         widths = [n_features - 1] * n_features if n_features > 1 else []
     else:
-        widths, donors = [n_features], _array(donors, "donors", (len(donors), n_features), np.float64)
+        widths, donors = (
+            [n_features],
+            _array(donors, "donors", (len(donors), n_features), np.float64),
+        )
     _require([forest.n_features_in_ for forest in forests] == widths, "forests")
     _require(_typed(entries, "n_rounds", int) >= 1, "n_rounds")
     _require(_typed(entries, "kind", str) in _core.ProximityKind.__members__, "kind")

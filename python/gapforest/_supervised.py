@@ -14,7 +14,7 @@ from sklearn.utils import Bunch
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from gapforest import _core, _options
-from gapforest._base import InspectableForest
+from gapforest._base import NO_NEW_TREES, InspectableForest
 from gapforest._categories import Categories
 from gapforest._execution import running
 from gapforest._oob import OutOfBagRun, warn_never_out_of_bag
@@ -115,6 +115,10 @@ class SupervisedForest(MultiOutputMixin, NeighbourMethods, InspectableForest, me
     ) -> Self:
         """`categories` and `classes` are those of a whole table, if X is only a part of it."""
         self._check_parameters()
+        is_complete = self._keeps_earlier_fit() and len(self) == self.n_estimators
+        if is_complete and not self._needs_oob():
+            warn(NO_NEW_TREES, stacklevel=3)
+            return self
         with self._refitting():
             features = self._training_features(X, self.categorical_features, categories)
             training = self._describe(features, y, sample_weight, classes)
@@ -129,7 +133,11 @@ class SupervisedForest(MultiOutputMixin, NeighbourMethods, InspectableForest, me
                     )
                 run = OutOfBagRun(self, training, self._votes_hard())
             leaves = self._add_trees(
-                features, plan, keep_leaves=self.store_leaf_samples, run=run, make_grower=make_grower
+                features,
+                plan,
+                keep_leaves=self.store_leaf_samples,
+                run=run,
+                make_grower=make_grower,
             )
             # Those of an earlier warm start would describe fewer trees.
             for name in [name for name in vars(self) if name[:4] == "oob_" and name[-1] == "_"]:
@@ -258,7 +266,9 @@ class SupervisedForest(MultiOutputMixin, NeighbourMethods, InspectableForest, me
         """
         training = self._checked_training("oob_permutation_importance")
         if training.scheme == "all_rows":
-            raise ValueError("oob_permutation_importance needs a forest fitted with bootstrap=True.")
+            raise ValueError(
+                "oob_permutation_importance needs a forest fitted with bootstrap=True."
+            )
         features = self._features(X)
         training.check_features(features, self.n_jobs)
         targets = training.with_targets(self._training_targets(y, training)).targets()
