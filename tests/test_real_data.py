@@ -1,4 +1,4 @@
-"""Accuracy on public data, against the figures that Loquat's authors published for it."""
+"""Accuracy on public data, against the figures in the README of gxf1027/randomforests."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,6 @@ def test_margins_find_changed_labels(dataset):
     forest = gf.RandomForestClassifier(max_features=27, random_state=0, **SETTINGS).fit(
         data["X"], y
     )
-    print(average_precision_score(is_changed, -forest.oob_margin_))
     assert average_precision_score(is_changed, -forest.oob_margin_) >= 0.94
 
 
@@ -60,7 +59,6 @@ def test_oob_errors_match_the_published(dataset, name, kind, max_features, publi
     data = dataset(name)
     forests = (kind(max_features=max_features, random_state=seed, **SETTINGS) for seed in range(3))
     errors = [forest.fit(data["X"], data["y"]).oob_error_curve_[-1] for forest in forests]
-    print(name, np.mean(errors))
     assert np.mean(errors) <= 1.05 * published
 
 
@@ -68,5 +66,4 @@ def test_oob_quantiles_cover_their_share(dataset):
     data = dataset("power_plant")
     forest = gf.RandomForestRegressor(max_features=2, random_state=0, **SETTINGS)
     low, high = forest.fit(data["X"], data["y"]).predict_quantiles(quantiles=[0.05, 0.95]).T
-    print(np.mean((low <= data["y"]) & (data["y"] <= high)))
     assert 0.88 <= np.mean((low <= data["y"]) & (data["y"] <= high)) <= 0.93
