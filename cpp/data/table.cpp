@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <numeric>
 #include <type_traits>
 
@@ -36,23 +37,22 @@ struct SortKey {
   }
 };
 
-int width_for(std::size_t n_codes) {
-  if (n_codes <= (1U << 8)) return 1;
-  return n_codes <= (1U << 16) ? 2 : 4;
-}
-
 // Ranks one column at a time. Zeros are never sorted, which serves sparse matrices and images.
 template <class Real>
 class ColumnEncoder {
   using Keys = SortKey<Real>;
-  using Cell = Keyed<typename Keys::Key>;
+  using Key = typename Keys::Key;
+  using Cell = Keyed<Key>;
 
  public:
   explicit ColumnEncoder(std::size_t n_rows) : n_rows_(n_rows), cells_(n_rows), spare_(n_rows) {}
 
   // cell(i) is the row and value of the i-th of `count` cells, by rising row; the rest are zero.
+  // Unless `needs_codes` is set, a column that is mostly zero gets only entries.
   template <class GetCell>
-  Column encode(std::size_t count, GetCell cell, bool store_sparse) {
+  Column encode(std::size_t count, GetCell cell, bool needs_codes) {
+    // With more than one cell in this many filled, a code for every row takes no more memory.
+    constexpr std::size_t kSparseRatio = 8;
     std::size_t n_cells = 0;
     Cell* cells = cells_.data();
     for (std::size_t i = 0; i < count; ++i) {
@@ -69,18 +69,16 @@ class ColumnEncoder {
     const Span<Cell> sorted{radix_sort(cells, spare_.data(), n_cells), n_cells};
 
     Column column;
-    const std::size_t n_codes = rank(sorted, column);
-    if (store_sparse) {
-      store_entries(sorted, column);
-    } else {
-      store_codes(sorted, n_codes, column);
-    }
+    rank(sorted, column);
+    column.has_entries = n_cells * kSparseRatio < n_rows_;
+    if (needs_codes || !column.has_entries) store_codes(sorted, column);
+    if (column.has_entries) store_entries(sorted, column);
     return column;
   }
 
  private:
-  // Replaces each key by its code and fills in the column's values. Returns the number of codes.
-  std::size_t rank(Span<Cell> sorted, Column& column) {
+  // Replaces each key by its code and fills in the column's values.
+  void rank(Span<Cell> sorted, Column& column) {
     Real* values = values_.at_least(sorted.size + 2);
     values[kMissingCode] = static_cast<Real>(kNaN);
     Code code = kMissingCode;
@@ -106,24 +104,26 @@ class ColumnEncoder {
     } else {
       column.wide_values.assign(values, values + code + 1);
     }
-    return static_cast<std::size_t>(code) + 1;
   }
 
-  static void store_entries(Span<Cell> cells, Column& column) {
+  // Reorders `cells`, which lie in one of the two buffers.
+  void store_entries(Span<Cell> cells, Column& column) {
+    for (Cell& cell : cells) cell = {static_cast<Key>(cell.index), static_cast<RowId>(cell.key)};
+    Cell* spare = cells.data == cells_.data() ? spare_.data() : cells_.data();
     column.entries.reserve(cells.size);
-    for (const Cell& cell : cells) {
-      column.entries.push_back({cell.index, static_cast<Code>(cell.key)});
+    for (const Cell& cell : Span<Cell>{radix_sort(cells.data, spare, cells.size), cells.size}) {
+      column.entries.push_back({static_cast<RowId>(cell.key), cell.index});
     }
-    std::sort(column.entries.begin(), column.entries.end(),
-              [](Entry a, Entry b) { return a.row < b.row; });
   }
 
-  void store_codes(Span<Cell> cells, std::size_t n_codes, Column& column) const {
-    column.codes = PackedCodes(n_rows_, width_for(n_codes));
+  void store_codes(Span<Cell> cells, Column& column) const {
+    const bool has_missing = cells.size > 0 && cells[0].key == kMissingCode;
+    const Code base = has_missing ? kMissingCode : kLeastCode;
+    column.codes = PackedCodes(n_rows_, {base, static_cast<Code>(column.n_codes()) - 1});
     column.codes.visit([&](auto* codes) {
       using Packed = std::remove_pointer_t<decltype(codes)>;
-      std::fill_n(codes, n_rows_, static_cast<Packed>(column.zero_code));
-      for (const Cell& cell : cells) codes[cell.index] = static_cast<Packed>(cell.key);
+      std::fill_n(codes, n_rows_, static_cast<Packed>(column.zero_code - base));
+      for (const Cell& cell : cells) codes[cell.index] = static_cast<Packed>(cell.key - base);
     });
   }
 
@@ -168,7 +168,7 @@ void encode_columns(const DenseMatrix<T>& matrix, const std::vector<RowId>& rows
         const auto cell = [values = copied + (j * stride)](std::size_t i) {
           return std::pair(static_cast<RowId>(i), static_cast<Real>(values[i]));
         };
-        table.columns[first + j] = encoder.encode(n_rows, cell, false);
+        table.columns[first + j] = encoder.encode(n_rows, cell, true);
         tasks.checkpoint(n_rows);
       }
     }
@@ -177,8 +177,6 @@ void encode_columns(const DenseMatrix<T>& matrix, const std::vector<RowId>& rows
 
 void encode_columns(const SparseMatrix& matrix, const std::vector<RowId>& rows,
                     const Execution& execution, Table& table) {
-  // With more than one cell in this many filled, a code for every row takes no more memory.
-  constexpr std::size_t kSparseRatio = 8;
   constexpr std::size_t kColumnsPerTask = 64;
 
   const auto for_each_cell = [&](auto visit) {
@@ -205,7 +203,7 @@ void encode_columns(const SparseMatrix& matrix, const std::vector<RowId>& rows,
       for (std::size_t column = groups.begin(*group); column < groups.end(*group); ++column) {
         const std::size_t count = starts[column + 1] - starts[column];
         const auto cell = [&](std::size_t i) { return cells[starts[column] + i]; };
-        table.columns[column] = encoder.encode(count, cell, count * kSparseRatio < rows.size());
+        table.columns[column] = encoder.encode(count, cell, false);
         tasks.checkpoint(count);
       }
     }
@@ -217,19 +215,24 @@ void add_row_copy(const Execution& execution, Table& table) {
   constexpr std::size_t kMaxRowBytes = 4096;
   constexpr std::size_t kRowsPerTask = 256;
 
-  int width = 1;
-  for (const Column& column : table.columns) width = std::max(width, column.codes.width);
+  CodeRange range{kLeastCode, kLeastCode};
+  for (const Column& column : table.columns) {
+    if (!column.has_codes()) return;
+    range.low = std::min(range.low, column.codes.base);
+    range.high = std::max(range.high, static_cast<Code>(column.n_codes()) - 1);
+  }
   const std::size_t n_columns = table.columns.size();
-  if (n_columns * width > kMaxRowBytes) return;
+  if (n_columns * PackedCodes::width_for(range) > kMaxRowBytes) return;
 
-  table.by_row = PackedCodes(table.n_rows * n_columns, width);
+  table.by_row = PackedCodes(table.n_rows * n_columns, range);
   parallel_blocks(execution, {table.n_rows, kRowsPerTask}, [&](std::size_t begin, std::size_t end) {
     table.by_row.visit([&](auto* by_row) {
       using Packed = std::remove_pointer_t<decltype(by_row)>;
       for (std::size_t j = 0; j < n_columns; ++j) {
-        table.columns[j].codes.visit([=](const auto* codes) {
+        const PackedCodes& column = table.columns[j].codes;
+        column.visit([=, offset = column.base - range.low](const auto* codes) {
           for (std::size_t row = begin; row < end; ++row) {
-            by_row[(row * n_columns) + j] = static_cast<Packed>(codes[row]);
+            by_row[(row * n_columns) + j] = static_cast<Packed>(codes[row] + offset);
           }
         });
       }
@@ -244,9 +247,10 @@ Table encode(const Matrix& matrix, const std::vector<RowId>& rows, const Executi
   table.n_rows = rows.size();
   table.columns.resize(shape_of(matrix).n_columns);
   std::visit([&](const auto& view) { encode_columns(view, rows, execution, table); }, matrix);
-  table.has_sparse_columns = std::any_of(table.columns.begin(), table.columns.end(),
-                                         [](const Column& column) { return column.is_sparse(); });
-  if (!table.has_sparse_columns) add_row_copy(execution, table);
+  const std::vector<Column>& columns = table.columns;
+  table.has_entries =
+      std::any_of(columns.begin(), columns.end(), std::mem_fn(&Column::has_entries));
+  add_row_copy(execution, table);
   return table;
 }
 

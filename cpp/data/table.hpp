@@ -11,13 +11,22 @@
 
 namespace gapforest {
 
-// Codes in the narrowest of 1, 2 or 4 bytes.
+// Codes less `base`, in the narrowest of 1, 2 or 4 bytes. Without NaN the base is kLeastCode, so
+// that a byte holds 256 values.
 struct PackedCodes {
   Buffer<std::uint8_t> bytes;
   int width = 0;
+  Code base = 0;
 
   PackedCodes() = default;
-  PackedCodes(std::size_t count, int code_width) : bytes(count * code_width), width(code_width) {}
+  // Room for `count` codes within `range`.
+  PackedCodes(std::size_t count, CodeRange range)
+      : bytes(count * width_for(range)), width(width_for(range)), base(range.low) {}
+
+  static int width_for(CodeRange range) {
+    if (range.high - range.low < 1 << 8) return 1;
+    return range.high - range.low < 1 << 16 ? 2 : 4;
+  }
 
   // Calls `use` with a pointer of the right type.
   template <class Use>
@@ -36,16 +45,17 @@ struct Entry {
 
 // How a column is stored affects speed and memory, never the forest.
 struct Column {
-  // Either a code for every row, or the cells that are not zero, by rising row.
+  // A code for every row; the cells that are not zero, by rising row; or both.
   PackedCodes codes;
   std::vector<Entry> entries;
+  bool has_entries = false;
   // The code of 0.0, if the column holds it.
   Code zero_code = kNoCode;
   // Values by code, NaN first. Only one of the two is filled, to suit the precision of the input.
   std::vector<float> narrow_values;
   std::vector<double> wide_values;
 
-  [[nodiscard]] bool is_sparse() const { return codes.width == 0; }
+  [[nodiscard]] bool has_codes() const { return codes.width != 0; }
 
   [[nodiscard]] std::size_t n_codes() const { return narrow_values.size() + wide_values.size(); }
 
@@ -57,7 +67,7 @@ struct Column {
 struct Table {
   std::size_t n_rows = 0;
   std::vector<Column> columns;
-  bool has_sparse_columns = false;
+  bool has_entries = false;
   // A second copy, row after row, where that makes small nodes cheaper to read; else of width 0.
   PackedCodes by_row;
 };

@@ -9,18 +9,6 @@ namespace {
 // With fewer rows than this, all that a subtree needs of the row-major copy stays in the cache.
 constexpr int kFewRows = 1400;
 
-// Fetches kColumns cells in each visit to a row.
-template <std::size_t kColumns, class Packed>
-void gather_from_rows(const Packed* by_row, std::size_t row_length, Span<const RowId> rows,
-                      const FeatureId* features, Code* codes, std::size_t stride) {
-  std::array<const Packed*, kColumns> starts{};
-  for (std::size_t j = 0; j < kColumns; ++j) starts[j] = by_row + features[j];
-  for (std::size_t i = 0; i < rows.size; ++i) {
-    const std::size_t offset = rows[i] * row_length;
-    for (std::size_t j = 0; j < kColumns; ++j) codes[(j * stride) + i] = starts[j][offset];
-  }
-}
-
 }  // namespace
 
 void NodeColumn::copy_to(Code* target, int n_rows) const {
@@ -33,7 +21,7 @@ void NodeColumn::copy_to(Code* target, int n_rows) const {
 }
 
 ColumnReader::ColumnReader(const Problem& problem)
-    : table_(&problem.table), place_of_(table_->has_sparse_columns ? table_->n_rows : 0) {}
+    : table_(&problem.table), place_of_(table_->has_entries ? table_->n_rows : 0) {}
 
 void ColumnReader::start_node(const NodeRows& node) {
   rows_ = node.rows;
@@ -61,7 +49,9 @@ const NodeColumn* ColumnReader::read(Span<const FeatureId> features, bool allow_
   }
   for (std::size_t j = 0; j < features.size; ++j) {
     const Column& column = table_->columns[features[j]];
-    if (column.is_sparse()) {
+    const bool has_few_entries =
+        column.has_entries && static_cast<int>(column.entries.size()) < count_;
+    if (!column.has_codes() || has_few_entries) {
       read_sparse(column, allow_lists, places_.at_least(room) + (j * stride_), columns_[j]);
     } else {
       read_by_column(column, columns_[j].codes);
@@ -70,26 +60,32 @@ const NodeColumn* ColumnReader::read(Span<const FeatureId> features, bool allow_
   return columns_.data();
 }
 
+// Fetches all features from a few rows at a time, so that each row is brought into cache once.
 void ColumnReader::read_by_row(Span<const FeatureId> features) {
-  constexpr std::size_t kTogether = 4;
-  const Span<const RowId> rows{rows_, static_cast<std::size_t>(count_)};
+  constexpr int kRows = 8;
   const std::size_t length = table_->columns.size();
-  table_->by_row.visit([&](const auto* by_row) {
-    std::size_t j = 0;
-    for (; j + kTogether <= features.size; j += kTogether) {
-      gather_from_rows<kTogether>(by_row, length, rows, &features[j], columns_[j].codes, stride_);
-    }
-    for (; j < features.size; ++j) {
-      gather_from_rows<1>(by_row, length, rows, &features[j], columns_[j].codes, stride_);
+  table_->by_row.visit([=, base = table_->by_row.base, rows = rows_, count = count_,
+                        codes = codes_.data(), stride = stride_](const auto* by_row) {
+    for (int first = 0; first < count; first += kRows) {
+      std::array<decltype(by_row), kRows> starts{};
+      for (int i = 0; i < kRows; ++i) {
+        starts[i] = by_row + (rows[std::min(first + i, count - 1)] * length);
+      }
+      Code* column = codes + first;
+      for (const std::size_t feature : features) {
+        for (int i = 0; i < kRows; ++i) column[i] = starts[i][feature] + base;
+        column += stride;
+      }
     }
   });
 }
 
 void ColumnReader::read_by_column(const Column& column, Code* codes) const {
-  column.codes.visit([codes, rows = rows_, count = count_](const auto* packed) {
+  column.codes.visit(
+      [codes, base = column.codes.base, rows = rows_, count = count_](const auto* packed) {
 #pragma GCC unroll 4
-    for (int i = 0; i < count; ++i) codes[i] = packed[rows[i]];
-  });
+        for (int i = 0; i < count; ++i) codes[i] = packed[rows[i]] + base;
+      });
 }
 
 void ColumnReader::read_sparse(const Column& column, bool allow_list, std::int32_t* places,

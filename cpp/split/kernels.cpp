@@ -17,6 +17,13 @@ Mask within(Ints codes, Window window) {
   return greater(codes, repeat(window.floor)) & ~greater(codes, repeat(window.top));
 }
 
+// Calls use(first, lanes) for each vector from `begin` to `end`. Only the last pays for a mask.
+template <class Use>
+[[gnu::always_inline]] inline void for_each_vector(int begin, int end, Use use) {
+  for (; begin + kLanes < end; begin += kLanes) use(begin, first_lanes(kLanes));
+  use(begin, first_lanes(end - begin));
+}
+
 CodeRange range(const Code* codes, int count) {
   const int last = (count - 1) / kLanes * kLanes;
   Ints low = load_codes(codes, last, count);
@@ -39,21 +46,35 @@ CodeRange neighbours(const Code* codes, int count, Code cut) {
   return {greatest_of(below), least_of(above)};
 }
 
+// Moves the cells in `window` one by one, which beats moving whole vectors when most are left out.
 bool keep(const Cells& cells, Window window, int limit, Cells& kept) {
   const Cells from = cells;
   const Cells to = kept;
+  std::int32_t* places = to.places;
   int count = 0;
   for (int i = 0; i < from.count; i += kLanes) {
-    const Ints codes = load(from.codes + i);
-    const Mask mask = within(codes, window) & first_lanes(from.count - i);
-    compress(to.codes + count, codes, mask);
-    compress(to.groups + count, load(from.groups + i), mask);
-    for (int layer = 0; layer < from.n_layers; ++layer) {
-      compress(to.amounts + (layer * to.layer_stride) + count,
-               load(from.amounts + (layer * from.layer_stride) + i), mask);
-    }
+    const Mask mask = within(load(from.codes + i), window) & first_lanes(from.count - i);
+    list_lanes(places + count, i, mask);
     count += count_lanes(mask);
     if (count > limit) return false;
+  }
+  for (int i = 0; i < to.n_groups; ++i) to.group_ends[i] = 0;
+  for (int i = 0; i < count; ++i) {
+    const int place = places[i];
+    const int group = from.groups[place];
+    to.codes[i] = from.codes[place];
+    to.groups[i] = group;
+    to.amounts[i] = from.amounts[place];
+    to.group_ends[group] = i + 1;
+  }
+  for (int layer = 1; layer < from.n_layers; ++layer) {
+    for (int i = 0; i < count; ++i) {
+      to.amounts[(layer * to.layer_stride) + i] =
+          from.amounts[(layer * from.layer_stride) + places[i]];
+    }
+  }
+  for (int group = 0, end = 0; group < to.n_groups; ++group) {
+    to.group_ends[group] = end = greatest(end, to.group_ends[group]);
   }
   kept.count = count;
   return true;
@@ -131,14 +152,14 @@ void add_to_buckets(Cells cells, int layer, Window window, int shift, RightSums 
   for (int begin = 0; begin < cells.count; begin += kChunk) {
     const int end = least(begin + kChunk, cells.count);
     int count = 0;
-    for (int i = begin; i < end; i += kLanes) {
+    for_each_vector(begin, end, [&](int i, Mask lanes) {
       const Ints codes = load(cells.codes + i);
-      const Mask mask = within(codes, window) & first_lanes(end - i);
+      const Mask mask = within(codes, window) & lanes;
       const Ints bucket = (codes - (window.floor + 1)) >> shift;
       compress(slots + count, bucket + (load(cells.groups + i) * group_stride), mask);
       compress(kept + count, load(amounts + i), mask);
       count += count_lanes(mask);
-    }
+    });
 #pragma GCC unroll 4
     for (int i = 0; i < count; ++i) buckets[slots[i]] += kept[i];
   }
@@ -324,6 +345,18 @@ void deal(const double* source, Mask goes_right, double* left, double* right) {
     store(left, _mm512_maskz_compress_pd(static_cast<__mmask8>(~mask), items));
     right += count_lanes(mask);
     left += (kLanes / 2) - count_lanes(mask);
+  }
+#elif defined(__AVX2__)
+  // Each item is moved as two lanes. Byte i of the table is i with every bit doubled.
+  static constexpr std::uint8_t kDoubled[] = {0x00, 0x03, 0x0c, 0x0f, 0x30, 0x33, 0x3c, 0x3f,
+                                              0xc0, 0xc3, 0xcc, 0xcf, 0xf0, 0xf3, 0xfc, 0xff};
+  for (int half = 0; half < 2; ++half, source += kLanes / 2, goes_right >>= kLanes / 2) {
+    const Ints items = load(source);
+    const Mask mask = kDoubled[goes_right & first_lanes(kLanes / 2)];
+    compress(right, items, mask);
+    compress(left, items, mask ^ first_lanes(kLanes));
+    right += count_lanes(mask) / 2;
+    left += (kLanes - count_lanes(mask)) / 2;
   }
 #else
   for (int lane = 0; lane < kLanes; ++lane, goes_right >>= 1) {

@@ -30,11 +30,6 @@ struct Window {
   Code top;
 };
 
-struct CodeRange {
-  Code low;
-  Code high;
-};
-
 struct Cells {
   int count;
   Code* codes;
@@ -47,6 +42,8 @@ struct Cells {
   Amount* amounts;
   std::ptrdiff_t layer_stride;
   int n_layers;
+  // Only where cells are kept: room for their places among the others.
+  std::int32_t* places;
 };
 
 // Planes x cuts: the sum of the amounts that go right.
@@ -94,8 +91,8 @@ struct Kernels {
   CodeRange (*range)(const Code* codes, int count);
   // The greatest code that goes left, and the least that goes right.
   CodeRange (*neighbours)(const Code* codes, int count, Code cut);
-  // Copies the cells in `window` to `kept`, unless there are more than `limit`. Leaves
-  // kept.group_ends alone. The two may be the same.
+  // Copies the cells in `window` to `kept`, unless there are more than `limit`. The two may
+  // be the same.
   bool (*keep)(const Cells& cells, Window window, int limit, Cells& kept);
 
   // The three ways to sum. `carried` is added to every cut, by plane.

@@ -33,7 +33,7 @@ To same_bits(From from) {
   return to;
 }
 
-inline Ints load(const std::int32_t* source) {
+inline Ints load(const void* source) {
   Ints lanes;
   std::memcpy(&lanes, source, sizeof lanes);
   return lanes;
@@ -99,22 +99,26 @@ Ints shifted(Ints lanes) {
   return pick(lanes, sources) & (sources < kLanes);
 }
 
-// By mask, the numbers of its lanes, four bits each.
+// By mask, the numbers of its lanes, a byte each.
 struct LaneLists {
-  std::int32_t lists[1 << kLanes] = {};  // NOLINT(modernize-avoid-c-arrays): see the file's head.
+  std::int64_t lists[1 << kLanes] = {};  // NOLINT(modernize-avoid-c-arrays): see the file's head.
 
   constexpr LaneLists() {
     for (int mask = 0; mask < (1 << kLanes); ++mask) {
       for (int lane = kLanes - 1; lane >= 0; --lane) {
-        if ((mask >> lane) % 2 != 0) lists[mask] = (lists[mask] * 16) + lane;
+        if ((mask >> lane) % 2 != 0) lists[mask] = (lists[mask] * 256) + lane;
       }
     }
   }
 };
 constexpr LaneLists kLaneLists;
 
-inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
-  store(target, pick(lanes, repeat(kLaneLists.lists[mask]) >> (lane_numbers() * 4)));
+inline Ints lanes_of(Mask mask) {
+  return same_bits<Ints>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kLaneLists.lists[mask])));
+}
+
+inline void compress(void* target, Ints lanes, Mask mask) {
+  store(target, pick(lanes, lanes_of(mask)));
 }
 
 #else
@@ -141,9 +145,18 @@ inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
 
 #endif
 
+// Writes `first` plus the number of each lane of `mask`, as `compress` does.
+inline void list_lanes(std::int32_t* target, int first, Mask mask) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  store(target, lanes_of(mask) + first);
+#else
+  compress(target, lane_numbers() + first, mask);
+#endif
+}
+
 // Combines each lane with all later ones; lanes past the end count as zero.
 template <int kBy = 1, class Combine>
-Ints fold(Ints lanes, Combine combine) {
+[[gnu::always_inline]] inline Ints fold(Ints lanes, Combine combine) {
   if constexpr (kBy < kLanes) return fold<2 * kBy>(combine(lanes, shifted<kBy>(lanes)), combine);
   return lanes;
 }
@@ -153,7 +166,13 @@ inline Ints suffix_sums(Ints lanes) {
 }
 
 inline std::int32_t sum_of(Ints lanes) { return suffix_sums(lanes)[0]; }
-inline std::int32_t least_of(Ints lanes) { return fold(lanes, least<Ints>)[0]; }
-inline std::int32_t greatest_of(Ints lanes) { return fold(lanes, greatest<Ints>)[0]; }
+
+inline std::int32_t least_of(Ints lanes) {
+  return fold(lanes, [](Ints a, Ints b) { return least(a, b); })[0];
+}
+
+inline std::int32_t greatest_of(Ints lanes) {
+  return fold(lanes, [](Ints a, Ints b) { return greatest(a, b); })[0];
+}
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA

@@ -8,14 +8,14 @@ namespace {
 
 std::vector<double> counts_by_code(const Column& column, std::size_t n_rows) {
   std::vector<double> counts(column.n_codes());
-  if (column.is_sparse()) {
+  if (!column.has_codes()) {
     for (const Entry entry : column.entries) ++counts[entry.code];
     if (column.entries.size() < n_rows) {
       counts[column.zero_code] += static_cast<double>(n_rows - column.entries.size());
     }
   } else {
     column.codes.visit([&](const auto* codes) {
-      for (std::size_t row = 0; row < n_rows; ++row) ++counts[codes[row]];
+      for (std::size_t row = 0; row < n_rows; ++row) ++counts[codes[row] + column.codes.base];
     });
   }
   return counts;

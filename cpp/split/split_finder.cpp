@@ -179,8 +179,12 @@ Code SplitFinder::draw_cut(Candidate& candidate) {
   if (low == high) return low;
 
   const Column& column = problem_->table.columns[candidate.feature];
-  const double threshold = between(column.value(low), column.value(high), rng_.uniform());
+  const double share = rng_.uniform();
+  const double threshold = between(column.value(low), column.value(high), share);
   candidate.threshold = threshold;
+  // Right if the values are evenly spaced, as those of pixels and counts are.
+  const Code guess = std::min(low + static_cast<Code>(share * (high - low)), high - 1);
+  if (column.value(guess) <= threshold && threshold < column.value(guess + 1)) return guess;
   if (candidate.column.count > kScannedCells) {
     return last_code_within(column, low, high - 1, threshold);
   }

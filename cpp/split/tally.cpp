@@ -26,11 +26,11 @@ double scale_for(double total) {
 
 Cells& CellStore::reset(const Cells& like, int capacity) {
   const std::ptrdiff_t stride = capacity + kPadding;
-  Code* codes = memory_.at_least(((2 + like.n_layers) * stride) + like.n_groups);
-  Amount* amounts = codes + (2 * stride);
+  Code* codes = memory_.at_least(((3 + like.n_layers) * stride) + like.n_groups);
+  Amount* amounts = codes + (3 * stride);
   std::int32_t* group_ends = amounts + (like.n_layers * stride);
-  return cells_ = {0,       codes,  codes + stride, group_ends, like.n_groups,
-                   amounts, stride, like.n_layers};
+  return cells_ = {0,       codes,  codes + stride, group_ends,          like.n_groups,
+                   amounts, stride, like.n_layers,  codes + (2 * stride)};
 }
 
 void CellStore::find_group_ends(const Cells& cells) {

@@ -74,7 +74,6 @@ class TallySearch final : public CutSearch {
         above_doubt_[plane] += above_bucket_[plane];
       }
       kernels_->keep(*cells, window, cells->count, near);
-      CellStore::find_group_ends(near);
       cells = &near;
 
       Cut closer;
@@ -114,7 +113,6 @@ class TallySearch final : public CutSearch {
         std::accumulate(few.amounts, few.amounts + few.count, 0) > kFewPickedCells) {
       return false;
     }
-    CellStore::find_group_ends(few);
     compare_all(few, carried, best);
     return true;
   }
