@@ -42,6 +42,7 @@ add_library(core STATIC
   cpp/predict/path_length.cpp
   cpp/predict/predict.cpp
   cpp/predict/route.cpp
+  cpp/predict/sieve.cpp
   cpp/predict/tile.cpp
   cpp/split/column_reader.cpp
   cpp/split/kernel_choice.cpp

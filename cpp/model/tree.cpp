@@ -23,7 +23,8 @@ void validate_lists(const std::vector<std::uint64_t>& offsets, const std::vector
 }
 
 bool is_valid_content(const Tree& tree, const Node& node, std::size_t n_features,
-                      std::size_t n_slots) {
+                      const Outputs& outputs) {
+  const bool is_scalar = !outputs.is_classification && outputs.n_slots() == 1;
   const bool is_split = !node.is_leaf();
   const bool is_leaf = node.is_leaf() && node.feature == 0;
   switch (node.kind()) {
@@ -35,11 +36,11 @@ bool is_valid_content(const Tree& tree, const Node& node, std::size_t n_features
     case NodeKind::oblique:
       return is_split && node.feature < tree.projections.size() && !std::isnan(node.value);
     case NodeKind::scalar_leaf:
-      return is_leaf && std::isfinite(node.value);
+      return is_leaf && is_scalar && std::isfinite(node.value);
     case NodeKind::pure_leaf:
-      return is_leaf && is_index(node.value, n_slots);
+      return is_leaf && outputs.is_classification && is_index(node.value, outputs.n_slots());
     case NodeKind::vector_leaf:
-      return is_leaf && is_index(node.value, tree.vector_offsets.size() - 1);
+      return is_leaf && !is_scalar && is_index(node.value, tree.vector_offsets.size() - 1);
   }
   return false;
 }
@@ -78,7 +79,7 @@ void validate(const Tree& tree, std::size_t n_features, const Outputs& outputs) 
     }
   }
   for (const Node& node : tree.nodes) {
-    require(is_valid_content(tree, node, n_features, outputs.n_slots()),
+    require(is_valid_content(tree, node, n_features, outputs),
             "A node has a kind, feature or value out of range.");
   }
 }

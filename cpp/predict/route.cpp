@@ -5,8 +5,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 #include <vector>
 
+#include "predict/sieve.hpp"
 #include "predict/tile.hpp"
 #include "predict/walk.hpp"
 
@@ -15,10 +17,10 @@ namespace {
 
 // Fewer rows than this cannot hide each other's waits for memory.
 constexpr std::size_t kMinTileRows = 32;
-// Half of a typical L2 cache.
-constexpr std::size_t kTileBytes = std::size_t{512} << 10;
+// Leaves room for a tree in the L2 cache.
+constexpr std::size_t kTileBytes = std::size_t{384} << 10;
 // Each tile brings every tree into cache anew; with large trees, a larger tile repays that.
-constexpr std::size_t kTileBytesPerTreeByte = 4;
+constexpr std::size_t kTileBytesPerTreeByte = 3;
 constexpr std::size_t kMaxTileBytes = std::size_t{16} << 20;
 // Starting a thread takes about as long as this many walks.
 constexpr std::size_t kWalksPerThread = 4096;
@@ -57,13 +59,23 @@ class Router {
 
   void route_by_tree(std::size_t begin, std::size_t end, const Receiver& receive) {
     const Tile tile = reader_.read(begin, end);
+    // The sieve needs a copy of the tile, which costs about a walk for this many columns.
+    constexpr std::size_t kColumnsPerWalk = 8;
+    const bool may_sift = forest_->n_features <= kColumnsPerWalk * forest_->size();
+    bool is_sieve_filled = false;
     for (std::size_t t = 0; t < forest_->size(); ++t) {
       const Tree& tree = (*forest_)[t];
       const std::size_t count = choose_walks(tile.n_rows, t, begin, 1);
-      walk(
-          tile, count, tree.has_only_thresholds(), [&](std::uint32_t) { return &tree; },
-          [nodes = tree.nodes.data()](std::uint32_t) { return nodes; },
-          [](std::uint32_t row) { return row; });
+      if (may_sift && Sieve::suits(tree, tile.n_rows, count)) {
+        if (!std::exchange(is_sieve_filled, true)) sieve_.fill(tile, forest_->n_features);
+        sieve_.sift(tree, leaves_.data());
+        tasks_->checkpoint(tile.n_rows);
+      } else {
+        walk(
+            tile, count, tree.has_only_thresholds(), [&](std::uint32_t) { return &tree; },
+            [nodes = tree.nodes.data()](std::uint32_t) { return nodes; },
+            [](std::uint32_t row) { return row; });
+      }
       receive({t, begin, {leaves_.data(), tile.n_rows}});
     }
   }
@@ -133,6 +145,7 @@ class Router {
   const RowLeaves* known_;
   Tasks* tasks_;
   TileReader reader_;
+  Sieve sieve_;
   std::vector<std::uint32_t> walks_;
   std::vector<NodeId> leaves_;
   // Only by row: the nodes of each tree, and the block's leaves as trees x rows.

@@ -56,6 +56,29 @@ struct Cursor {
   NodeId node;
 };
 
+// Moves each cursor one step, and drops those that stood in a leaf. Returns how many are left.
+// Inlined into its large callers, this loop would lose its registers.
+template <class NodesOf, class Next>
+[[gnu::noinline]] std::size_t step_together(std::uint32_t* walks, NodeId* places, std::size_t count,
+                                            NodesOf nodes_of, Next next, NodeId* leaves) {
+  std::size_t n_kept = 0;
+#pragma GCC unroll 2
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::uint32_t walk = walks[i];
+    const NodeId place = places[i];
+    const Node* nodes = nodes_of(walk);
+    const Node& node = nodes[place];
+    const bool goes_on = !node.is_leaf();
+    const NodeId child = next(walk, node);
+    __builtin_prefetch(nodes + child);
+    leaves[walk] = place;
+    walks[n_kept] = walk;
+    places[n_kept] = child;
+    n_kept += static_cast<std::size_t>(goes_on);
+  }
+  return n_kept;
+}
+
 // Takes `count` walks to their leaves. start(i) is the first cursor of the i-th; nodes_of(walk) is
 // the node array of its tree, and next(walk, node) the child it goes to. Sets leaves[walk].
 template <class Start, class NodesOf, class Next>
@@ -64,25 +87,18 @@ void walk_together(std::size_t count, Start start, NodesOf nodes_of, Next next, 
   // Enough to cover a read from main memory; few enough that their cache lines stay in L1.
   constexpr std::size_t kWalks = 128;
 
-  std::array<Cursor, kWalks> cursors;
+  std::array<std::uint32_t, kWalks> walks;
+  std::array<NodeId, kWalks> places;
   std::size_t n_active = 0;
   std::size_t n_started = 0;
   while (n_active > 0 || n_started < count) {
-    while (n_active < kWalks && n_started < count) cursors[n_active++] = start(n_started++);
-    std::size_t n_kept = 0;
-    for (std::size_t i = 0; i < n_active; ++i) {
-      const Cursor cursor = cursors[i];
-      const Node* nodes = nodes_of(cursor.walk);
-      const Node& node = nodes[cursor.node];
-      const bool goes_on = !node.is_leaf();
-      const NodeId child = next(cursor.walk, node);
-      __builtin_prefetch(nodes + child);
-      leaves[cursor.walk] = cursor.node;
-      cursors[n_kept] = {cursor.walk, child};
-      n_kept += static_cast<std::size_t>(goes_on);
+    for (; n_active < kWalks && n_started < count; ++n_active) {
+      const Cursor cursor = start(n_started++);
+      walks[n_active] = cursor.walk;
+      places[n_active] = cursor.node;
     }
     tasks.checkpoint(n_active);
-    n_active = n_kept;
+    n_active = step_together(walks.data(), places.data(), n_active, nodes_of, next, leaves);
   }
 }
 

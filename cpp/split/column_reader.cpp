@@ -31,6 +31,17 @@ void ColumnReader::start_node(const NodeRows& node) {
   knows_places_ = false;
 }
 
+// In a wide table, finding a column's cells misses the cache as often as reading them does.
+void ColumnReader::announce(Span<const FeatureId> features) const {
+  if (table_->by_row.width != 0) return;
+  for (const FeatureId feature : features) {
+    const Column& column = table_->columns[feature];
+    __builtin_prefetch(&column);
+    __builtin_prefetch(column.entries.data());
+    __builtin_prefetch(&column.zero_code);
+  }
+}
+
 std::size_t ColumnReader::batch_size() const {
   constexpr std::size_t kMaxColumns = 32;
   return count_ < kFewRows ? kMaxColumns : 1;

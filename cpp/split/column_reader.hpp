@@ -28,6 +28,9 @@ class ColumnReader {
 
   void start_node(const NodeRows& node);
 
+  // Starts to fetch what reading these features will need first.
+  void announce(Span<const FeatureId> features) const;
+
   // How many columns to read at once, so that they are still in the cache when they are searched.
   [[nodiscard]] std::size_t batch_size() const;
 

@@ -267,9 +267,7 @@ float score_entropy(const RightSums& table, const NodeTotals& totals, const CutS
 Code lowest_with_gain(const Code* codes, const float* gains, int count, float gain) {
   Ints lowest = repeat(kNoCode);
   for (int i = 0; i < count; i += kLanes) {
-    Floats scored;
-    std::memcpy(&scored, gains + i, sizeof scored);
-    lowest = scored == gain ? least(lowest, load(codes + i)) : lowest;
+    lowest = load<Floats>(gains + i) == gain ? least(lowest, load(codes + i)) : lowest;
   }
   return least_of(lowest);
 }
@@ -283,26 +281,36 @@ int count_above(const Amount* values, int count, Amount limit) {
 }
 
 Moments moments(const double* weights, const double* targets, int count, double origin) {
-  // Row i goes to sum i mod 8 whatever the width of the vectors that the compiler chooses.
+  // Row i goes to sum i mod 8, whatever the width of the vectors.
   constexpr int kSums = 8;
-  double sums[4][kSums] = {};
-  const auto add = [&](int first, int lane) {
-    const double weight = weights[first + lane];
-    const double offset = targets[first + lane] - origin;
-    sums[0][lane] += weight;
-    sums[1][lane] += weight * offset;
-    sums[2][lane] += weight * offset * offset;
-    sums[3][lane] += __builtin_fabs(offset);
+  constexpr int kWidth = kLanes / 2;
+  constexpr int kParts = kSums / kWidth;
+  Doubles sums[3][kParts] = {};
+  Longs differs{};
+  const auto add = [&](int first, bool is_last) {
+    for (int part = 0; part < kParts; ++part, first += kWidth) {
+      auto weight = load<Doubles>(weights + first);
+      auto offset = load<Doubles>(targets + first) - origin;
+      if (is_last) {
+        const Longs exists = lane_numbers<Doubles>() < count - first;
+        weight = exists ? weight : Doubles{};
+        offset = exists ? offset : Doubles{};
+      }
+      sums[0][part] += weight;
+      sums[1][part] += weight * offset;
+      sums[2][part] += weight * offset * offset;
+      differs |= offset != 0;
+    }
   };
   int first = 0;
-  for (; first + kSums <= count; first += kSums) {
-    for (int lane = 0; lane < kSums; ++lane) add(first, lane);
-  }
-  for (int lane = 0; first + lane < count; ++lane) add(first, lane);
-  const auto total = [](const double* of) {
-    return ((of[0] + of[4]) + (of[2] + of[6])) + ((of[1] + of[5]) + (of[3] + of[7]));
+  for (; first + kSums < count; first += kSums) add(first, false);
+  add(first, true);
+  const auto total = [](const Doubles* parts) {
+    const auto of = [=](int sum) { return parts[sum / kWidth][sum % kWidth]; };
+    return ((of(0) + of(4)) + (of(2) + of(6))) + ((of(1) + of(5)) + (of(3) + of(7)));
   };
-  return {total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3]) == 0};
+  const bool is_constant = greater(Ints{}, same_bits<Ints>(differs)) == 0;
+  return {total(sums[0]), total(sums[1]), total(sums[2]), is_constant};
 }
 
 template <class AmountOf>

@@ -22,6 +22,9 @@ constexpr int kLanes = 4;
 
 using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
 using Floats = float __attribute__((vector_size(4 * kLanes)));
+// Half as many lanes.
+using Doubles = double __attribute__((vector_size(4 * kLanes)));
+using Longs = decltype(Doubles{} < Doubles{});
 // Bit i stands for lane i.
 using Mask = std::uint32_t;
 
@@ -33,8 +36,9 @@ To same_bits(From from) {
   return to;
 }
 
-inline Ints load(const void* source) {
-  Ints lanes;
+template <class Vector = Ints>
+Vector load(const void* source) {
+  Vector lanes;
   std::memcpy(&lanes, source, sizeof lanes);
   return lanes;
 }
@@ -47,15 +51,22 @@ void store(T* target, Vector lanes) {
 inline Ints repeat(std::int32_t value) { return Ints{} + value; }
 inline Floats to_floats(Ints lanes) { return __builtin_convertvector(lanes, Floats); }
 
-inline Ints lane_numbers() {
-  Ints numbers{};
-  for (int lane = 0; lane < kLanes; ++lane) numbers[lane] = lane;
+template <class Vector = Ints>
+Vector lane_numbers() {
+  Vector numbers{};
+  constexpr int kCount = sizeof numbers / sizeof numbers[0];
+  for (int lane = 0; lane < kCount; ++lane) numbers[lane] = lane;
   return numbers;
 }
 
 // The first `count` lanes, or all if there are fewer.
 inline Mask first_lanes(int count) { return (Mask{1} << (count < kLanes ? count : kLanes)) - 1; }
-inline int count_lanes(Mask mask) { return __builtin_popcount(mask); }
+
+inline int count_lanes(Mask mask) {
+  // The baseline has no instruction for it; digit i of this number is the answer for mask i.
+  if constexpr (kLanes == 4) return static_cast<int>((0x4332322132212110U >> (4 * mask)) & 15U);
+  return __builtin_popcount(mask);
+}
 
 template <class Vector>
 Vector least(Vector a, Vector b) {

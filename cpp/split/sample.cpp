@@ -7,6 +7,8 @@ namespace gapforest {
 Range Sample::fill(const Bag& bag) {
   const std::size_t n_outputs = problem_->n_outputs();
   size_ = bag.rows.size();
+  has_equal_weights_ = std::all_of(bag.weights.begin(), bag.weights.end(),
+                                   [&](double weight) { return weight == bag.weights[0]; });
   spare_rows_.at_least(size_ + kPadding);
   spare_reals_.at_least(size_ + kPadding);
   std::copy(bag.rows.begin(), bag.rows.end(), rows_.at_least(size_ + kPadding));
@@ -20,7 +22,7 @@ Range Sample::fill(const Bag& bag) {
 
 int Sample::partition(Range range, const Code* codes, Code cut) {
   const Kernels& kernels = *problem_->kernels;
-  for (std::size_t array = 0; array <= problem_->n_outputs(); ++array) {
+  for (std::size_t array = has_equal_weights_ ? 1 : 0; array <= problem_->n_outputs(); ++array) {
     double* items = reals_.data() + (array * size_) + range.begin;
     kernels.partition_reals(codes, range.count, cut, items, spare_reals_.data());
   }

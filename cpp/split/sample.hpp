@@ -45,6 +45,8 @@ class Sample {
  private:
   const Problem* problem_;
   std::size_t size_ = 0;
+  // Then no partition changes them.
+  bool has_equal_weights_ = false;
   Buffer<RowId> rows_;
   // The weights, then the targets of each output.
   Buffer<double> reals_;

@@ -29,6 +29,10 @@ std::unique_ptr<CutSearch> choose_search(const Problem& problem) {
 
 }  // namespace
 
+double middle(const Column& column, CodeRange gap) {
+  return between(column.value(gap.low), column.value(gap.high), 0.5);
+}
+
 SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
     : problem_(&problem),
       tasks_(&tasks),
@@ -70,6 +74,7 @@ bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
 // Returns whether any of them varies within the node.
 bool SplitFinder::try_features(Span<const FeatureId> features) {
   const GrowOptions& options = problem_->options;
+  reader_.announce(features);
   const std::size_t batch_size = reader_.batch_size();
   bool varies = false;
   for (std::size_t first = 0; first < features.size; first += batch_size) {
@@ -218,7 +223,7 @@ int SplitFinder::apply(Sample& sample, Range range, SplitRule& rule) {
     return sample.partition(range, best_.column.codes, best_cut_.code);
   }
   move_lone_missing_right();
-  rule.threshold = threshold_of_best();
+  rule.threshold = threshold_of_best(rule.gap);
   const int n_left = sample.partition(range, best_.column.codes, best_cut_.code);
   // NaN that the node never saw follows the majority.
   rule.missing_goes_right =
@@ -236,16 +241,13 @@ void SplitFinder::move_lone_missing_right() {
   best_cut_.code = high;
 }
 
-double SplitFinder::threshold_of_best() {
+double SplitFinder::threshold_of_best(CodeRange& gap) {
   if (!std::isnan(best_.threshold)) return best_.threshold;
   const NodeColumn& column = best_.column;
-  const auto [left, right] =
-      problem_->kernels->neighbours(column.codes, column.count, best_cut_.code);
+  gap = problem_->kernels->neighbours(column.codes, column.count, best_cut_.code);
+  const auto [left, right] = gap;
   if (right == best_.missing) return kInfinity;
-  if (best_.kind == NodeKind::threshold) {
-    const Column& values = problem_->table.columns[best_.feature];
-    return between(values.value(left), values.value(right), 0.5);
-  }
+  if (best_.kind == NodeKind::threshold) return kNaN;
   const double* sums = projector_.values(best_projection_, node_->node());
   double low = -kInfinity;
   double high = kInfinity;

@@ -17,12 +17,17 @@ namespace gapforest {
 struct SplitRule {
   NodeKind kind = NodeKind::threshold;
   FeatureId feature = 0;
-  // Infinite if the split sets NaN against all else.
+  // Infinite if the split sets NaN against all else; NaN if it is the `middle` of `gap`.
   double threshold = 0;
+  CodeRange gap{};
   bool missing_goes_right = false;
   Projection projection;
   std::vector<Level> levels;
 };
+
+// The threshold between two codes. Their values are rarely in the cache, so a tree's are best
+// looked up together.
+double middle(const Column& column, CodeRange gap);
 
 class SplitFinder {
  public:
@@ -61,7 +66,7 @@ class SplitFinder {
   void secure_best();
 
   void move_lone_missing_right();
-  [[nodiscard]] double threshold_of_best();
+  [[nodiscard]] double threshold_of_best(CodeRange& gap);
   void collect_levels(SplitRule& rule);
   [[nodiscard]] NodeColumn dense(Buffer<Code>& codes) const;
 

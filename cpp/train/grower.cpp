@@ -1,6 +1,7 @@
 #include "train/grower.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <tuple>
 
@@ -52,9 +53,7 @@ Tree Grower::grow(std::uint64_t seed, const Bag& bag) {
     for (const NodeId id : prune(tree_, options_->ccp_alpha)) kept.push_back(places_[id]);
     places_ = std::move(kept);
   }
-  for (NodeId id = 0; id < tree_.nodes.size(); ++id) {
-    if (tree_.nodes[id].is_leaf()) write_leaf(id);
-  }
+  for (NodeId id = 0; id < tree_.nodes.size(); ++id) finish(id);
   // A copy has no spare capacity.
   return tree_;
 }
@@ -110,6 +109,8 @@ bool Grower::propose(OpenNode node, Proposal& proposal) {
       n_rows < options_->min_samples_split || n_rows / 2 < options_->min_samples_leaf ||
       statistics_.weight() < 2 * min_weight ||
       !finder_.find(statistics_, {min_weight, place.lowest, place.highest}, node.n_constant)) {
+    // This saves measuring it again, unless pruning may yet remove it.
+    if (options_->ccp_alpha == 0) write_leaf(node.id);
     return false;
   }
 
@@ -153,6 +154,7 @@ NodeId Grower::commit(const Proposal& proposal) {
     node.feature = tree_.add_projection(rule.projection);
   }
   tree_.nodes[proposal.parent.id] = node;
+  places_[proposal.parent.id].gap = rule.gap;
   add_node(proposal.left);
   add_node(proposal.right);
   return left;
@@ -166,11 +168,24 @@ void Grower::add_node(const Place& place) {
   tree_.impurities.push_back(0);
 }
 
-void Grower::write_leaf(NodeId id) {
+// Fills in the threshold or the prediction, if that is still to do.
+void Grower::finish(NodeId id) {
   const Place& place = places_[id];
-  tasks_->checkpoint(place.range.count);
-  // A split that was turned down has left the rows partitioned.
-  statistics_.measure_unordered(sample_[place.range]);
+  Node& node = tree_.nodes[id];
+  if (std::isnan(node.value)) {
+    node.value = middle(problem_->table.columns[node.feature], place.gap);
+  } else if (!place.has_prediction && node.is_leaf()) {
+    tasks_->checkpoint(place.range.count);
+    // A split that was turned down has left the rows partitioned.
+    statistics_.measure_unordered(sample_[place.range]);
+    write_leaf(id);
+  }
+}
+
+// For the node just measured.
+void Grower::write_leaf(NodeId id) {
+  Place& place = places_[id];
+  place.has_prediction = true;
   std::vector<SlotValue>& values = leaf_values_;
   values.assign(statistics_.values().begin(), statistics_.values().end());
   if (problem_->is_classification()) {

@@ -31,6 +31,9 @@ class Grower {
     Range range;
     double lowest;
     double highest;
+    // In a split, that of its rule.
+    CodeRange gap{};
+    bool has_prediction = false;
   };
 
   struct OpenNode {
@@ -54,6 +57,7 @@ class Grower {
   bool weigh_children(Proposal& proposal);
   NodeId commit(const Proposal& proposal);
   void add_node(const Place& place);
+  void finish(NodeId id);
   void write_leaf(NodeId id);
   void clip(const Place& place, std::vector<SlotValue>& values) const;
 
