@@ -112,3 +112,27 @@ def test_a_row_is_predicted_alone_as_in_a_batch(kind):
     X, y = table(kind, 700)
     forest = kind(37, min_samples_leaf=3, random_state=0).fit(X, y)
     assert_array_equal([outputs(forest, row[None])[0] for row in X[:20]], outputs(forest, X)[:20])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("max_depth", [3, 7, None])
+def test_a_row_reaches_the_same_leaves_alone_and_in_a_batch(dtype, max_depth):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2550, (1501, 6)) / 10
+    forest = gf.RandomForestRegressor(5, max_depth=max_depth, random_state=0)
+    forest.fit(X, X[:, 0] + rng.normal(0, 50, len(X)))
+    # Midway between training values lie the thresholds, which float32 cannot hold exactly.
+    queries = (X + 0.05).astype(dtype)
+    if dtype != np.uint8:
+        queries[rng.random(X.shape) < 0.1] = np.nan
+    alone = np.vstack([forest.apply(row[None]) for row in queries])
+    assert (forest.apply(queries) == alone).all()
+
+
+@pytest.mark.parametrize("n_values", [255, 256, 257, 65_536, 65_537])
+@pytest.mark.parametrize("with_nan", [False, True])
+def test_every_value_keeps_its_own_code_at_the_edges_of_each_width(n_values, with_nan):
+    x = np.append(np.arange(n_values), [np.nan] * with_nan)
+    X, y = np.column_stack([x, np.zeros(len(x))]), np.nan_to_num(x, nan=-1)
+    forest = gf.RandomForestRegressor(1, bootstrap=False, random_state=0).fit(X, y)
+    assert (forest.predict(X) == y).all()

@@ -99,6 +99,10 @@ class ColumnEncoder {
     }
     rank_range(positive, sorted.end());
 
+    column.counts_from_zero = sorted.size == 0 || sorted[0].key != kMissingCode;
+    for (Code each = kLeastCode; each <= code && column.counts_from_zero; ++each) {
+      column.counts_from_zero = static_cast<double>(values[each]) == each - kLeastCode;
+    }
     if constexpr (std::is_same_v<Real, float>) {
       column.narrow_values.assign(values, values + code + 1);
     } else {

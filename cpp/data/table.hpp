@@ -51,6 +51,8 @@ struct Column {
   bool has_entries = false;
   // The code of 0.0, if the column holds it.
   Code zero_code = kNoCode;
+  // Whether each value equals its code less kLeastCode, which spares a look-up.
+  bool counts_from_zero = false;
   // Values by code, NaN first. Only one of the two is filled, to suit the precision of the input.
   std::vector<float> narrow_values;
   std::vector<double> wide_values;
@@ -60,6 +62,7 @@ struct Column {
   [[nodiscard]] std::size_t n_codes() const { return narrow_values.size() + wide_values.size(); }
 
   [[nodiscard]] double value(Code code) const {
+    if (counts_from_zero) return code - kLeastCode;
     return wide_values.empty() ? narrow_values[code] : wide_values[code];
   }
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 namespace gapforest {
 namespace {
@@ -21,14 +22,14 @@ void NodeColumn::copy_to(Code* target, int n_rows) const {
 }
 
 ColumnReader::ColumnReader(const Problem& problem)
-    : table_(&problem.table), place_of_(table_->has_entries ? table_->n_rows : 0) {}
+    : table_(&problem.table), number_of_(table_->has_entries ? table_->n_rows : 0) {}
 
 void ColumnReader::start_node(const NodeRows& node) {
   rows_ = node.rows;
   count_ = node.count;
   // An odd number of cache lines, so that the columns of a batch use different cache sets.
   stride_ = (divide_up(count_ + 1, kPadding) | 1U) * kPadding;
-  knows_places_ = false;
+  is_numbered_ = false;
 }
 
 // In a wide table, finding a column's cells misses the cache as often as reading them does.
@@ -99,6 +100,17 @@ void ColumnReader::read_by_column(const Column& column, Code* codes) const {
       });
 }
 
+void ColumnReader::number_rows() {
+  if (next_number_ > std::numeric_limits<std::uint32_t>::max() - count_) {
+    std::fill(number_of_.begin(), number_of_.end(), 0);
+    next_number_ = 1;
+  }
+  first_number_ = next_number_;
+  next_number_ += count_;
+  for (int i = 0, count = count_; i < count; ++i) number_of_[rows_[i]] = first_number_ + i;
+  is_numbered_ = true;
+}
+
 void ColumnReader::read_sparse(const Column& column, bool allow_list, std::int32_t* places,
                                NodeColumn& out) {
   // About the cost of a binary search, in entries scanned.
@@ -114,16 +126,14 @@ void ColumnReader::read_sparse(const Column& column, bool allow_list, std::int32
     return;
   }
 
-  if (!knows_places_) {
-    for (int i = 0; i < count_; ++i) place_of_[rows_[i]] = i;
-    knows_places_ = true;
-  }
+  if (!is_numbered_) number_rows();
   int n_listed = 0;
+  const std::uint32_t first = first_number_;
   for (const Entry entry : entries) {
-    const int place = std::min(place_of_[entry.row], count_ - 1);
-    places[n_listed] = place;
+    const std::uint32_t number = number_of_[entry.row];
+    places[n_listed] = static_cast<std::int32_t>(number - first);
     out.codes[n_listed] = entry.code;
-    n_listed += static_cast<int>(rows_[place] == entry.row);
+    n_listed += static_cast<int>(number >= first);
   }
   if (n_listed == count_) return;
   NodeColumn list{out.codes, n_listed, places, column.zero_code};

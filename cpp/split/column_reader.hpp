@@ -40,6 +40,7 @@ class ColumnReader {
  private:
   void read_by_row(Span<const FeatureId> features);
   void read_by_column(const Column& column, Code* codes) const;
+  void number_rows();
   void read_sparse(const Column& column, bool allow_list, std::int32_t* places, NodeColumn& out);
 
   const Table* table_;
@@ -50,9 +51,12 @@ class ColumnReader {
   Buffer<Code> codes_;
   Buffer<std::int32_t> places_;
   Buffer<Code> listed_;
-  // By table row, its place in the node; any number for the rows of other nodes.
-  std::vector<std::int32_t> place_of_;
-  bool knows_places_ = false;
+  // Nodes number their rows on from those of the nodes before, so old numbers need no clearing.
+  // By table row, its latest number; and the numbers of this node's rows.
+  std::vector<std::uint32_t> number_of_;
+  std::uint32_t first_number_ = 1;
+  std::uint32_t next_number_ = 1;
+  bool is_numbered_ = false;
 };
 
 }  // namespace gapforest
