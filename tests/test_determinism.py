@@ -18,7 +18,7 @@ MANY_FORESTS = """
     import gapforest as gf
 
     r = np.random.default_rng(0)
-    X = np.column_stack([r.normal(size=(6000, 4)), r.lognormal(0, 3, 6000), r.integers(9, size=6000)])
+    X = np.c_[r.normal(size=(6000, 4)), r.lognormal(0, 3, 6000), r.integers(9, size=6000)]
     y = X[:, 0] * X[:, 1] + X[:, 5] % 2 + r.normal(size=6000)
     pixels = (r.integers(256, size=(6000, 40)) * (r.random((6000, 40)) < 0.1)).astype(np.uint8)
     tables = {
@@ -31,7 +31,8 @@ MANY_FORESTS = """
     forests = [
         (gf.RandomForestClassifier(2), labels),
         (gf.RandomForestClassifier(2, criterion="entropy", min_samples_leaf=3), labels),
-        (gf.RandomForestClassifier(2, class_weight="balanced_subsample", splitter="oblique"), labels),
+        (gf.RandomForestClassifier(2, class_weight="balanced_subsample"), labels),
+        (gf.RandomForestClassifier(2, splitter="oblique"), labels),
         (gf.ExtraTreesClassifier(2, class_weight="balanced"), labels),
         (gf.RandomForestRegressor(2, max_features=3), np.column_stack([y, y**2])),
         (gf.RandomForestRegressor(2, max_features=3, splitter="exact"), y),

@@ -91,7 +91,7 @@ def test_ctrl_c_ends_long_calls_and_leaves_the_estimator_whole(run_python):
             interrupt(lambda: fresh.fit(X, X[:, 1])),
             not hasattr(fresh, "n_features_in_"),
             interrupt(lambda: forest.nearest_rows(kind="oob")),
-            interrupt(lambda: forest.set_params(n_estimators=10_000, max_depth=None).fit(X, X[:, 1])),
+            interrupt(lambda: forest.set_params(n_estimators=9999, max_depth=None).fit(X, X[:, 1])),
             (forest.predict(X[:9]) == expected).all(),
             signal.getsignal(signal.SIGINT) is signal.default_int_handler,
         )

@@ -87,7 +87,7 @@ def encode(X: Any, numbering: Numbering, estimator: Any = None) -> NDArray[Any]:
     if numeric:
         part = nw.to_native(table[:, numeric], pass_through=True)
         numbers: Any = as_features(part, estimator)
-        numbers = numbers.toarray() if issparse(numbers) else numbers
+        numbers = numbers if isinstance(numbers, np.ndarray) else numbers.toarray()
         encoded = np.empty(table.shape, np.result_type(numbers, np.float32), order="F")
         encoded[:, numeric] = numbers
     else:
@@ -128,7 +128,7 @@ def _cells(table: Any, column: int) -> list[Any]:
 
 
 def decode(X: Any, filled: NDArray[np.float64], categories: Categories) -> list[list[Any]]:
-    """The columns of `filled`, an encoding of X without gaps, with X's own cells where it has any."""
+    """The columns of `filled`, an encoding of X without gaps, keeping the cells that X has."""
     table = _table(X)
     columns: list[list[Any]] = filled.T.tolist()
     for column, levels in enumerate(categories):

@@ -43,7 +43,7 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
     n_classes_: Any
 
     def __sklearn_tags__(self) -> Tags:
-        tags: Tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         assert tags.classifier_tags is not None
         tags.classifier_tags.multi_label = True
         return tags

@@ -48,7 +48,8 @@ class RandomForestClassifier(ForestClassifier):
     Examples
     --------
     >>> from gapforest import RandomForestClassifier
-    >>> RandomForestClassifier(random_state=0).fit([[0], [1], [8], [9]], list("aabb")).predict([[9]])
+    >>> forest = RandomForestClassifier(random_state=0).fit([[0], [1], [8], [9]], list("aabb"))
+    >>> forest.predict([[9]])
     array(['b'], dtype='<U1')
     """
 

@@ -131,7 +131,9 @@ class RandomTreesEmbedding(NeighbourMethods, TransformerMixin, InspectableForest
             self._grow(X, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(  # type: ignore[override]  # scikit-learn's namesake has this signature
+        self, X: Any, y: Any = None, sample_weight: Any = None
+    ) -> Any:
         """Grow the trees as `fit` does, and return ``transform(X)``."""
         with self._refitting():
             return self._one_hot(self._grow(X, sample_weight))

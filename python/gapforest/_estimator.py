@@ -1,6 +1,6 @@
 """What the forests and the imputer share: reading tables, and fits that fail whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -20,6 +20,9 @@ class TableEstimator(Persistent, BaseEstimator):
     # The fitted attributes whose names do not end in an underscore. A fit always sets the first.
     _private_state: ClassVar[tuple[str, ...]]
 
+    # Inherited, but without annotations.
+    _validate_params: Callable[[], None]
+
     n_features_in_: int
     _categories: Categories | None = None
     # Whatever is derived lazily from the fitted state. Never saved.
@@ -35,7 +38,7 @@ class TableEstimator(Persistent, BaseEstimator):
         return self._private_state[0] in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        tags: Tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.allow_nan = True
         return tags
 

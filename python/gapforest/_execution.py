@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import joblib
 from tqdm.auto import tqdm
@@ -27,7 +28,7 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 @contextmanager
-def progress_bar(label: str, verbose: int) -> Iterator["tqdm[None] | None"]:
+def progress_bar(label: str, verbose: int) -> Iterator["tqdm[Any] | None"]:
     """A bar that runs from 0 to 1, or None unless `verbose`."""
     if not verbose:
         yield None
@@ -37,7 +38,7 @@ def progress_bar(label: str, verbose: int) -> Iterator["tqdm[None] | None"]:
 
 
 def step(
-    n_jobs: int | None, bar: "tqdm[None] | None" = None, start: float = 0.0, stop: float = 1.0
+    n_jobs: int | None, bar: "tqdm[Any] | None" = None, start: float = 0.0, stop: float = 1.0
 ) -> _core.Execution:
     """The execution of one core call, which moves `bar` from `start` to `stop`."""
     if bar is None:

@@ -67,7 +67,7 @@ def to_sklearn(estimator: Any) -> Any:
 def _unfitted_namesake(estimator: Any) -> Any:
     # Looks through the bases, so that a user's subclass is exported too.
     names = (base.__name__ for base in type(estimator).__mro__)
-    namesake = next(_NAMESAKES[name] for name in names if name in _NAMESAKES)()
+    namesake: Any = next(_NAMESAKES[name] for name in names if name in _NAMESAKES)()
     return namesake.set_params(**_parameters(estimator, namesake.get_params(deep=False)))
 
 

@@ -97,7 +97,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         self._keep_parameters(locals())
 
     def __sklearn_tags__(self) -> Tags:
-        tags: Tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         assert tags.transformer_tags is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
@@ -123,7 +123,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
             table = self._table(X, reset=True).astype(np.float64)
             empty = np.isnan(table).all(axis=0)
             if empty.any():
-                names = getattr(self, "feature_names_in_", np.arange(len(empty)))[empty].tolist()
+                names = getattr(self, "feature_names_in_", np.arange(empty.size))[empty].tolist()
                 raise ValueError(
                     f"Columns {names} have no observed value to learn from; drop them."
                 )

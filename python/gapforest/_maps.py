@@ -92,7 +92,8 @@ def mds(
             bar.update()
             centred = vector - vector.mean()
             image: NDArray[Any] = (proximities.matvec(centred) + proximities.rmatvec(centred)) / 2
-            return image - float(image.mean())
+            image -= image.mean()
+            return image
 
         kernel = LinearOperator(shape=proximities.shape, matvec=product, dtype=np.dtype(np.float64))
         values, vectors = eigsh(kernel, n_components, which="LA", v0=start, tol=1e-8)

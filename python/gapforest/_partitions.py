@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import is_dask_collection
+from dask.delayed import delayed
 from distributed import Client
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
@@ -44,7 +45,7 @@ def fit_partitions(client: Client, estimator: SupervisedForest, X: Any, y: Any) 
             "the whole table, but X is partitioned. Switch them off, or pass X in memory."
         )
     blocks = row_blocks(X)
-    survey = dask.delayed(_survey)
+    survey = delayed(_survey)
     surveys = client.gather(
         client.compute([survey(block, estimator.categorical_features) for block in blocks])
     )
@@ -52,7 +53,7 @@ def fit_partitions(client: Client, estimator: SupervisedForest, X: Any, y: Any) 
     shares = _share_out(estimator.n_estimators, lengths)
     categories = _merged([each.categories for each in surveys if each.n_rows])
     # Targets are small beside X, and having them here lets them be partitioned in any way.
-    given = client.compute(y).result() if dask.is_dask_collection(y) else y
+    given = client.compute(y).result() if is_dask_collection(y) else y
     targets = estimator._read_targets(given, int(lengths.sum()))
     columns = targets.reshape(len(targets), -1).T
     classes = [np.unique(column) for column in columns] if is_classifier(estimator) else None
@@ -63,11 +64,11 @@ def fit_partitions(client: Client, estimator: SupervisedForest, X: Any, y: Any) 
     )
     parts = zip(blocks, np.split(targets, np.cumsum(lengths)[:-1]), shares, seeds, strict=True)
     tasks = [
-        dask.delayed(_fit_block)(
+        delayed(_fit_block)(
             clone(template).set_params(n_estimators=share, random_state=seed),
             block,
             block_targets,
-            dask.delayed((categories, classes), traverse=False),
+            delayed((categories, classes), traverse=False),
         )
         for block, block_targets, share, seed in parts
         if share

@@ -225,7 +225,7 @@ def _row_numbers(rows: Any, n_rows: int) -> NDArray[np.intp]:
     if rows is None:
         return numbers
     try:
-        index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        index: Any = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         picked: NDArray[np.intp] = numbers[index] if np.size(index) else numbers[:0]
     except IndexError as error:
         raise ValueError(f"rows must pick among the {n_rows} training rows: {error}") from error

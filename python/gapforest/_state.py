@@ -42,7 +42,7 @@ class Part:
 
 def capture(estimator: Any) -> Entries:
     attributes = vars(estimator)
-    fitted = None
+    fitted: Entries | None = None
     if _is_fitted(estimator):
         fitted = {}
         for part in _layout(type(estimator)):

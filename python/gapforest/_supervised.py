@@ -185,7 +185,7 @@ class SupervisedForest(MultiOutputMixin, NeighbourMethods, InspectableForest, me
         table = table.reshape(n_rows, -1)
         if self.__sklearn_is_fitted__() and table.shape[1] != self.n_outputs_:
             raise ValueError(
-                f"y has {table.shape[1]} outputs, but the warm-started forest has {self.n_outputs_}."
+                f"y has {table.shape[1]} outputs, but the earlier trees have {self.n_outputs_}."
             )
         self.n_outputs_ = table.shape[1]
         targets, sampling = self._learn_targets(table, as_weights(sample_weight, X), classes)

@@ -4,9 +4,10 @@ import copy
 from functools import partial
 from typing import Any, TypeVar
 
-import dask
 import dask.array as da
 import numpy as np
+from dask.base import is_dask_collection
+from dask.delayed import delayed
 from distributed import Client, get_client
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
@@ -54,10 +55,10 @@ def fit(estimator: _Forest, X: Any, y: Any, *, client: Client | None = None) -> 
             f"not {type(estimator).__module__}.{type(estimator).__name__}."
         )
     client = _current_client() if client is None else client
-    if dask.is_dask_collection(X):
+    if is_dask_collection(X):
         fit_partitions(client, estimator, X, y)
     else:
-        targets = client.compute(y).result() if dask.is_dask_collection(y) else y
+        targets = client.compute(y).result() if is_dask_collection(y) else y
         estimator._fit(X, targets, make_grower=partial(ClusterGrower, client))
     return estimator
 
@@ -110,15 +111,15 @@ def _current_client() -> Client:
 def _by_block(estimator: Any, method: str, X: Any) -> list[da.Array]:
     """One lazy array for each array that `method` returns."""
     check_is_fitted(estimator)
-    if not dask.is_dask_collection(X):
+    if not is_dask_collection(X):
         raise TypeError(
             f"X must be a Dask array or data frame; for data in memory call estimator.{method}(X)."
         )
     model = copy.copy(estimator).set_params(n_jobs=threads_per_task(estimator.n_jobs), verbose=0)
     empty = _empty_results(model, method)
     # One node of the graph, so that the model travels once to each worker.
-    shared = dask.delayed(model, traverse=False)
-    results = [dask.delayed(_call)(shared, method, block, empty) for block in row_blocks(X)]
+    shared = delayed(model, traverse=False)
+    results = [delayed(_call)(shared, method, block, empty) for block in row_blocks(X)]
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(results)
     return [
         da.concatenate(
