@@ -102,7 +102,7 @@ class Shuffler {
       detour.start = child<kSplits>(tree, tree.nodes[parents[own_child]], detour);
       RowId& diverted = last_diverted_[detour.feature];
       const auto is_first =
-          static_cast<RowId>(detour.start != own_child) & static_cast<RowId>(diverted != row);
+          static_cast<RowId>(detour.start != own_child) * static_cast<RowId>(diverted != row);
       diverted += is_first * (row - diverted);
       detours_[count] = detour;
       count += is_first;

@@ -77,8 +77,10 @@ class MemberSorter {
     for (std::size_t i = 0; i < chosen_.rows.size(); ++i) {
       Tally& tally = tally_of(i);
       const auto weight = static_cast<float>(chosen_.weights[i] * tally.weight);
-      sorted.members[tally.next++] = {chosen_.rows[i],
-                                      std::max(weight, std::numeric_limits<float>::min())};
+      sorted.members[tally.next++] = {
+          chosen_.rows[i],
+          std::max(weight, std::numeric_limits<float>::min()),
+      };
     }
     return sorted;
   }

@@ -29,7 +29,7 @@ bool heavier(const Entry& first, const Entry& second) {
   return first.index != second.index ? first.index > second.index : first.key < second.key;
 }
 
-void write(Span<const Entry> entries, std::size_t offset, ProximityEntries& result) {
+void write(Span<const Entry> entries, std::size_t offset, const ProximityEntries& result) {
   for (std::size_t i = 0; i < entries.size; ++i) {
     result.rows[offset + i] = static_cast<RowId>(entries[i].key);
     std::memcpy(&result.weights[offset + i], &entries[i].index, sizeof(float));
@@ -116,9 +116,13 @@ std::vector<std::int32_t> count_offsets(const Queries& queries, std::size_t top_
 // The same execution, for a loop that makes up the progress from `start` to `stop`.
 Execution stretch(const Execution& execution, double start, double stop) {
   if (!execution.progress) return execution;
-  return {execution.threads, execution.poll, [&execution, start, stop](double share) {
-            execution.progress(start + (share * (stop - start)));
-          }};
+  return {
+      execution.threads,
+      execution.poll,
+      [&execution, start, stop](double share) {
+        execution.progress(start + (share * (stop - start)));
+      },
+  };
 }
 
 }  // namespace

@@ -107,7 +107,7 @@ void for_each_query(const Queries& queries, const Execution& execution, MakeVisi
   const Blocks blocks{order.size(), kBlockQueries};
   parallel_for(execution, blocks.count(), [&](Tasks& tasks) {
     RowKernel kernel(queries, tasks);
-    auto visitor = make_visitor();
+    auto&& visitor = make_visitor();
     while (const auto block = tasks.next()) {
       for (std::size_t i = blocks.begin(*block); i < blocks.end(*block); ++i) {
         visitor(kernel, static_cast<std::size_t>(order[i]));

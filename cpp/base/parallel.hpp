@@ -40,7 +40,7 @@ class Tasks {
 
  private:
   // Around a millisecond, which makes reading the clock free.
-  static constexpr std::size_t kWorkBetweenChecks = 1 << 17;
+  static constexpr std::size_t kWorkBetweenChecks = 1U << 17U;
 
   void check();
 

@@ -22,7 +22,7 @@ Keyed<Key>* radix_sort(Keyed<Key>* items, Keyed<Key>* spare, std::size_t count) 
   // Below this, clearing the counters costs more than sorting by insertion.
   constexpr std::size_t kFewItems = 32;
   // The counters of one digit stay in the first-level cache.
-  constexpr int kMaxDigitBits = 11;
+  constexpr unsigned kMaxDigitBits = 11;
 
   if (count <= kFewItems) {
     for (std::size_t i = 1; i < count; ++i) {
@@ -38,15 +38,15 @@ Keyed<Key>* radix_sort(Keyed<Key>* items, Keyed<Key>* spare, std::size_t count) 
   Key varying = 0;
   for (std::size_t i = 1; i < count; ++i) varying |= items[i].key ^ items[0].key;
   if (varying == 0) return items;
-  const int first_bit = __builtin_ctzll(varying);
-  const int n_bits = bit_width(varying) - first_bit;
-  const int widest_digit = std::min(kMaxDigitBits, bit_width(count));
-  const int n_passes = (n_bits + widest_digit - 1) / widest_digit;
-  const int digit_bits = (n_bits + n_passes - 1) / n_passes;
+  const unsigned first_bit = __builtin_ctzll(varying);
+  const unsigned n_bits = bit_width(varying) - first_bit;
+  const unsigned widest_digit = std::min<unsigned>(kMaxDigitBits, bit_width(count));
+  const unsigned n_passes = (n_bits + widest_digit - 1) / widest_digit;
+  const unsigned digit_bits = (n_bits + n_passes - 1) / n_passes;
   const std::size_t n_digits = std::size_t{1} << digit_bits;
 
   std::array<std::uint32_t, std::size_t{1} << kMaxDigitBits> next;
-  for (int shift = first_bit; shift < first_bit + n_bits; shift += digit_bits) {
+  for (unsigned shift = first_bit; shift < first_bit + n_bits; shift += digit_bits) {
     const auto digit = [&](const Keyed<Key>& item) { return (item.key >> shift) & (n_digits - 1); };
     std::fill_n(next.begin(), n_digits, 0);
     for (std::size_t i = 0; i < count; ++i) ++next[digit(items[i])];

@@ -13,9 +13,9 @@ constexpr std::uint64_t kGoldenGamma = 0x9e3779b97f4a7c15;
 
 // The SplitMix64 finaliser: every input bit affects every output bit.
 constexpr std::uint64_t scramble(std::uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
+  bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31U);
 }
 
 constexpr std::uint64_t derive_seed(std::uint64_t seed, std::uint64_t key) {
@@ -36,12 +36,12 @@ class Rng {
   double uniform() { return fraction_of(bits()); }
 
   // Uniform on 0 .. bound - 1.
-  std::size_t below(std::size_t bound) { return static_cast<std::size_t>(scaled(bound) >> 64); }
+  std::size_t below(std::size_t bound) { return static_cast<std::size_t>(scaled(bound) >> 64U); }
 
   // The result of `below`, and a uniform fraction made from the bits it leaves over.
   std::pair<std::size_t, double> below_and_fraction(std::size_t bound) {
     const Wide product = scaled(bound);
-    return {static_cast<std::size_t>(product >> 64),
+    return {static_cast<std::size_t>(product >> 64U),
             fraction_of(static_cast<std::uint64_t>(product))};
   }
 
@@ -55,7 +55,7 @@ class Rng {
   using Wide = __uint128_t;
 
   static double fraction_of(std::uint64_t bits) {
-    return static_cast<double>(static_cast<std::int64_t>(bits >> 11)) * 0x1p-53;
+    return static_cast<double>(static_cast<std::int64_t>(bits >> 11U)) * 0x1p-53;
   }
 
   Wide scaled(std::size_t bound) { return Wide{bits()} * bound; }

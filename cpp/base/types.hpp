@@ -55,4 +55,8 @@ constexpr int bit_width(std::uint64_t value) {
   return value == 0 ? 0 : 64 - __builtin_clzll(value);
 }
 
+constexpr int power_of_two(int exponent) {
+  return static_cast<int>(1U << static_cast<unsigned>(exponent));
+}
+
 }  // namespace gapforest

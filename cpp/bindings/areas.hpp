@@ -7,9 +7,9 @@ namespace gapforest {
 
 void bind_model(py::module_& module);
 void bind_data(py::module_& module);
-void bind_train(py::module_& module);
+void bind_train(const py::module_& module);
 void bind_predict(py::module_& module);
 void bind_oob(py::module_& module);
-void bind_proximity(py::module_& module);
+void bind_proximity(const py::module_& module);
 
 }  // namespace gapforest

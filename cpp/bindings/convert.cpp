@@ -8,7 +8,7 @@ namespace {
 template <class T>
 DenseMatrix<T> view_dense(const py::array& array) {
   constexpr auto kSize = static_cast<py::ssize_t>(sizeof(T));
-  require(array.ndim() == 2 && (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_) != 0,
+  require(array.ndim() == 2 && (static_cast<unsigned>(array.flags()) & kAligned) != 0,
           "X must be an aligned array of two dimensions.");
   DenseMatrix<T> matrix;
   matrix.n_rows = array.shape(0);
@@ -60,8 +60,11 @@ HeldMatrix::HeldMatrix(const py::object& features) : owner_(features) {
 RowLeaves view_leaves(const Array<RowLeaves::Cell>& leaves, const Forest& forest) {
   require(leaves.ndim() == 2 && static_cast<std::size_t>(leaves.shape(0)) == forest.size(),
           "The leaf samples belong to another forest.");
-  return {const_cast<RowLeaves::Cell*>(leaves.data()), forest.size(),
-          static_cast<std::size_t>(leaves.shape(1))};
+  return {
+      const_cast<RowLeaves::Cell*>(leaves.data()),
+      forest.size(),
+      static_cast<std::size_t>(leaves.shape(1)),
+  };
 }
 
 }  // namespace gapforest

@@ -16,6 +16,8 @@ namespace gapforest {
 
 namespace py = pybind11;
 
+constexpr unsigned kAligned = py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+
 // An argument that is converted, if need be, to a C-ordered array of T.
 template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;

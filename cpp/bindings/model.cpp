@@ -87,7 +87,7 @@ template <class T>
 void read_array(const py::dict& named, const char* name, std::vector<T>& items) {
   const py::object given = named.attr("get")(name);
   if (py::isinstance<py::array>(given)) {
-    constexpr int kFlags = py::array::c_style | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+    constexpr int kFlags = unsigned{py::array::c_style} | kAligned;
     const auto array = py::array_t<T, kFlags>::ensure(given);
     if (array && array.ndim() == 1) return items.assign(array.data(), array.data() + array.size());
   }

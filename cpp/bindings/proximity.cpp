@@ -49,11 +49,14 @@ py::tuple entry_arrays(ProximityEntries entries, std::size_t count) {
 
 GappyTable view_table(const Array<double>& table) {
   require(table.ndim() == 2, "A table must be rows x columns.");
-  return {table.data(), static_cast<std::size_t>(table.shape(0)),
-          static_cast<std::size_t>(table.shape(1))};
+  return {
+      table.data(),
+      static_cast<std::size_t>(table.shape(0)),
+      static_cast<std::size_t>(table.shape(1)),
+  };
 }
 
-void bind_queries(py::module_& module) {
+void bind_queries(const py::module_& module) {
   py::class_<Queries>(module, "Queries")
       .def(py::init(&make_queries), py::arg("index"), py::arg("forest"),
            py::arg("leaves").noconvert(), py::arg("rows"), py::arg("are_training_rows"),
@@ -105,7 +108,7 @@ py::array product(const ProximityOperator& matrix, const Array<double>& vector,
 
 }  // namespace
 
-void bind_proximity(py::module_& module) {
+void bind_proximity(const py::module_& module) {
   py::native_enum<ProximityKind>(module, "ProximityKind", "enum.Enum")
       .value("gap", ProximityKind::gap)
       .value("original", ProximityKind::original)

@@ -24,13 +24,16 @@ Forest grow(const Trainer& trainer, std::size_t first, std::size_t last,
   RowLeaves view;
   if (leaves) {
     require(leaves->ndim() == 2, "The leaf samples must be trees x rows.");
-    view = {leaves->mutable_data(), static_cast<std::size_t>(leaves->shape(0)),
-            static_cast<std::size_t>(leaves->shape(1))};
+    view = {
+        leaves->mutable_data(),
+        static_cast<std::size_t>(leaves->shape(0)),
+        static_cast<std::size_t>(leaves->shape(1)),
+    };
   }
   return without_gil([&] { return trainer.grow({first, last}, view, execution); });
 }
 
-void bind_options(py::module_& module) {
+void bind_options(const py::module_& module) {
   py::native_enum<Criterion>(module, "Criterion", "enum.Enum")
       .value("gini", Criterion::gini)
       .value("entropy", Criterion::entropy)
@@ -65,7 +68,7 @@ void bind_options(py::module_& module) {
 
 }  // namespace
 
-void bind_train(py::module_& module) {
+void bind_train(const py::module_& module) {
   bind_options(module);
   py::class_<Trainer>(module, "Trainer")
       .def(py::init(&make_trainer), py::arg("X"), py::arg("targets"), py::arg("sampling"),

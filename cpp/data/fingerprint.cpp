@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kRowsPerTask = 1024;
 // Twice the bit pattern of infinity; doubling drops the sign. Larger patterns are NaN.
-constexpr std::uint64_t kInfinityBits = std::uint64_t{0x7ff} << 53;
+constexpr std::uint64_t kInfinityBits = std::uint64_t{0x7ff} << 53U;
 
 // A row hashes to the sum of its cells times their columns' keys: zeros add nothing, and the order
 // of the visits does not matter.
@@ -29,11 +29,11 @@ std::uint64_t hash_rows(const View& view, const std::uint64_t* column_keys, std:
     value += 0.0;  // Turns -0.0 into 0.0.
     std::uint64_t bits = 0;
     std::memcpy(&bits, &value, sizeof bits);
-    if (bits << 1 >= kInfinityBits) {
-      has_infinity |= bits << 1 == kInfinityBits;
+    if (bits << 1U >= kInfinityBits) {
+      has_infinity |= bits << 1U == kInfinityBits;
       bits = kInfinityBits;
     }
-    sums[row - begin].value += (bits ^ (bits >> 32)) * column_keys[column];
+    sums[row - begin].value += (bits ^ (bits >> 32U)) * column_keys[column];
   });
   require(!has_infinity, kInfiniteFeature);
   std::uint64_t hash = 0;

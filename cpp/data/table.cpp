@@ -146,8 +146,10 @@ void encode_columns(const DenseMatrix<T>& matrix, const std::vector<RowId>& rows
   // Neighbouring columns share cache lines, so they are fetched together; but every thread should
   // get several groups.
   const std::size_t share = matrix.n_columns / (4 * execution.threads);
-  const Blocks groups{matrix.n_columns,
-                      matrix.column_stride == 1 ? std::clamp<std::size_t>(share, 1, kMaxGroup) : 1};
+  const Blocks groups{
+      matrix.n_columns,
+      matrix.column_stride == 1 ? std::clamp<std::size_t>(share, 1, kMaxGroup) : 1,
+  };
   const std::size_t n_rows = rows.size();
   // Odd in cache lines, or the columns of a group could compete for one cache set.
   const std::size_t stride = (divide_up(n_rows, kCacheLine) | 1U) * kCacheLine;

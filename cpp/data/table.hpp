@@ -24,8 +24,8 @@ struct PackedCodes {
       : bytes(count * width_for(range)), width(width_for(range)), base(range.low) {}
 
   static int width_for(CodeRange range) {
-    if (range.high - range.low < 1 << 8) return 1;
-    return range.high - range.low < 1 << 16 ? 2 : 4;
+    if (range.high - range.low < power_of_two(8)) return 1;
+    return range.high - range.low < power_of_two(16) ? 2 : 4;
   }
 
   // Calls `use` with a pointer of the right type.

@@ -26,8 +26,8 @@ struct RowLeaves {
   using Cell = std::uint32_t;
   static constexpr Cell kUnrouted = ~Cell{0};
 
-  static Cell pack(NodeId leaf, bool in_bag) { return (leaf << 1) | static_cast<Cell>(in_bag); }
-  static NodeId leaf(Cell cell) { return cell >> 1; }
+  static Cell pack(NodeId leaf, bool in_bag) { return (leaf << 1U) | static_cast<Cell>(in_bag); }
+  static NodeId leaf(Cell cell) { return cell >> 1U; }
   static bool in_bag(Cell cell) { return (cell & 1U) != 0; }
 
   Cell* cells = nullptr;

@@ -31,7 +31,7 @@ enum class NodeKind : std::uint8_t {
 // Children are adjacent and come after their parent. A leaf has left == 0 and feature == 0, so a
 // walk may test it like a split and ask afterwards.
 struct Node {
-  static constexpr std::uint32_t kFeatureMask = (1U << 28) - 1;
+  static constexpr std::uint32_t kFeatureMask = (1U << 28U) - 1;
 
   double value;
   NodeId left;
@@ -41,8 +41,13 @@ struct Node {
 
   static Node make(NodeKind kind, double value, NodeId left = 0, std::uint32_t feature = 0,
                    bool missing_goes_right = false) {
-    return {value, left, feature & kFeatureMask, missing_goes_right ? 1U : 0U,
-            static_cast<std::uint32_t>(kind) & 7U};
+    return {
+        value,
+        left,
+        feature & kFeatureMask,
+        missing_goes_right ? 1U : 0U,
+        static_cast<std::uint32_t>(kind) & 7U,
+    };
   }
 
   [[nodiscard]] NodeKind kind() const { return static_cast<NodeKind>(kind_bits); }

@@ -1,5 +1,6 @@
 #include "predict/leaves.hpp"
 
+#include <algorithm>
 #include <vector>
 
 #include "predict/route.hpp"
@@ -63,8 +64,9 @@ void rebuild_leaves(const Forest& forest, const Matrix& features, const Sampling
   require(sampling.n_rows() == shape_of(features).n_rows,
           "X does not have the number of rows that the forest was trained on.");
   route(forest, features, execution, [&](const Arrivals& arrivals) {
-    RowLeaves::Cell* cell = leaves.of_tree(arrivals.tree) + arrivals.first_row;
-    for (const NodeId leaf : arrivals.leaves) *cell++ = RowLeaves::pack(leaf, false);
+    std::transform(arrivals.leaves.begin(), arrivals.leaves.end(),
+                   leaves.of_tree(arrivals.tree) + arrivals.first_row,
+                   [](NodeId leaf) { return RowLeaves::pack(leaf, false); });
   });
   parallel_for(execution.quiet(), forest.size(), [&](Tasks& tasks) {
     while (const auto tree = tasks.next()) {

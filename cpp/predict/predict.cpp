@@ -47,8 +47,10 @@ void predict(const Forest& forest, const Matrix& features, bool hard_voting,
   route(forest, features, execution, [&](const Arrivals& arrivals) {
     const Tree& tree = forest[arrivals.tree];
     const Node* nodes = tree.nodes.data();
-    const Span<double> block{means + (arrivals.first_row * n_slots),
-                             arrivals.leaves.size * n_slots};
+    const Span<double> block{
+        means + (arrivals.first_row * n_slots),
+        arrivals.leaves.size * n_slots,
+    };
     if (arrivals.tree == 0) std::fill(block.begin(), block.end(), 0.0);
     if (n_slots == 1 && !forest.outputs.is_classification) {
       for (std::size_t i = 0; i < block.size; ++i) block[i] += nodes[arrivals.leaves[i]].value;

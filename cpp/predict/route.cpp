@@ -18,10 +18,10 @@ namespace {
 // Fewer rows than this cannot hide each other's waits for memory.
 constexpr std::size_t kMinTileRows = 32;
 // Leaves room for a tree in the L2 cache.
-constexpr std::size_t kTileBytes = std::size_t{384} << 10;
+constexpr std::size_t kTileBytes = std::size_t{384} << 10U;
 // Each tile brings every tree into cache anew; with large trees, a larger tile repays that.
 constexpr std::size_t kTileBytesPerTreeByte = 3;
-constexpr std::size_t kMaxTileBytes = std::size_t{16} << 20;
+constexpr std::size_t kMaxTileBytes = std::size_t{16} << 20U;
 // Starting a thread takes about as long as this many walks.
 constexpr std::size_t kWalksPerThread = 4096;
 

@@ -40,7 +40,7 @@ void descend(Span<std::uint8_t> places, const Real* values, Test test, std::uint
   for (std::size_t row = 0; row < kGroup; ++row) vector_of[row] = row % sizeof(Real);
   for (std::size_t first = 0; first < places.size; first += kGroup) {
     Bytes passes{};
-    for (std::uint8_t vector = 0; vector < sizeof(Real); ++vector) {
+    for (std::uint8_t vector = 0; vector < std::uint8_t{sizeof(Real)}; ++vector) {
       Reals some;
       std::memcpy(&some, values + first + (vector * kGroup / sizeof(Real)), kGroup);
       passes |= reinterpret_cast<Bytes>(test(some)) & reinterpret_cast<Bytes>(vector_of == vector);

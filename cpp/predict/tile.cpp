@@ -16,7 +16,7 @@ template <class T>
 bool all_finite(Span<const T> values) {
   using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
   constexpr Bits kSign = Bits{1} << ((8 * sizeof(T)) - 1);
-  constexpr Bits kExponentUnit = Bits{1} << (std::numeric_limits<T>::digits - 1);
+  constexpr Bits kExponentUnit = Bits{1} << unsigned{std::numeric_limits<T>::digits - 1};
   Bits carries = 0;
   for (const T& value : values) {
     Bits bits = 0;
@@ -56,8 +56,10 @@ template <class T>
 Tile TileReader::read_from(const DenseMatrix<T>& matrix, std::size_t begin, std::size_t end) {
   const std::size_t n_rows = end - begin;
   const std::size_t width = matrix.n_columns;
-  TileCells<T> cells{matrix.data + (static_cast<std::ptrdiff_t>(begin) * matrix.row_stride),
-                     matrix.row_stride};
+  TileCells<T> cells{
+      matrix.data + (static_cast<std::ptrdiff_t>(begin) * matrix.row_stride),
+      matrix.row_stride,
+  };
   if (matrix.column_stride != 1 || matrix.row_stride != static_cast<std::ptrdiff_t>(width)) {
     auto* copy = reinterpret_cast<T*>(copy_.at_least(max_rows_ * width * sizeof(T)));
     // A strip of rows at a time, so that a column-major source and the copy both stay in L1.
@@ -92,9 +94,13 @@ Tile TileReader::read_from(const SparseMatrix& matrix, std::size_t begin, std::s
   scattered_end_ = end;
   const Span<const double> stored{
       matrix.values + matrix.offsets[begin],
-      static_cast<std::size_t>(matrix.offsets[end] - matrix.offsets[begin])};
-  return {TileCells<double>{cells, static_cast<std::ptrdiff_t>(width)}, end - begin,
-          check_values(stored)};
+      static_cast<std::size_t>(matrix.offsets[end] - matrix.offsets[begin]),
+  };
+  return {
+      TileCells<double>{cells, static_cast<std::ptrdiff_t>(width)},
+      end - begin,
+      check_values(stored),
+  };
 }
 
 Tile TileReader::read(std::size_t begin, std::size_t end) {

@@ -42,11 +42,9 @@ NodeId child_of(const Tree& tree, const Node& node, Row row) {
     return node.left + static_cast<NodeId>(tree.goes_right(node, row));
   } else {
     const double value = row(static_cast<FeatureId>(node.feature));
-    auto right = static_cast<NodeId>(value > node.value);
-    if constexpr (kSplits == Splits::thresholds_with_missing) {
-      right |= static_cast<NodeId>(std::isnan(value)) & node.missing_goes_right;
-    }
-    return node.left + right;
+    const auto is_above = static_cast<NodeId>(value > node.value);
+    const bool is_missing = kSplits == Splits::thresholds_with_missing && std::isnan(value);
+    return node.left + (is_above | (static_cast<NodeId>(is_missing) & node.missing_goes_right));
   }
 }
 

@@ -135,8 +135,11 @@ void sum_below_values(const Cells& cells, const Code* values, const Amount* carr
   for (; out.n_cuts - first > 2 * kLanes; first += 3 * kLanes) {
     sum_below_some<3>(cells, values, first, carried, out);
   }
-  if (out.n_cuts - first > kLanes) return sum_below_some<2>(cells, values, first, carried, out);
-  if (out.n_cuts > first) sum_below_some<1>(cells, values, first, carried, out);
+  if (out.n_cuts - first > kLanes) {
+    sum_below_some<2>(cells, values, first, carried, out);
+  } else if (out.n_cuts > first) {
+    sum_below_some<1>(cells, values, first, carried, out);
+  }
 }
 
 // Adds one layer to its histograms. Vectors find the slots and drop the cells outside the window,
@@ -231,11 +234,11 @@ float score_variance(const RightSums& table, const NodeTotals& totals, const Cut
 // For positive values, to float precision. The library's logarithm differs between machines.
 Floats logarithm(Floats values) {
   constexpr std::int32_t kBitsOfRootHalf = 0x3f3504f3;
-  constexpr int kMantissaBits = 23;
+  constexpr unsigned kMantissaBits = 23;
   constexpr float kLogOfTwo = 0.69314718F;
   const Ints bits = same_bits<Ints>(values);
   const Ints exponent = (bits - kBitsOfRootHalf) >> kMantissaBits;
-  const auto near_one = same_bits<Floats>(bits - (exponent * (1 << kMantissaBits)));
+  const auto near_one = same_bits<Floats>(bits - (exponent << kMantissaBits));
   // The series of 2 artanh.
   const Floats ratio = (near_one - 1) / (near_one + 1);
   const Floats square = ratio * ratio;
@@ -346,7 +349,7 @@ void deal(const RowId* source, Mask goes_right, RowId* left, RowId* right) {
 
 void deal(const double* source, Mask goes_right, double* left, double* right) {
 #ifdef __AVX512F__
-  for (int half = 0; half < 2; ++half, source += kLanes / 2, goes_right >>= kLanes / 2) {
+  for (int half = 0; half < 2; ++half, source += kLanes / 2, goes_right >>= Mask{kLanes / 2}) {
     const __m512d items = _mm512_loadu_pd(source);
     const auto mask = static_cast<__mmask8>(goes_right);
     store(right, _mm512_maskz_compress_pd(mask, items));
@@ -356,9 +359,11 @@ void deal(const double* source, Mask goes_right, double* left, double* right) {
   }
 #elif defined(__AVX2__)
   // Each item is moved as two lanes. Byte i of the table is i with every bit doubled.
-  static constexpr std::uint8_t kDoubled[] = {0x00, 0x03, 0x0c, 0x0f, 0x30, 0x33, 0x3c, 0x3f,
-                                              0xc0, 0xc3, 0xcc, 0xcf, 0xf0, 0xf3, 0xfc, 0xff};
-  for (int half = 0; half < 2; ++half, source += kLanes / 2, goes_right >>= kLanes / 2) {
+  static constexpr std::uint8_t kDoubled[] = {
+      0x00, 0x03, 0x0c, 0x0f, 0x30, 0x33, 0x3c, 0x3f,
+      0xc0, 0xc3, 0xcc, 0xcf, 0xf0, 0xf3, 0xfc, 0xff,
+  };
+  for (int half = 0; half < 2; ++half, source += kLanes / 2, goes_right >>= Mask{kLanes / 2}) {
     const Ints items = load(source);
     const Mask mask = kDoubled[goes_right & first_lanes(kLanes / 2)];
     compress(right, items, mask);
@@ -367,7 +372,7 @@ void deal(const double* source, Mask goes_right, double* left, double* right) {
     left += (kLanes - count_lanes(mask)) / 2;
   }
 #else
-  for (int lane = 0; lane < kLanes; ++lane, goes_right >>= 1) {
+  for (int lane = 0; lane < kLanes; ++lane, goes_right >>= 1U) {
     *left = *right = source[lane];
     right += goes_right & 1U;
     left += ~goes_right & 1U;
@@ -398,7 +403,8 @@ int partition(const Code* codes, int count, Code cut, T* items, T* spare) {
 const Kernels kKernels = {
     range,         neighbours,     keep,          sum_at_cut,       sum_below_values,
     sum_by_bucket, score_variance, score_entropy, lowest_with_gain, count_above,
-    moments,       scale_weights,  scale_targets, partition<RowId>, partition<double>};
+    moments,       scale_weights,  scale_targets, partition<RowId>, partition<double>,
+};
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -12,7 +12,7 @@
 
 namespace gapforest::GAPFOREST_KERNEL_ISA {
 
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 constexpr int kLanes = 16;
 #elif defined(__AVX2__)
 constexpr int kLanes = 8;
@@ -60,7 +60,9 @@ Vector lane_numbers() {
 }
 
 // The first `count` lanes, or all if there are fewer.
-inline Mask first_lanes(int count) { return (Mask{1} << (count < kLanes ? count : kLanes)) - 1; }
+inline Mask first_lanes(int count) {
+  return (Mask{1} << static_cast<Mask>(count < kLanes ? count : kLanes)) - 1;
+}
 
 inline int count_lanes(Mask mask) {
   // The baseline has no instruction for it; digit i of this number is the answer for mask i.
@@ -81,7 +83,7 @@ Vector greatest(Vector a, Vector b) {
 // greater          the lanes where the comparison holds
 // shifted<n>       lane i gets lane i + n, or zero
 // compress         writes the lanes of `mask` side by side, and may overwrite a whole vector
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 
 inline __m512i raw(Ints lanes) { return same_bits<__m512i>(lanes); }
 inline Mask greater(Ints a, Ints b) { return _mm512_cmpgt_epi32_mask(raw(a), raw(b)); }
@@ -112,11 +114,12 @@ Ints shifted(Ints lanes) {
 
 // By mask, the numbers of its lanes, a byte each.
 struct LaneLists {
-  std::int64_t lists[1 << kLanes] = {};  // NOLINT(modernize-avoid-c-arrays): see the file's head.
+  static constexpr Mask kCount = Mask{1} << Mask{kLanes};
+  std::int64_t lists[kCount] = {};  // NOLINT(modernize-avoid-c-arrays): see the file's head.
 
   constexpr LaneLists() {
-    for (int mask = 0; mask < (1 << kLanes); ++mask) {
-      for (int lane = kLanes - 1; lane >= 0; --lane) {
+    for (Mask mask = 0; mask < kCount; ++mask) {
+      for (Mask lane = kLanes; lane-- > 0;) {
         if ((mask >> lane) % 2 != 0) lists[mask] = (lists[mask] * 256) + lane;
       }
     }
@@ -136,7 +139,7 @@ inline void compress(void* target, Ints lanes, Mask mask) {
 
 inline Mask mask_of(Ints truths) {
   const Ints bits = truths & Ints{1, 2, 4, 8};
-  return bits[0] | bits[1] | bits[2] | bits[3];
+  return bits[0] + bits[1] + bits[2] + bits[3];
 }
 
 inline Mask greater(Ints a, Ints b) { return mask_of(a > b); }
@@ -148,7 +151,7 @@ Ints shifted(Ints lanes) {
 }
 
 inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
-  for (int lane = 0; lane < kLanes; ++lane) {
+  for (Mask lane = 0; lane < kLanes; ++lane) {
     *target = lanes[lane];
     target += (mask >> lane) & 1U;
   }

@@ -30,8 +30,9 @@ void LevelOrder::choose_responses() {
   constexpr std::size_t kMaxResponses = 4;
   responses_.assign(node_->values().begin(), node_->values().end());
   if (problem_->is_classification()) {
-    std::stable_sort(responses_.begin(), responses_.end(),
-                     [](SlotValue a, SlotValue b) { return a.value > b.value; });
+    std::sort(responses_.begin(), responses_.end(), [](SlotValue a, SlotValue b) {
+      return a.value > b.value || (a.value == b.value && a.slot < b.slot);
+    });
   }
   const bool is_binary = problem_->is_grouped() && responses_.size() == 2;
   responses_.resize(is_binary ? 1 : std::min(responses_.size(), kMaxResponses));

@@ -24,7 +24,10 @@ NodeStatistics::NodeStatistics(const Problem& problem)
       slot_weights_(values_.size()) {}
 
 void NodeStatistics::measure(const NodeRows& node) {
-  if (!problem_->is_grouped()) return measure_unordered(node);
+  if (!problem_->is_grouped()) {
+    measure_unordered(node);
+    return;
+  }
   node_ = node;
   count_grouped_classes();
   score_classes();
@@ -32,9 +35,12 @@ void NodeStatistics::measure(const NodeRows& node) {
 
 void NodeStatistics::measure_unordered(const NodeRows& node) {
   node_ = node;
-  if (!problem_->is_classification()) return measure_numbers();
-  count_classes();
-  score_classes();
+  if (problem_->is_classification()) {
+    count_classes();
+    score_classes();
+  } else {
+    measure_numbers();
+  }
 }
 
 double NodeStatistics::constrained_value() const {

@@ -89,7 +89,7 @@ const double* Projector::values(const Projection& projection, const NodeRows& no
 }
 
 void Projector::encode(const Projection& projection, const NodeRows& node, Code* codes) {
-  constexpr double kSteps = 1 << 29;
+  constexpr double kSteps = 1U << 29U;
   const double* sums = values(projection, node);
   double low = kInfinity;
   double high = -kInfinity;

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "split/node_statistics.hpp"
@@ -142,8 +143,8 @@ class MedianScore {
     for (const auto& [index, median] : node.values()) {
       const double* targets = rows_.targets(index);
       std::iota(order_.begin(), order_.end(), 0);
-      std::stable_sort(order_.begin(), order_.end(),
-                       [=](int a, int b) { return targets[a] < targets[b]; });
+      std::sort(order_.begin(), order_.end(),
+                [=](int a, int b) { return std::pair(targets[a], a) < std::pair(targets[b], b); });
       Output& output = outputs_[index];
       output.origin = median;
       output.ranks.resize(rows_.count);
@@ -167,7 +168,8 @@ class MedianScore {
       const double weight = rows_.weights[i];
       const double moment = weight * output.sorted[output.ranks[i]];
       output.sum += moment;
-      for (int cell = output.ranks[i] + 1; cell <= rows_.count; cell += cell & -cell) {
+      const auto last = static_cast<unsigned>(rows_.count);
+      for (unsigned cell = output.ranks[i] + 1; cell <= last; cell += cell & -cell) {
         output.tree[cell].weight += weight;
         output.tree[cell].moment += moment;
       }
@@ -179,7 +181,7 @@ class MedianScore {
     for (const Output& output : outputs_) {
       int rank = 0;
       Sums below;
-      for (int step = 1 << (bit_width(rows_.count) - 1); step > 0; step /= 2) {
+      for (int step = power_of_two(bit_width(rows_.count / 2)); step > 0; step /= 2) {
         const int next = rank + step;
         if (next >= rows_.count || 2 * (below.weight + output.tree[next].weight) >= weight)
           continue;

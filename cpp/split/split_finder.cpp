@@ -78,8 +78,10 @@ bool SplitFinder::try_features(Span<const FeatureId> features) {
   const std::size_t batch_size = reader_.batch_size();
   bool varies = false;
   for (std::size_t first = 0; first < features.size; first += batch_size) {
-    const Span<const FeatureId> batch{&features[first],
-                                      std::min(batch_size, features.size - first)};
+    const Span<const FeatureId> batch{
+        &features[first],
+        std::min(batch_size, features.size - first),
+    };
     secure_best();
     tasks_->checkpoint(batch.size * node_->node().count);
     const NodeColumn* columns = reader_.read(batch, allow_lists_);
@@ -112,8 +114,12 @@ void SplitFinder::try_levels(const Candidate& candidate) {
   level_order_.start(*node_, candidate.column.codes, candidate.range.high);
   for (std::size_t order = 0; order < (is_random_ ? 1 : level_order_.n_responses()); ++order) {
     secure_best();
-    Candidate ranked{NodeKind::subset, candidate.feature, dense(derived_codes_),
-                     CodeRange{0, level_order_.n_levels() - 1}};
+    Candidate ranked{
+        NodeKind::subset,
+        candidate.feature,
+        dense(derived_codes_),
+        CodeRange{0, level_order_.n_levels() - 1},
+    };
     if (is_random_) {
       level_order_.rank_at_random(rng_.bits(), ranked.column.codes);
     } else {
@@ -130,8 +136,12 @@ bool SplitFinder::try_projection(FeatureId lead) {
   secure_best();
   const NodeColumn column = dense(derived_codes_);
   projector_.encode(*projection, node_->node(), column.codes);
-  Candidate candidate{NodeKind::oblique, lead, column,
-                      problem_->kernels->range(column.codes, column.count)};
+  Candidate candidate{
+      NodeKind::oblique,
+      lead,
+      column,
+      problem_->kernels->range(column.codes, column.count),
+  };
   if (candidate.range.low == candidate.range.high) return false;
 
   const double gain_before = best_cut_.gain;
@@ -157,10 +167,14 @@ void SplitFinder::try_with_missing(const Candidate& candidate) {
                       missing);
     try_ordered(recoded);
   };
-  if (low == high) return try_as(high + 1);
-  if (is_random_) return try_as(rng_.below(2) == 0 ? low - 1 : high + 1);
-  try_as(high + 1);
-  try_as(low - 1);
+  if (low == high) {
+    try_as(high + 1);
+  } else if (is_random_) {
+    try_as(rng_.below(2) == 0 ? low - 1 : high + 1);
+  } else {
+    try_as(high + 1);
+    try_as(low - 1);
+  }
 }
 
 void SplitFinder::try_ordered(Candidate& candidate) {

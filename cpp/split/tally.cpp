@@ -10,7 +10,7 @@ namespace {
 // A power of two, so that scaling is exact, which brings `total` to just under 2^29. That leaves
 // room for rounding every weight up to 1.
 double scale_for(double total) {
-  constexpr int kMantissaBits = 52;
+  constexpr unsigned kMantissaBits = 52;
   constexpr std::uint64_t kBias = 1023;
   constexpr std::uint64_t kTotalBits = 29;
   std::uint64_t bits = 0;
@@ -29,8 +29,10 @@ Cells& CellStore::reset(const Cells& like, int capacity) {
   Code* codes = memory_.at_least(((3 + like.n_layers) * stride) + like.n_groups);
   Amount* amounts = codes + (3 * stride);
   std::int32_t* group_ends = amounts + (like.n_layers * stride);
-  return cells_ = {0,       codes,  codes + stride, group_ends,          like.n_groups,
-                   amounts, stride, like.n_layers,  codes + (2 * stride)};
+  return cells_ = {
+             0,       codes,  codes + stride, group_ends,           like.n_groups,
+             amounts, stride, like.n_layers,  codes + (2 * stride),
+  };
 }
 
 void CellStore::find_group_ends(const Cells& cells) {

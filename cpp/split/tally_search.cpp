@@ -17,7 +17,7 @@ constexpr int kFewCells = 48;
 constexpr int kFewPickedCells = 32;
 constexpr int kCoarseBits = 6;
 constexpr int kFineBits = 8;
-constexpr int kMaxCuts = 1 << kFineBits;
+constexpr int kMaxCuts = power_of_two(kFineBits);
 
 class TallySearch final : public CutSearch {
  public:
@@ -42,7 +42,7 @@ class TallySearch final : public CutSearch {
     const int size = weights_are_repeats_ ? tally_.totals().weight : node.node().count;
     is_small_ = size <= kFewCells;
     bucket_bits_ = size / kRowsByPlane >= tally_.n_planes() ? kFineBits : kCoarseBits;
-    sums_.at_least(static_cast<std::size_t>(tally_.n_planes()) << bucket_bits_);
+    sums_.at_least(static_cast<std::size_t>(tally_.n_planes()) * power_of_two(bucket_bits_));
   }
 
   Cut best_cut(const NodeColumn& column, CodeRange range, int /*sign*/, double to_beat) override {
@@ -101,8 +101,10 @@ class TallySearch final : public CutSearch {
     const double gain = score(table);
     if (gain <= best.gain) return;
     const auto top_gain = static_cast<float>(gain);
-    best = {gain,
-            kernels_->lowest_with_gain(cells.codes, gains_.data(), cells.count, top_gain) - 1};
+    best = {
+        gain,
+        kernels_->lowest_with_gain(cells.codes, gains_.data(), cells.count, top_gain) - 1,
+    };
   }
 
   // Fails if the window holds too many cells.
@@ -122,12 +124,13 @@ class TallySearch final : public CutSearch {
     while (!compare_within(cells, window, carried, best)) {
       const Code last_offset = window.top - window.floor - 1;
       const int shift = std::max(bit_width(last_offset) - bucket_bits_, 0);
-      const int n_buckets = (last_offset >> shift) + 1;
+      const auto n_buckets =
+          static_cast<int>(static_cast<unsigned>(last_offset) >> static_cast<unsigned>(shift)) + 1;
       const int n_cuts = static_cast<int>(divide_up(n_buckets, kPadding)) * kPadding;
       const RightSums table{sums_.data(), n_cuts, n_cuts};
       kernels_->sum_by_bucket(cells, window, shift, carried, table);
       const auto edge = [=](int bucket) {
-        return bucket < n_buckets ? window.floor + (bucket << shift) : window.top;
+        return bucket < n_buckets ? window.floor + (bucket * power_of_two(shift)) : window.top;
       };
 
       const double gain = score({table.sums, table.stride, n_buckets});

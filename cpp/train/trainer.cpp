@@ -84,8 +84,8 @@ Trainer::Trainer(const Matrix& features, Targets targets, Sampling sampling, Gro
       trees_(trees),
       order_(table_rows(options), targets_.n_rows) {
   // Sums of weights must fit an Amount; with few enough, scaled targets keep their precision too.
-  constexpr double kMaxWholeWeight = 1 << 30;
-  constexpr double kMaxRepeats = 1 << 18;
+  constexpr double kMaxWholeWeight = 1U << 30U;
+  constexpr double kMaxRepeats = 1U << 18U;
   const auto [n_rows, n_features] = shape_of(features);
   require(n_rows == targets_.n_rows, "The features and the targets differ in length.");
   problem_.options = checked(std::move(options), targets_.outputs, n_features);
