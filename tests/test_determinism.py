@@ -53,7 +53,7 @@ def test_every_instruction_set_grows_the_same_forests(run_python):
         json.loads(run_python(MANY_FORESTS, GAPFOREST_ISA=isa))
         for isa in ("baseline", "avx2", "avx512")
     )
-    assert len(baseline) == 28
+    assert len(baseline) == 32
     assert others == [baseline, baseline]
 
 
