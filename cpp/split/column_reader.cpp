@@ -7,8 +7,25 @@
 namespace gapforest {
 namespace {
 
-// With fewer rows than this, all that a subtree needs of the row-major copy stays in the cache.
-constexpr int kFewRows = 1400;
+// With fewer rows than this, all that a subtree needs of the table stays in the cache.
+constexpr std::size_t kFewRows = 1400;
+constexpr std::size_t kMaxBatchColumns = 32;
+
+// The size of node below which all drawn features are read together. With a row-major copy, that is
+// for as long as it touches fewer cache lines than reading each feature's column would.
+int batch_limit(const Problem& problem) {
+  constexpr std::size_t kCacheLine = 64;
+  // Beyond this, the batch itself would leave the cache.
+  constexpr std::size_t kMaxBatchCells = 1U << 18U;
+  const Table& table = problem.table;
+  const std::size_t width = table.by_row.width;
+  const std::size_t n_drawn =
+      std::min({problem.options.max_features, table.columns.size(), kMaxBatchColumns});
+  const std::size_t column_lines = n_drawn * table.n_rows * width / kCacheLine;
+  const std::size_t lines_a_row = 1 + divide_up(table.columns.size() * width, kCacheLine);
+  const std::size_t limit = std::min(column_lines / lines_a_row, kMaxBatchCells / n_drawn);
+  return static_cast<int>(std::max(limit, kFewRows));
+}
 
 }  // namespace
 
@@ -22,7 +39,9 @@ void NodeColumn::copy_to(Code* target, int n_rows) const {
 }
 
 ColumnReader::ColumnReader(const Problem& problem)
-    : table_(&problem.table), number_of_(table_->has_entries ? table_->n_rows : 0) {}
+    : table_(&problem.table),
+      batch_limit_(batch_limit(problem)),
+      number_of_(table_->has_entries ? table_->n_rows : 0) {}
 
 void ColumnReader::start_node(const NodeRows& node) {
   rows_ = node.rows;
@@ -44,8 +63,7 @@ void ColumnReader::announce(Span<const FeatureId> features) const {
 }
 
 std::size_t ColumnReader::batch_size() const {
-  constexpr std::size_t kMaxColumns = 32;
-  return count_ < kFewRows ? kMaxColumns : 1;
+  return count_ < batch_limit_ ? kMaxBatchColumns : 1;
 }
 
 const NodeColumn* ColumnReader::read(Span<const FeatureId> features, bool allow_lists) {
@@ -55,7 +73,7 @@ const NodeColumn* ColumnReader::read(Span<const FeatureId> features, bool allow_
   for (std::size_t j = 0; j < features.size; ++j) {
     columns_[j] = {codes + (j * stride_), count_, nullptr, kNoCode};
   }
-  if (table_->by_row.width != 0 && count_ < kFewRows) {
+  if (table_->by_row.width != 0 && count_ < batch_limit_) {
     read_by_row(features);
     return columns_.data();
   }

@@ -44,6 +44,7 @@ class ColumnReader {
   void read_sparse(const Column& column, bool allow_list, std::int32_t* places, NodeColumn& out);
 
   const Table* table_;
+  int batch_limit_;
   const RowId* rows_ = nullptr;
   int count_ = 0;
   std::size_t stride_ = 0;

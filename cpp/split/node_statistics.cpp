@@ -28,8 +28,16 @@ void NodeStatistics::measure(const NodeRows& node) {
     measure_unordered(node);
     return;
   }
+  // Searching for where each class ends pays once classes have about this many rows each.
+  constexpr std::size_t kLongGroup = 32;
   node_ = node;
-  count_grouped_classes();
+  const double* classes = node.targets(0);
+  const auto most_groups = static_cast<std::size_t>(classes[node.count - 1] - classes[0]) + 1;
+  if (problem_->has_whole_weights && node.count / kLongGroup >= most_groups) {
+    count_long_groups();
+  } else {
+    count_grouped_classes();
+  }
   score_classes();
 }
 
@@ -47,6 +55,23 @@ double NodeStatistics::constrained_value() const {
   const SlotValue last = values_[n_values_ - 1];
   if (!problem_->is_classification()) return last.value;
   return last.slot == 1 ? last.value / weight_ : 0;
+}
+
+// Only for whole weights, whose sums are exact in any order.
+void NodeStatistics::count_long_groups() {
+  const double* classes = node_.targets(0);
+  std::int32_t* groups = groups_.at_least(node_.count + kPadding);
+  weight_ = 0;
+  n_values_ = 0;
+  for (int begin = 0; begin < node_.count; begin = group_ends_[n_values_++]) {
+    const double* end = std::upper_bound(classes + begin, classes + node_.count, classes[begin]);
+    const auto count = static_cast<int>(end - classes) - begin;
+    const double total = std::reduce(node_.weights + begin, node_.weights + begin + count);
+    std::fill_n(groups + begin, count, static_cast<std::int32_t>(n_values_));
+    group_ends_[n_values_] = begin + count;
+    values_[n_values_] = {static_cast<Slot>(classes[begin]), total};
+    weight_ += total;
+  }
 }
 
 void NodeStatistics::count_grouped_classes() {

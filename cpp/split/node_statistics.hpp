@@ -43,6 +43,7 @@ class NodeStatistics {
   [[nodiscard]] std::int32_t* group_ends() const { return group_ends_.data(); }
 
  private:
+  void count_long_groups();
   void count_grouped_classes();
   void count_classes();
   void score_classes();
