@@ -159,9 +159,9 @@ REGRESSOR = "RandomForestRegressor"
 # Fitted by every peer.
 RACES = {
     "mnist": Dataset(mnist, 200, limit=120, max_features=27),
-    "tall": Dataset(tall, 200, limit=30),
-    "friedman": Dataset(friedman, 200, REGRESSOR, limit=30, max_features=10),
-    "mnist-extra": Dataset(mnist, 200, "ExtraTreesClassifier", max_features=27),
+    "tall": Dataset(tall, 200, limit=45),
+    "friedman": Dataset(friedman, 200, REGRESSOR, limit=45, max_features=10),
+    "mnist-extra": Dataset(mnist, 200, "ExtraTreesClassifier", limit=20, max_features=27),
     "pendigits": Dataset(partial(from_file, "pendigits"), 200, max_features=4),
     "spambase": Dataset(partial(from_file, "spambase"), 200, max_features=7),
     "power_plant": Dataset(partial(from_file, "power_plant"), 200, REGRESSOR, max_features=2),

@@ -37,6 +37,7 @@ MANY_FORESTS = """
         (gf.RandomForestRegressor(2, max_features=3), np.column_stack([y, y**2])),
         (gf.RandomForestRegressor(2, max_features=3, splitter="exact"), y),
         (gf.ExtraTreesRegressor(2, max_features=3), y),
+        (gf.ExtraTreesRegressor(2, max_depth=5), y),
     ]
     digests = {}
     for name, features in tables.items():
@@ -53,7 +54,7 @@ def test_every_instruction_set_grows_the_same_forests(run_python):
         json.loads(run_python(MANY_FORESTS, GAPFOREST_ISA=isa))
         for isa in ("baseline", "avx2", "avx512")
     )
-    assert len(baseline) == 32
+    assert len(baseline) == 36
     assert others == [baseline, baseline]
 
 

@@ -24,6 +24,8 @@ class Sieve {
 
  private:
   std::size_t n_rows_ = 0;
+  // The rows that one vector serves.
+  std::size_t group_ = 0;
   std::variant<std::vector<float>, std::vector<double>> columns_;
   // By row, the node that it has reached.
   std::vector<std::uint8_t> places_;
