@@ -28,11 +28,12 @@ MANY_FORESTS = """
         "sparse": scipy.sparse.csr_array(pixels),
     }
     labels = np.digitize(y, [-1, 0, 1, 2])
+    reweighted = {"class_weight": "balanced_subsample"}
     forests = [
         (gf.RandomForestClassifier(2), labels),
         (gf.RandomForestClassifier(2, criterion="entropy", min_samples_leaf=3), labels),
-        (gf.RandomForestClassifier(2, class_weight="balanced_subsample"), labels),
-        (gf.RandomForestClassifier(2, splitter="oblique"), labels),
+        (gf.RandomForestClassifier(2, **reweighted), labels),
+        (gf.RandomForestClassifier(2, splitter="oblique", **reweighted), labels),
         (gf.ExtraTreesClassifier(2, class_weight="balanced"), labels),
         (gf.RandomForestRegressor(2, max_features=3), np.column_stack([y, y**2])),
         (gf.RandomForestRegressor(2, max_features=3, splitter="exact"), y),
