@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <new>
 
+#include "base/types.hpp"
+
 namespace gapforest {
 
 void* allocate_aligned(std::size_t bytes) {
-  constexpr std::size_t kCacheLine = 64;
   constexpr std::size_t kHugePage = std::size_t{2} << 20U;
   const bool large = bytes >= 2 * kHugePage;
   void* memory = nullptr;

@@ -21,6 +21,8 @@ constexpr std::size_t kMaxClasses = 1'000'000;
 // Levels are stored in 16 bits.
 constexpr std::size_t kMaxLevels = 65'535;
 
+constexpr std::size_t kCacheLine = 64;
+
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 

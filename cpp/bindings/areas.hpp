@@ -5,6 +5,7 @@
 
 namespace gapforest {
 
+void bind_base(py::module_& module);
 void bind_model(py::module_& module);
 void bind_data(py::module_& module);
 void bind_train(const py::module_& module);

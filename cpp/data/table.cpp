@@ -12,8 +12,6 @@
 namespace gapforest {
 namespace {
 
-constexpr std::size_t kCacheLine = 64;
-
 // Unsigned keys that sort as the values do, with NaN first.
 template <class Real>
 struct SortKey {

@@ -14,7 +14,6 @@ constexpr std::size_t kMaxBatchColumns = 32;
 // The size of node below which all drawn features are read together. With a row-major copy, that is
 // for as long as it touches fewer cache lines than reading each feature's column would.
 int batch_limit(const Problem& problem) {
-  constexpr std::size_t kCacheLine = 64;
   // Beyond this, the batch itself would leave the cache.
   constexpr std::size_t kMaxBatchCells = 1U << 18U;
   const Table& table = problem.table;

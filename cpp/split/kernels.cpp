@@ -2,7 +2,7 @@
 // not even the standard library's: the linker would pick one build of it for the whole program.
 #include "split/kernels.hpp"
 
-#include "split/lanes.hpp"
+#include "base/lanes.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is such a function.
 namespace gapforest::GAPFOREST_KERNEL_ISA {
@@ -400,7 +400,7 @@ int partition(const Code* codes, int count, Code cut, T* items, T* spare) {
 
 }  // namespace
 
-const Kernels kKernels = {
+constexpr Kernels kKernels = {
     range,         neighbours,     keep,          sum_at_cut,       sum_below_values,
     sum_by_bucket, score_variance, score_entropy, lowest_with_gain, count_above,
     moments,       scale_weights,  scale_targets, partition<RowId>, partition<double>,
@@ -408,3 +408,5 @@ const Kernels kKernels = {
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)
+
+const gapforest::Kernels gapforest::Kernels::GAPFOREST_KERNEL_ISA = GAPFOREST_KERNEL_ISA::kKernels;

@@ -122,18 +122,8 @@ struct Kernels {
   // Stable partitions of `items` by their codes. They return the number that go left.
   int (*partition_rows)(const Code* codes, int count, Code cut, RowId* items, RowId* spare);
   int (*partition_reals)(const Code* codes, int count, Code cut, double* items, double* spare);
+
+  static const Kernels baseline, avx2, avx512;
 };
-
-const Kernels& kernels_for(Isa isa);
-
-namespace baseline {
-extern const Kernels kKernels;
-}
-namespace avx2 {
-extern const Kernels kKernels;
-}
-namespace avx512 {
-extern const Kernels kKernels;
-}
 
 }  // namespace gapforest

@@ -89,7 +89,7 @@ Trainer::Trainer(const Matrix& features, Targets targets, Sampling sampling, Gro
   const auto [n_rows, n_features] = shape_of(features);
   require(n_rows == targets_.n_rows, "The features and the targets differ in length.");
   problem_.options = checked(std::move(options), targets_.outputs, n_features);
-  problem_.kernels = &kernels_for(chosen_isa());
+  problem_.kernels = &chosen_kernels<Kernels>();
   problem_.targets = reordered(targets_, order_.rows);
   problem_.has_whole_weights = sampling_.has_whole_weights(kMaxWholeWeight);
   problem_.weights_are_repeats =

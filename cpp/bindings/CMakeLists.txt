@@ -1,0 +1,10 @@
+target_sources(_core PRIVATE
+  base.cpp
+  convert.cpp
+  data.cpp
+  model.cpp
+  module.cpp
+  oob.cpp
+  predict.cpp
+  proximity.cpp
+  train.cpp)

@@ -1,0 +1,3 @@
+target_sources(core PRIVATE
+  fingerprint.cpp
+  table.cpp)

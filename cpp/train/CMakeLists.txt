@@ -1,0 +1,4 @@
+target_sources(core PRIVATE
+  grower.cpp
+  prune.cpp
+  trainer.cpp)
