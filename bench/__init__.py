@@ -1,10 +1,12 @@
 """Benchmarks of gapforest against other forests. Run `python -m bench --help`.
 
-datasets  what is learnt, with which settings and how many trees
-peers     the libraries, behind one interface
-probes    what is measured, inside a library's own process
-runner    those processes, their time limits and their order
-results   the measurements, their medians and their file
-suites    which measurements are wanted, and their tables
-report    Markdown and the chart
+Every module or package here but `harness` is an area. When it is imported, it gives its data sets,
+peers, probes and suites to `harness.catalog.register`; a new area needs no other change.
 """
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+for module in iter_modules(__path__):
+    if not module.name.startswith("_"):
+        import_module(f"{__name__}.{module.name}")

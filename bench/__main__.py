@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import report
-from bench.datasets import DATASETS
-from bench.peers import PEERS
-from bench.results import Results, Run
-from bench.runner import Schedule, run_all
-from bench.suites import SUITES, Ledger, fit
+from bench.fit.chart import chart
+from bench.fit.suites import fit
+from bench.harness import report
+from bench.harness.catalog import DATASETS, PEERS, SUITES
+from bench.harness.ledger import Ledger
+from bench.harness.results import Results, Run
+from bench.harness.runner import Schedule, run_all
 
 
 def positive(text: str) -> int:
@@ -79,7 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if rows := list(table(ledger)):
             print(f"\n{table.__doc__}\n\n{report.table(rows)}")
     if options.chart:
-        report.chart(fit(ledger), options.chart)
+        chart(fit(ledger), options.chart)
     return int(any(run.failed for run in runs))
 
 

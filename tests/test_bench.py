@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from bench import report
-from bench.results import AtLeast, Job, Results, Run, divide
-from bench.runner import due, listen
-from bench.suites import SUITES, Ledger, fit
+from bench.fit.suites import fit
+from bench.harness import report
+from bench.harness.catalog import SUITES, register
+from bench.harness.ledger import Ledger
+from bench.harness.results import AtLeast, Job, Results, Run, divide
+from bench.harness.runner import due, listen
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
 
@@ -105,3 +107,8 @@ def test_everyone_in_a_race_gets_the_same_trees_and_cores(suite):
         assert {job.threads * job.copies for job in ledger.plan} == {2}
         for dataset in {job.dataset for job in ledger.plan}:
             assert len({job.trees for job in ledger.plan if job.dataset == dataset}) == 1
+
+
+def test_two_areas_cannot_share_a_name():
+    with pytest.raises(ValueError, match="fit is already registered"):
+        register(suites={"fit": []})

@@ -16,17 +16,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-from bench.datasets import DATASETS, Data, Unavailable, cached
-from bench.peers import PEERS, Gapforest, Peer, Task
-from bench.probes import PROBES
-from bench.results import Job, Results, Run
+from bench.harness.catalog import DATASETS, PEERS, cached, in_running_order
+from bench.harness.data import Data, Unavailable
+from bench.harness.peers import Gapforest, Peer, Task
+from bench.harness.results import Job, Results, Run
 
 # Enough for a first fit to load the library's code and start its threads.
 WARM_UP_ROWS = 256
 
 # Children of a server that has imported scikit-learn start in milliseconds, and share no state.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["bench.runner", "sklearn.ensemble"])
+PROCESSES.set_forkserver_preload(["bench.harness.runner", "sklearn.ensemble"])
 
 
 # Every ratio needs gapforest's time, and the headline ones scikit-learn's.
@@ -58,14 +58,15 @@ def machine() -> str:
     return f"{names[0] if names else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
 
 
-def prepare(job: Job, data: Data, seed: int, scratch: Path) -> Peer:
+def prepare(job: Job, data: Data, seed: int, scratch: Path, cache: Path) -> Peer:
     if job.isa:
         os.environ["GAPFOREST_ISA"] = job.isa
         if Gapforest.instruction_set() != job.isa:
             raise Unavailable(f"this processor lacks {job.isa}")
 
     def build(data: Data, trees: int) -> Peer:
-        return PEERS[job.peer](Task(DATASETS[job.dataset], data, trees, job.threads, seed, scratch))
+        task = Task(DATASETS[job.dataset], data, trees, job.threads, seed, scratch, cache)
+        return PEERS[job.peer](task)
 
     build(data.head(WARM_UP_ROWS), job.threads).fit()
     return build(data, job.trees)
@@ -77,12 +78,13 @@ def work(run: Run, file: Path, seed: int, scratch: Path, start: Barrier, pipe: C
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # standard output is for the report
     try:
         with file.open("rb") as stream:
-            peer = prepare(run.job, pickle.load(stream).head(run.job.rows), seed, scratch)
+            data = pickle.load(stream).head(run.job.rows)
+        peer = prepare(run.job, data, seed, scratch, file.parent)
         run.version = peer.version
         start.wait()
         pipe.send(run)
         for probe in run.probes:
-            for figures in PROBES[probe](peer):
+            for figures in in_running_order()[probe](peer):
                 run.figures |= figures
                 pipe.send(run)
     except Unavailable as reason:
@@ -169,7 +171,8 @@ def run_all(plan: Mapping[Job, set[str]], results: Results, schedule: Schedule) 
             if probes := due(job, plan[job], turn, results, schedule.patience_for(job)):
                 if DATASETS[dataset].supervised:
                     probes.add("fit")
-                runs = execute(job, [name for name in PROBES if name in probes], turn, schedule)
+                ordered = [name for name in in_running_order() if name in probes]
+                runs = execute(job, ordered, turn, schedule)
                 results.add(runs)
                 outcome = runs[0].note or f"{runs[0].seconds:.1f} s"
                 print(f"{dataset}, {job.peer}, {job.trees} trees: {outcome}", file=sys.stderr)
