@@ -1,0 +1,1 @@
+"""Users' tables, targets and weights, turned into what the core takes."""

@@ -1,0 +1,70 @@
+"""Tables of numbers, in the forms that the core reads."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
+from sklearn.utils.validation import check_array
+
+from gapforest import _core
+
+Features: TypeAlias = "NDArray[Any] | csr_array[Any]"
+
+# The types that the core reads in place, narrowest first.
+CORE_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64))
+
+
+def is_ready(X: Any, n_features: int) -> bool:
+    """Whether the core can read X as it lies, so that no further check is needed."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in CORE_DTYPES
+        and X.flags.aligned
+        and 0 < X.shape[0] <= _core.MAX_ROWS
+        and X.shape[1] == n_features
+    )
+
+
+def check_limits(X: Any) -> None:
+    """Refuse a table that is too large, before any conversion allocates for it."""
+    shape = getattr(X, "shape", ())
+    limits = (("rows", _core.MAX_ROWS), ("features", _core.MAX_FEATURES))
+    for size, (name, limit) in zip(shape, limits, strict=False):
+        if size > limit:
+            raise ValueError(f"X has {size:,} {name}; the limit is {limit:,}.")
+
+
+def as_features(X: Any, who: str) -> Features:
+    """A numeric table at full precision. Infinity is left for the core, which reads every cell."""
+    check_limits(X)
+    dtype: Any
+    if issparse(X):
+        dtype = None
+    elif isinstance(X, np.ndarray):
+        dtype = next((each for each in CORE_DTYPES if np.can_cast(X.dtype, each)), np.float64)
+    else:
+        dtype = [np.float64, np.float32, np.uint8]
+    X = check_array(
+        X,
+        accept_sparse=["csr", "csc", "coo"],
+        dtype=dtype,
+        ensure_all_finite=False,
+        estimator=who,
+        input_name="X",
+    )
+    return _canonical_csr(X) if issparse(X) else np.require(X, requirements="A")
+
+
+def _canonical_csr(X: Any) -> "csr_array[Any]":
+    # A new wrapper, so that SciPy's cached flags are neither trusted nor set on the user's matrix.
+    if X.format == "coo":
+        X = X.tocsr()
+    wrapper = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+    wrapper.check_format(full_check=True)
+    matrix: csr_array[Any] = csr_array(wrapper)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
