@@ -20,6 +20,7 @@ double weighted_sum(const NodeRows& node, const double* targets, Loss loss) {
 NodeStatistics::NodeStatistics(const Problem& problem)
     : problem_(&problem),
       values_(problem.targets.outputs.n_slots() + 1),
+      losses_(problem.n_outputs()),
       group_ends_(values_.size()),
       slot_weights_(values_.size()) {}
 
@@ -146,7 +147,6 @@ void NodeStatistics::measure_numbers() {
   const Criterion criterion = problem_->options.criterion;
   n_values_ = problem_->n_outputs();
   is_pure_ = true;
-  double loss = 0;
   double most_squares = 0;
   for (std::size_t output = 0; output < n_values_; ++output) {
     const double* targets = node_.targets(output);
@@ -159,18 +159,20 @@ void NodeStatistics::measure_numbers() {
     is_pure_ = is_pure_ && sums.is_constant;
     most_squares = std::max(most_squares, squares + (sums.second * kRelativeLoss));
     if (criterion == Criterion::squared_error || sums.is_constant) {
-      loss += squares;
+      losses_[output] = squares;
     } else if (criterion == Criterion::absolute_error) {
       centre = median_of(targets);
-      loss += weighted_sum(node_, targets, [=](double y) { return std::abs(y - centre); });
+      losses_[output] =
+          weighted_sum(node_, targets, [=](double y) { return std::abs(y - centre); });
     } else {
       // Counts have no common part to remove, and their mean must stay above zero.
       centre = weighted_sum(node_, targets, [](double y) { return y; }) / weight_;
-      loss += weighted_sum(node_, targets,
-                           [=](double y) { return y > 0 ? y * std::log(y / centre) : 0; });
+      losses_[output] = weighted_sum(
+          node_, targets, [=](double y) { return y > 0 ? y * std::log(y / centre) : 0; });
     }
     values_[output] = {static_cast<Slot>(output), centre};
   }
+  const double loss = std::accumulate(losses_.begin(), losses_.end(), 0.0);
   impurity_ = std::max(loss, 0.0) / (weight_ * static_cast<double>(n_values_));
   spread_ = std::sqrt(weight_) * std::sqrt(most_squares + (node_.count * kLossByRow));
 }

@@ -37,6 +37,9 @@ class NodeStatistics {
   // In regression, at least the weighted sum of any one target's distances from its mean.
   [[nodiscard]] double spread() const { return spread_; }
 
+  // In regression, one target's part of the weighted impurity.
+  [[nodiscard]] double loss(std::size_t output) const { return losses_[output]; }
+
   // With a single class target: by row, the place of its class in `values`; and by class, one past
   // its last row.
   [[nodiscard]] std::int32_t* groups() const { return groups_.data(); }
@@ -58,6 +61,7 @@ class NodeStatistics {
   bool is_pure_ = false;
   Buffer<SlotValue> values_;
   std::size_t n_values_ = 0;
+  std::vector<double> losses_;
   Buffer<std::int32_t> groups_;
   Buffer<std::int32_t> group_ends_;
   // All zero between calls.

@@ -56,6 +56,7 @@ bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
                        std::size_t n_constant) {
   node_ = &node;
   best_cut_ = {};
+  best_merit_ = -kInfinity;
   reader_.start_node(node.node());
   search_->start_node(node, limits);
 
@@ -71,7 +72,7 @@ bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
   return true;
 }
 
-// Returns whether any of them varies within the node.
+// Returns whether any of them is usable: it varies within the node, and its levels are credible.
 bool SplitFinder::try_features(Span<const FeatureId> features) {
   const GrowOptions& options = problem_->options;
   reader_.announce(features);
@@ -94,13 +95,14 @@ bool SplitFinder::try_features(Span<const FeatureId> features) {
         draw_.mark_constant(&batch[j]);
         continue;
       }
-      varies = true;
       Candidate candidate{NodeKind::threshold, batch[j], column, range};
       if (options.is_categorical(batch[j])) {
-        try_levels(candidate);
-      } else if (options.splitter == Splitter::oblique && try_projection(batch[j])) {
+        varies = try_levels(candidate) || varies;
         continue;
-      } else if (range.low == kMissingCode) {
+      }
+      varies = true;
+      if (options.splitter == Splitter::oblique && try_projection(batch[j])) continue;
+      if (range.low == kMissingCode) {
         try_with_missing(candidate);
       } else {
         try_ordered(candidate);
@@ -110,9 +112,12 @@ bool SplitFinder::try_features(Span<const FeatureId> features) {
   return varies;
 }
 
-void SplitFinder::try_levels(const Candidate& candidate) {
-  level_order_.start(*node_, candidate.column.codes, candidate.range.high);
-  for (std::size_t order = 0; order < (is_random_ ? 1 : level_order_.n_responses()); ++order) {
+// Returns whether the levels are credible.
+bool SplitFinder::try_levels(const Candidate& candidate) {
+  const Standing standing =
+      level_order_.start(*node_, candidate.column.codes, candidate.range.high, rng_);
+  if (!standing.is_credible && best_merit_ > 0 && best_.share > standing.share) return false;
+  for (std::size_t order = 0; order < level_order_.n_orders(); ++order) {
     secure_best();
     Candidate ranked{
         NodeKind::subset,
@@ -120,13 +125,11 @@ void SplitFinder::try_levels(const Candidate& candidate) {
         dense(derived_codes_),
         CodeRange{0, level_order_.n_levels() - 1},
     };
-    if (is_random_) {
-      level_order_.rank_at_random(rng_.bits(), ranked.column.codes);
-    } else {
-      level_order_.rank_by_response(order, ranked.column.codes);
-    }
+    ranked.share = standing.share;
+    level_order_.rank(order, ranked.column.codes);
     try_ordered(ranked);
   }
+  return standing.is_credible;
 }
 
 // Fails if there is no sum that varies.
@@ -144,13 +147,13 @@ bool SplitFinder::try_projection(FeatureId lead) {
   };
   if (candidate.range.low == candidate.range.high) return false;
 
-  const double gain_before = best_cut_.gain;
+  const double merit_before = best_merit_;
   if (candidate.range.low == kMissingCode) {
     try_with_missing(candidate);
   } else {
     try_ordered(candidate);
   }
-  if (best_cut_.gain > gain_before) best_projection_ = *projection;
+  if (best_merit_ > merit_before) best_projection_ = *projection;
   return true;
 }
 
@@ -179,10 +182,11 @@ void SplitFinder::try_with_missing(const Candidate& candidate) {
 
 void SplitFinder::try_ordered(Candidate& candidate) {
   const int sign = problem_->options.sign_of(candidate.feature);
-  const Cut cut = is_random_
-                      ? search_->cut_at(candidate.column, draw_cut(candidate), sign)
-                      : search_->best_cut(candidate.column, candidate.range, sign, best_cut_.gain);
-  if (cut.gain <= best_cut_.gain) return;
+  const double to_beat = best_merit_ / candidate.share;
+  const Cut cut = is_random_ ? search_->cut_at(candidate.column, draw_cut(candidate), sign)
+                             : search_->best_cut(candidate.column, candidate.range, sign, to_beat);
+  if (cut.gain <= to_beat) return;
+  best_merit_ = cut.gain * candidate.share;
   best_cut_ = cut;
   best_ = candidate;
 }

@@ -55,10 +55,12 @@ class SplitFinder {
     Code missing = kNoCode;
     // Only from the random splitter.
     double threshold = kNaN;
+    // The share of its gain that competes.
+    double share = 1;
   };
 
   bool try_features(Span<const FeatureId> features);
-  void try_levels(const Candidate& candidate);
+  bool try_levels(const Candidate& candidate);
   bool try_projection(FeatureId lead);
   void try_with_missing(const Candidate& candidate);
   void try_ordered(Candidate& candidate);
@@ -83,6 +85,8 @@ class SplitFinder {
 
   const NodeStatistics* node_ = nullptr;
   Cut best_cut_;
+  // The share of its gain that competes.
+  double best_merit_ = 0;
   Candidate best_{};
   Projection best_projection_;
   Buffer<Code> best_codes_;

@@ -69,6 +69,9 @@ class SweepSearch final : public CutSearch {
       if (cells[i - 1].key != cells[i].key) right_sides_[i] = side(count - i, weight, sign);
     }
 
+    score_.add(cells[0].index);
+    const double unsplit = score_.score(weight + rows_.weights[cells[0].index]);
+
     Cut best;
     score_.clear();
     weight = 0;
@@ -83,6 +86,7 @@ class SweepSearch final : public CutSearch {
         best = {gain, static_cast<Code>(cells[i - 1].key)};
       }
     }
+    if (best.exists()) best.gain = std::max(best.gain - unsplit, 0.0);
     return best;
   }
 
