@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <optional>
 
 #include "base/types.hpp"
@@ -17,9 +18,11 @@ struct Execution {
   std::function<void()> poll;
   // Told what share of a loop is done.
   std::function<void(double)> progress;
+  // The bytes that the process may use. A result of more than half of them is refused.
+  std::size_t memory = std::numeric_limits<std::size_t>::max();
 
   // For the preparatory loops of a call, which should not move its progress bar.
-  [[nodiscard]] Execution quiet() const { return {threads, poll, nullptr}; }
+  [[nodiscard]] Execution quiet() const { return {threads, poll, nullptr, memory}; }
 };
 
 class Loop;

@@ -24,12 +24,15 @@ void bind_base(py::module_& module) {
   module.def("instruction_set", [] { return name_of(chosen_isa()); });
 
   py::class_<Execution>(module, "Execution")
-      .def(py::init([](std::size_t threads, std::function<void(double)> progress) {
-             require(threads >= 1, "At least one thread is needed.");
-             return Execution{threads, raise_pending_signal, std::move(progress)};
-           }),
-           py::arg("threads"), py::arg("progress") = py::none())
-      .def_readonly("threads", &Execution::threads);
+      .def(py::init(
+               [](std::size_t threads, std::function<void(double)> progress, std::size_t memory) {
+                 require(threads >= 1, "At least one thread is needed.");
+                 return Execution{threads, raise_pending_signal, std::move(progress), memory};
+               }),
+           py::arg("threads"), py::arg("progress") = py::none(),
+           py::arg("memory") = Execution{}.memory)
+      .def_readonly("threads", &Execution::threads)
+      .def_readonly("memory", &Execution::memory);
 
   py::register_local_exception_translator([](std::exception_ptr error) {
     try {

@@ -1,0 +1,152 @@
+"""What a call may take of the machine, and how it speaks to its caller meanwhile."""
+
+import multiprocessing
+import os
+import resource
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeAlias
+
+import joblib
+from joblib.parallel import get_active_backend
+from tqdm.auto import tqdm
+
+from gapforest import _core
+
+Bar: TypeAlias = "tqdm[Any] | None"
+
+# Their frames lie between the user's line and ours: decorators, pipelines, searches.
+_GO_BETWEENS = frozenset({"gapforest", "sklearn", "joblib", "contextlib"})
+# More than any machine has cores, and few enough to start in a moment.
+_MAX_THREADS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Runtime:
+    """An estimator's `n_jobs` and `verbose`, which change no result."""
+
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    @property
+    def threads(self) -> int:
+        """`n_jobs` resolved: None and -1 mean every core that the caller is allowed."""
+        n_jobs = -1 if self.n_jobs is None else int(self.n_jobs)
+        if n_jobs > 0:
+            return min(n_jobs, _MAX_THREADS)
+        if n_jobs == 0:
+            raise ValueError("n_jobs == 0 has no meaning; use None for every allowed core.")
+        if _shares_cores_with_other_workers():
+            return 1
+        return max(1, min(_core.allowed_threads(), _core_quota()) + 1 + n_jobs)
+
+    def step(self, bar: Bar = None, start: float = 0.0, stop: float = 1.0) -> _core.Execution:
+        """The execution of one core call, which moves `bar` from `start` to `stop`."""
+        if bar is None:
+            return _silent_execution(self.threads, memory_limit())
+
+        def advance(share: float) -> None:
+            bar.update(max(0.0, start + share * (stop - start) - bar.n))
+
+        return _core.Execution(self.threads, advance, memory_limit())
+
+    def bar(self, label: str) -> AbstractContextManager[Bar]:
+        """A bar that runs from 0 to 1, or None unless `verbose`."""
+        if not self.verbose:
+            return nullcontext()
+        return tqdm(desc=label, total=1.0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+
+    def running(self, label: str) -> AbstractContextManager[_core.Execution]:
+        """The execution of a method that makes a single long core call."""
+        return self._running_with_bar(label) if self.verbose else nullcontext(self.step())
+
+    @contextmanager
+    def _running_with_bar(self, label: str) -> Iterator[_core.Execution]:
+        with self.bar(label) as bar:
+            yield self.step(bar)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the user's program that led here."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _GO_BETWEENS:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def memory_limit() -> int:
+    """The bytes that this process may use: the least of its machine's, container's and own."""
+    own, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return _memory_quota() if own == resource.RLIM_INFINITY else min(own, _memory_quota())
+
+
+def require_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse work that needs over half of `memory_limit`; the rest is the data's and the model's.
+
+    The message reads "`what` would take ... `remedy`", so `remedy` is a whole sentence.
+    """
+    limit = memory_limit()
+    if n_bytes > limit / 2:
+        raise MemoryError(
+            f"{what} would take {tqdm.format_sizeof(n_bytes, 'B')}, more than half of the "
+            f"{tqdm.format_sizeof(limit, 'B')} of memory that this process may use. {remedy}"
+        )
+
+
+@lru_cache(maxsize=16)
+def _silent_execution(threads: int, memory: int) -> _core.Execution:
+    # Making one takes about as long as walking a row down a small forest.
+    return _core.Execution(threads, None, memory)
+
+
+def _shares_cores_with_other_workers() -> bool:
+    """Whether this is a joblib worker whose pool has not given it a share of the cores."""
+    # loky gives each process its share in OMP_NUM_THREADS. The threading and multiprocessing
+    # pools give none, and do not tell a worker how many others there are.
+    if threading.current_thread() is threading.main_thread() and (
+        multiprocessing.parent_process() is None or "OMP_NUM_THREADS" in os.environ
+    ):
+        return False
+    backend, _ = get_active_backend()
+    return bool(backend.nesting_level)
+
+
+# The quotas are read from files, which is too slow to repeat for every prediction.
+@cache
+def _core_quota() -> int:
+    return int(joblib.cpu_count())
+
+
+@cache
+def _memory_quota(root: Path = Path("/")) -> int:
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = (text for file in _memory_limit_files(root) for text in _lines(file))
+    return min([physical, *(int(text) for text in limits if text.isdigit())])
+
+
+def _memory_limit_files(root: Path) -> Iterator[Path]:
+    """Of this process's control group and those above it, in versions 1 and 2 of cgroups."""
+    for line in _lines(root / "proc/self/cgroup"):
+        _, controllers, path = line.split(":", 2)
+        if not controllers:
+            mount, name = root / "sys/fs/cgroup", "memory.max"
+        elif "memory" in controllers.split(","):
+            mount, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        # A container may see its own group at the mount point, whatever the path says.
+        group = PurePosixPath(path.lstrip("/"))
+        yield from (mount / folder / name for folder in (group, *group.parents))
+
+
+def _lines(file: Path) -> list[str]:
+    try:
+        return os.fsdecode(file.read_bytes()).splitlines()
+    except OSError:
+        return []
