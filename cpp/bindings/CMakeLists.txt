@@ -2,6 +2,7 @@ target_sources(_core PRIVATE
   base.cpp
   convert.cpp
   data.cpp
+  explain.cpp
   model.cpp
   module.cpp
   oob.cpp

@@ -12,5 +12,6 @@ void bind_train(const py::module_& module);
 void bind_predict(py::module_& module);
 void bind_oob(py::module_& module);
 void bind_proximity(const py::module_& module);
+void bind_explain(py::module_& module);
 
 }  // namespace gapforest

@@ -8,4 +8,5 @@ PYBIND11_MODULE(_core, module) {
   gapforest::bind_predict(module);
   gapforest::bind_oob(module);
   gapforest::bind_proximity(module);
+  gapforest::bind_explain(module);
 }

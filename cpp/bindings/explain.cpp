@@ -1,0 +1,22 @@
+#include "bindings/areas.hpp"
+#include "explain/shap.hpp"
+
+namespace gapforest {
+namespace {
+
+py::tuple shap_arrays(const Forest& forest, const py::object& features, bool hard_voting,
+                      const Execution& execution) {
+  const HeldMatrix matrix(features);
+  py::array_t<double> values(
+      {shape_of(matrix.view()).n_rows, forest.n_features, forest.outputs.n_slots()});
+  double* cells = values.mutable_data();
+  auto base_values = without_gil(
+      [&] { return shap_values(forest, matrix.view(), hard_voting, execution, cells); });
+  return py::make_tuple(values, to_array(std::move(base_values)));
+}
+
+}  // namespace
+
+void bind_explain(py::module_& module) { module.def("shap_values", shap_arrays); }
+
+}  // namespace gapforest

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+namespace gapforest {
+
+// The integral of f over [0, 1] is the sum of weights[i] * f(points[i]).
+struct Quadrature {
+  std::vector<double> points;
+  std::vector<double> weights;
+};
+
+// Exact for polynomials of degree below twice `n_points`.
+Quadrature gauss_legendre(std::size_t n_points);
+
+// How many points give the SHAP values of a tree whose paths test at most this many features.
+std::size_t points_needed(std::size_t n_path_features);
+
+}  // namespace gapforest

@@ -1,0 +1,217 @@
+#include "explain/shap.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <map>
+
+#include "base/buffer.hpp"
+#include "base/isa.hpp"
+#include "explain/plan.hpp"
+#include "explain/quadrature.hpp"
+
+namespace gapforest {
+namespace {
+
+// Plans take more memory than trees, so a round plans only some trees and takes all rows through
+// them. Rounds of this many nodes fit a shared cache, and are long enough to start threads for.
+constexpr std::size_t kRoundNodes = 1U << 17U;
+
+// The plans of consecutive trees, by slot and then by tree.
+struct Round {
+  std::vector<Plan> plans;
+  // By number of points.
+  std::map<std::size_t, Quadrature> rules;
+};
+
+// What all rounds share.
+struct Job {
+  const Forest* forest;
+  const Matrix* features;
+  UsedColumns columns;
+  bool hard_voting;
+  double* values;
+};
+
+// One thread's share of a round. It carries on the sums that earlier rounds left in `values`, so
+// that each runs in tree order however the trees are divided into rounds.
+class BlockExplainer {
+ public:
+  BlockExplainer(const Job& job, const Round& round, Tasks& tasks)
+      : job_(&job),
+        round_(&round),
+        tasks_(&tasks),
+        features_(job.columns.features.size() * kBlockRows),
+        credits_(features_.size()) {}
+
+  void explain(std::size_t begin, std::size_t end) {
+    read_features(begin, end);
+    const std::vector<Plan>& plans = round_->plans;
+    for (auto plan = plans.begin(); plan != plans.end();) {
+      const Slot slot = plan->slot;
+      std::fill_n(credits_.data(), credits_.size(), 0.0);
+      pair_up(begin, end, slot, [](double value, double& credit) { credit = value; });
+      for (; plan != plans.end() && plan->slot == slot; ++plan) walk(*plan);
+      pair_up(begin, end, slot, [](double& value, double credit) { value = credit; });
+    }
+  }
+
+ private:
+  void read_features(std::size_t begin, std::size_t end) {
+    std::fill_n(features_.data(), features_.size(), 0.0);
+    const auto place = [&](std::size_t row, std::size_t feature, double value) {
+      require(!std::isinf(value), kInfiniteFeature);
+      const std::uint32_t column = job_->columns.of_feature[feature];
+      if (column != UsedColumns::kUnused) features_[(column * kBlockRows) + row - begin] = value;
+    };
+    std::visit([&](const auto& view) { view.for_each_cell(begin, end, place); }, *job_->features);
+  }
+
+  // Calls use(value, credit) for each cell of the result that has a credit.
+  template <class Use>
+  void pair_up(std::size_t begin, std::size_t end, Slot slot, Use use) {
+    const std::size_t n_slots = job_->forest->outputs.n_slots();
+    const std::vector<FeatureId>& features = job_->columns.features;
+    for (std::size_t row = begin; row < end; ++row) {
+      double* values = job_->values + (row * job_->forest->n_features * n_slots) + slot;
+      for (std::size_t column = 0; column < features.size(); ++column) {
+        use(values[features[column] * n_slots], credits_[(column * kBlockRows) + row - begin]);
+      }
+    }
+    tasks_->checkpoint(credits_.size());
+  }
+
+  void walk(const Plan& plan) {
+    if (plan.steps.empty()) return;
+    const Quadrature& rule = round_->rules.at(points_needed(plan.n_path_features));
+    const std::size_t n_points = rule.points.size();
+    const Blocks walks{n_points, divide_up(n_points, divide_up(n_points, kWalkPoints))};
+    for (std::size_t part = 0; part < walks.count(); ++part) {
+      const std::size_t first = walks.begin(part);
+      kernels_->walk({
+          plan.tree,
+          plan.steps.data(),
+          walks.end(part) - first,
+          &rule.points[first],
+          &rule.weights[first],
+          features_.data(),
+          credits_.data(),
+          frames_.at_least(plan.n_levels),
+          cells_.at_least(plan.n_levels * 2 * walks.length * kBlockRows),
+      });
+      tasks_->checkpoint(plan.steps.size() * kBlockRows);
+    }
+  }
+
+  const Job* job_;
+  const Round* round_;
+  Tasks* tasks_;
+  const WalkKernels* kernels_ = &chosen_kernels<WalkKernels>();
+  Buffer<double> features_;
+  Buffer<double> credits_;
+  Buffer<Frame> frames_;
+  Buffer<double> cells_;
+};
+
+// Where the round that starts at tree `begin` ends. A round also copies every row's values twice,
+// so it has at least as many nodes as a row has values.
+std::size_t end_of_round(const Forest& forest, std::size_t begin, std::size_t n_threads) {
+  const std::size_t enough = std::max(kRoundNodes, forest.n_features * forest.outputs.n_slots());
+  std::size_t end = begin;
+  for (std::size_t n_nodes = 0; end < forest.size(); n_nodes += forest[end++].nodes.size()) {
+    if (n_nodes >= enough && end - begin >= n_threads) break;
+  }
+  return end;
+}
+
+Round plan_round(const Job& job, std::size_t begin, std::size_t end, const Execution& execution) {
+  std::vector<std::vector<Plan>> by_tree(end - begin);
+  parallel_for(execution, by_tree.size(), [&](Tasks& tasks) {
+    Planner planner(job.forest->outputs, job.columns, job.hard_voting);
+    while (const auto task = tasks.next()) {
+      by_tree[*task] = planner.plans_of((*job.forest)[begin + *task], tasks);
+    }
+  });
+  Round round;
+  for (std::vector<Plan>& plans : by_tree) {
+    std::move(plans.begin(), plans.end(), std::back_inserter(round.plans));
+  }
+  std::stable_sort(round.plans.begin(), round.plans.end(),
+                   [](const Plan& a, const Plan& b) { return a.slot < b.slot; });
+  for (const Plan& plan : round.plans) {
+    const std::size_t n_points = points_needed(plan.n_path_features);
+    if (round.rules.count(n_points) == 0) round.rules[n_points] = gauss_legendre(n_points);
+  }
+  return round;
+}
+
+// Turns one set of slots from sums over trees into means, and fills those that are implied: the
+// classes of an output add up to `total`.
+void finish(const Forest& forest, double total, double* slots) {
+  const Outputs& outputs = forest.outputs;
+  for (double& sum : Span<double>{slots, outputs.n_slots()}) {
+    sum /= static_cast<double>(forest.size());
+  }
+  if (!outputs.is_classification) return;
+  for (std::size_t output = 0; output < outputs.count(); ++output) {
+    const Slot implied = outputs.first_slot[output];
+    slots[implied] = total;
+    for (Slot slot = implied + 1; slot < outputs.first_slot[output + 1]; ++slot) {
+      slots[implied] -= slots[slot];
+    }
+  }
+}
+
+// For the part of the work that trees begin .. end - 1 are.
+Execution part_of(const Execution& execution, std::size_t begin, std::size_t end,
+                  std::size_t n_trees) {
+  Execution part = execution.quiet();
+  if (execution.progress) {
+    part.progress = [&execution, begin, end, n_trees](double share) {
+      const double done = static_cast<double>(begin) + (share * static_cast<double>(end - begin));
+      execution.progress(done / static_cast<double>(n_trees));
+    };
+  }
+  return part;
+}
+
+}  // namespace
+
+std::vector<double> shap_values(const Forest& forest, const Matrix& features, bool hard_voting,
+                                const Execution& execution, double* values) {
+  const Shape shape = shape_of(features);
+  require(shape.n_columns == forest.n_features, "X and the forest differ in their features.");
+  require(!hard_voting || forest.outputs.is_classification, "Only classifiers can vote.");
+  const Job job{&forest, &features, UsedColumns(forest), hard_voting, values};
+  const std::size_t n_slots = forest.outputs.n_slots();
+  const Blocks blocks{shape.n_rows, kBlockRows};
+  // By row and feature; about half a megabyte a block.
+  const Blocks slot_sets{shape.n_rows * shape.n_columns, divide_up(1U << 16U, n_slots)};
+  parallel_blocks(execution.quiet(), slot_sets, [&](std::size_t begin, std::size_t end) {
+    std::fill(values + (begin * n_slots), values + (end * n_slots), 0.0);
+  });
+
+  std::vector<double> base_values(n_slots);
+  for (std::size_t begin = 0; begin < forest.size();) {
+    const std::size_t end = end_of_round(forest, begin, execution.threads);
+    const Round round = plan_round(job, begin, end, execution.quiet());
+    for (const Plan& plan : round.plans) base_values[plan.slot] += plan.base_value;
+    parallel_for(part_of(execution, begin, end, forest.size()), blocks.count(), [&](Tasks& tasks) {
+      BlockExplainer explainer(job, round, tasks);
+      while (const auto block = tasks.next()) {
+        explainer.explain(blocks.begin(*block), blocks.end(*block));
+      }
+    });
+    // A short loop ends before it polls.
+    if (execution.poll) execution.poll();
+    begin = end;
+  }
+
+  parallel_blocks(execution.quiet(), slot_sets, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t set = begin; set < end; ++set) finish(forest, 0, values + (set * n_slots));
+  });
+  finish(forest, 1, base_values.data());
+  return base_values;
+}
+
+}  // namespace gapforest
