@@ -25,9 +25,38 @@ py::array_t<double> values_of(const Targets& targets) {
   return py::array_t<double>({targets.n_rows, targets.outputs.count()}, targets.values.data());
 }
 
+// Without `forcecast`, so that a wider or fractional number is refused, not cut to fit.
+using RowArray = py::array_t<RowId, unsigned{py::array::c_style} | kAligned>;
+
+std::vector<RowId> row_numbers(const std::optional<RowArray>& array) {
+  return array ? std::vector(array->data(), array->data() + array->size()) : std::vector<RowId>();
+}
+
 Sampling make_sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws,
-                       const std::optional<Array<double>>& weights, bool balance) {
-  return {scheme, n_rows, n_draws, weights ? to_vector(*weights) : std::vector<double>(), balance};
+                       const std::optional<Array<double>>& weights, bool balance,
+                       const std::optional<RowArray>& groups,
+                       const std::optional<RowArray>& draws) {
+  require(!groups || (groups->ndim() == 1 && groups->size() > 0), "There must be one group a row.");
+  require(!draws || (draws->ndim() == 2 && draws->size() > 0 &&
+                     static_cast<std::size_t>(draws->shape(1)) == n_draws),
+          "The stored draws must be trees x n_draws.");
+  std::vector<double> row_weights = weights ? to_vector(*weights) : std::vector<double>();
+  return {scheme,
+          n_rows,
+          n_draws,
+          std::move(row_weights),
+          balance,
+          row_numbers(groups),
+          row_numbers(draws)};
+}
+
+// Growing has marked every drawn row that has weight.
+void mark_drawn_groups(const Forest& forest, const Sampling& sampling,
+                       const Array<RowLeaves::Cell>& leaves, const Execution& execution) {
+  require(leaves.writeable(), "The leaf samples are read-only.");
+  const RowLeaves view = view_leaves(leaves, forest);
+  if (!sampling.draws_weightless_rows()) return;
+  without_gil([&] { mark_drawn_rows(forest, sampling, execution, view); });
 }
 
 }  // namespace
@@ -46,14 +75,20 @@ void bind_data(py::module_& module) {
       .value("all_rows", Scheme::all_rows)
       .value("with_replacement", Scheme::with_replacement)
       .value("without_replacement", Scheme::without_replacement)
+      .value("stored", Scheme::stored)
       .finalize();
 
   py::class_<Sampling>(module, "Sampling")
       .def(py::init(&make_sampling), py::arg("scheme"), py::arg("n_rows"), py::arg("n_draws"),
-           py::arg("weights"), py::arg("balance"))
+           py::arg("weights"), py::arg("balance"), py::arg("groups") = py::none(),
+           py::arg("draws") = py::none())
       .def("draws", [](const Sampling& sampling, std::uint64_t tree_seed) {
         return to_array(sampling.draws(tree_seed));
       });
+
+  // A converted copy of `leaves` would be marked and thrown away.
+  module.def("mark_drawn_groups", mark_drawn_groups, py::arg("forest"), py::arg("sampling"),
+             py::arg("leaves").noconvert(), py::arg("execution"));
 
   module.def("draw_subspace",
              [](std::uint64_t tree_seed, std::size_t n_features, std::size_t count) {

@@ -44,12 +44,14 @@ RowOrder::RowOrder(std::vector<RowId> ordered_rows, std::size_t n_all_rows)
 }
 
 Sampling::Sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws,
-                   std::vector<double> weights, bool balance)
+                   std::vector<double> weights, bool balance, const std::vector<RowId>& groups,
+                   std::vector<RowId> stored_draws)
     : scheme_(scheme),
       n_rows_(n_rows),
       n_draws_(n_draws),
       weights_(std::move(weights)),
-      balance_(balance) {
+      balance_(balance),
+      stored_draws_(std::move(stored_draws)) {
   require(n_rows_ >= 1 && n_rows_ <= kMaxRows, "The number of rows must be 1 to 1,000,000,000.");
   require(n_draws_ >= 1 && n_draws_ <= kMaxRows,
           "max_samples must come to between 1 and 1,000,000,000 draws.");
@@ -62,7 +64,70 @@ Sampling::Sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws,
   require(n_positive > 0, "At least one row must have a weight above zero.");
   require(scheme_ != Scheme::without_replacement || n_draws_ <= n_positive,
           "max_samples exceeds the number of rows with a weight above zero.");
-  if (scheme_ == Scheme::with_replacement && !weights_.empty()) build_alias_table();
+  require((scheme_ == Scheme::stored) != stored_draws_.empty(),
+          "Draws must be given for stored bags, and for no others.");
+  if (!groups.empty()) index_groups(groups);
+  if (scheme_ == Scheme::stored) check_stored_draws();
+  if (scheme_ == Scheme::with_replacement && !weights_.empty() && groups.empty()) {
+    build_alias_table();
+  }
+  draws_weightless_rows_ = n_positive < n_rows_ && (!groups.empty() || scheme_ == Scheme::stored);
+}
+
+void Sampling::index_groups(const std::vector<RowId>& groups) {
+  constexpr const char* kMisnumbered = "Groups must be numbered from 0, without gaps.";
+  require(scheme_ == Scheme::with_replacement, "Groups need bootstrap=True.");
+  require(groups.size() == n_rows_, "There must be one group a row.");
+  const auto [lowest, highest] = std::minmax_element(groups.begin(), groups.end());
+  require(*lowest == 0 && static_cast<std::size_t>(*highest) < n_rows_, kMisnumbered);
+  group_offsets_.resize(*highest + 2);
+  for (const RowId group : groups) ++group_offsets_[group + 1];
+  require(std::count(group_offsets_.begin(), group_offsets_.end(), 0) == 1, kMisnumbered);
+  std::partial_sum(group_offsets_.begin(), group_offsets_.end(), group_offsets_.begin());
+  std::vector<RowId> next = group_offsets_;
+  group_rows_.resize(n_rows_);
+  for (std::size_t row = 0; row < n_rows_; ++row) {
+    group_rows_[next[groups[row]]++] = static_cast<RowId>(row);
+  }
+  require(mean_rows_drawn() <= kMaxRows,
+          "max_samples groups must come to at most 1,000,000,000 rows.");
+}
+
+void Sampling::check_stored_draws() const {
+  require(stored_draws_.size() % n_draws_ == 0, "Every stored bag must have n_draws draws.");
+  require(std::all_of(stored_draws_.begin(), stored_draws_.end(),
+                      [&](RowId row) { return static_cast<std::size_t>(row) < n_rows_; }),
+          "A stored bag names a row that does not exist.");
+  for (std::size_t tree = 0; tree < stored_draws_.size() / n_draws_; ++tree) {
+    const Span<const RowId> rows = stored_bag(tree);
+    require(std::any_of(rows.begin(), rows.end(), [&](RowId row) { return weight_of(row) > 0; }),
+            "A stored bag has no row with a weight above zero.");
+  }
+}
+
+bool Sampling::weights_multiply_counts() const {
+  return !weights_.empty() &&
+         (scheme_ == Scheme::all_rows || scheme_ == Scheme::stored || n_groups() > 0);
+}
+
+std::size_t Sampling::mean_rows_drawn() const {
+  if (scheme_ == Scheme::all_rows) return n_rows_;
+  return n_groups() == 0 ? n_draws_ : divide_up(n_draws_ * n_rows_, n_groups());
+}
+
+Span<const RowId> Sampling::rows_of_group(std::size_t group) const {
+  const auto size = static_cast<std::size_t>(group_offsets_[group + 1] - group_offsets_[group]);
+  return {&group_rows_[group_offsets_[group]], size};
+}
+
+Span<const RowId> Sampling::stored_bag(std::uint64_t tree_seed) const {
+  require(tree_seed < stored_draws_.size() / n_draws_, "No bag is stored for one of the trees.");
+  return {&stored_draws_[tree_seed * n_draws_], n_draws_};
+}
+
+double Sampling::total_weight(Span<const RowId> rows) const {
+  return std::accumulate(rows.begin(), rows.end(), 0.0,
+                         [&](double total, RowId row) { return total + weight_of(row); });
 }
 
 void Sampling::build_alias_table() {
@@ -89,13 +154,24 @@ void Sampling::build_alias_table() {
   }
 }
 
+// A bound on the total weight of any bag, before its classes are balanced.
+double Sampling::heaviest_bag() const {
+  if (scheme_ == Scheme::all_rows) {
+    return weights_.empty() ? static_cast<double>(n_rows_)
+                            : std::accumulate(weights_.begin(), weights_.end(), 0.0);
+  }
+  double heaviest_draw =
+      weights_multiply_counts() ? *std::max_element(weights_.begin(), weights_.end()) : 1;
+  for (std::size_t group = 0; group < n_groups(); ++group) {
+    heaviest_draw = std::max(heaviest_draw, total_weight(rows_of_group(group)));
+  }
+  return heaviest_draw * static_cast<double>(n_draws_);
+}
+
 bool Sampling::has_whole_weights(double limit) const {
-  if (balance_) return false;
-  if (scheme_ != Scheme::all_rows) return static_cast<double>(n_draws_) <= limit;
-  if (weights_.empty()) return static_cast<double>(n_rows_) <= limit;
-  return std::accumulate(weights_.begin(), weights_.end(), 0.0) <= limit &&
-         std::all_of(weights_.begin(), weights_.end(),
-                     [](double weight) { return weight == std::floor(weight); });
+  const auto is_whole = [](double weight) { return weight == std::floor(weight); };
+  return !balance_ && heaviest_bag() <= limit &&
+         (!weights_multiply_counts() || std::all_of(weights_.begin(), weights_.end(), is_whole));
 }
 
 std::vector<RowId> Sampling::positive_rows() const {
@@ -132,12 +208,7 @@ std::vector<RowId> Sampling::distinct_draws(std::uint64_t tree_seed) const {
 }
 
 template <class Use>
-void Sampling::for_each_draw(std::uint64_t tree_seed, Use use) const {
-  if (scheme_ != Scheme::with_replacement) {
-    const bool takes_all = scheme_ == Scheme::all_rows;
-    for (const RowId row : takes_all ? positive_rows() : distinct_draws(tree_seed)) use(row);
-    return;
-  }
+void Sampling::draw_rows(std::uint64_t tree_seed, Use use) const {
   Rng rng(tree_seed, Stream::bag);
   if (alias_table_.empty()) {
     for (std::size_t i = 0; i < n_draws_; ++i) use(static_cast<RowId>(rng.below(n_rows_)));
@@ -150,6 +221,40 @@ void Sampling::for_each_draw(std::uint64_t tree_seed, Use use) const {
   }
 }
 
+template <class Use>
+void Sampling::draw_groups(std::uint64_t tree_seed, Use use) const {
+  Rng rng(tree_seed, Stream::bag);
+  // A bag that weighs nothing cannot train a tree, so it is passed over for the next.
+  for (bool has_weight = !draws_weightless_rows_; !has_weight;) {
+    Rng trial = rng;
+    for (std::size_t i = 0; i < n_draws_ && !has_weight; ++i) {
+      has_weight = total_weight(rows_of_group(trial.below(n_groups()))) > 0;
+    }
+    if (!has_weight) rng = trial;
+  }
+  for (std::size_t i = 0; i < n_draws_; ++i) {
+    for (const RowId row : rows_of_group(rng.below(n_groups()))) use(row);
+  }
+}
+
+template <class Use>
+void Sampling::for_each_draw(std::uint64_t tree_seed, Use use) const {
+  switch (scheme_) {
+    case Scheme::all_rows:
+      for (const RowId row : positive_rows()) use(row);
+      break;
+    case Scheme::with_replacement:
+      n_groups() > 0 ? draw_groups(tree_seed, use) : draw_rows(tree_seed, use);
+      break;
+    case Scheme::without_replacement:
+      for (const RowId row : distinct_draws(tree_seed)) use(row);
+      break;
+    case Scheme::stored:
+      for (const RowId row : stored_bag(tree_seed)) use(row);
+      break;
+  }
+}
+
 std::vector<RowId> Sampling::draws(std::uint64_t tree_seed) const {
   std::vector<RowId> rows;
   for_each_draw(tree_seed, [&](RowId row) { rows.push_back(row); });
@@ -159,7 +264,7 @@ std::vector<RowId> Sampling::draws(std::uint64_t tree_seed) const {
 std::vector<RowId> Sampling::reachable_rows(const std::vector<std::uint64_t>& seeds) const {
   // Past a few draws a row nearly all are reached, and finding the others would not pay.
   constexpr std::size_t kDrawsPerRow = 4;
-  if (scheme_ == Scheme::all_rows || seeds.size() * n_draws_ > kDrawsPerRow * n_rows_) {
+  if (scheme_ == Scheme::all_rows || seeds.size() * mean_rows_drawn() > kDrawsPerRow * n_rows_) {
     return positive_rows();
   }
   std::vector<bool> reached(n_rows_);
@@ -168,33 +273,79 @@ std::vector<RowId> Sampling::reachable_rows(const std::vector<std::uint64_t>& se
   }
   std::vector<RowId> rows;
   for (std::size_t row = 0; row < n_rows_; ++row) {
-    if (reached[row]) rows.push_back(static_cast<RowId>(row));
+    if (reached[row] && weight_of(static_cast<RowId>(row)) > 0)
+      rows.push_back(static_cast<RowId>(row));
   }
   return rows;
 }
 
-void Sampling::fill_bag(std::uint64_t tree_seed, const Targets& targets, const RowOrder& order,
-                        Bag& bag) const {
-  const std::size_t n_ordered = order.rows.size();
-  bag.weights.resize(n_ordered);
-  // `rows` holds the counts first; the compaction below never overtakes its own reading.
-  if (scheme_ == Scheme::all_rows) {
-    bag.rows.assign(n_ordered, 1);
-  } else {
-    bag.rows.assign(n_ordered, 0);
-    for_each_draw(tree_seed, [&](RowId row) { ++bag.rows[order.number_of[row]]; });
+void Sampling::count_by_sorting(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const {
+  bag.rows.clear();
+  for_each_draw(tree_seed, [&](RowId row) {
+    if (!draws_weightless_rows_ || weights_[row] > 0) bag.rows.push_back(order.number_of[row]);
+  });
+  std::sort(bag.rows.begin(), bag.rows.end());
+  bag.weights.clear();
+  for (std::size_t i = 0; i < bag.rows.size(); ++i) {
+    if (i == 0 || bag.rows[i] != bag.rows[i - 1]) bag.weights.push_back(0);
+    ++bag.weights.back();
   }
-  const bool has_own_weights = scheme_ == Scheme::all_rows && !weights_.empty();
+  bag.rows.erase(std::unique(bag.rows.begin(), bag.rows.end()), bag.rows.end());
+}
+
+void Sampling::count_in_place(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const {
+  const std::size_t n_ordered = order.rows.size();
+  // `rows` holds the counts first; the compaction below never overtakes its own reading.
+  bag.rows.assign(n_ordered, 0);
+  if (scheme_ == Scheme::all_rows) {
+    for (std::size_t i = 0; i < n_ordered; ++i) {
+      bag.rows[i] = static_cast<RowId>(weight_of(order.rows[i]) > 0);
+    }
+  } else {
+    for_each_draw(tree_seed, [&](RowId row) {
+      if (!draws_weightless_rows_ || weights_[row] > 0) ++bag.rows[order.number_of[row]];
+    });
+  }
+  bag.weights.resize(n_ordered);
   std::size_t size = 0;
   for (std::size_t i = 0; i < n_ordered; ++i) {
-    const double weight = has_own_weights ? weights_[order.rows[i]] : bag.rows[i];
+    const RowId count = bag.rows[i];
     bag.rows[size] = static_cast<RowId>(i);
-    bag.weights[size] = weight;
-    size += static_cast<std::size_t>(weight > 0);
+    bag.weights[size] = count;
+    size += static_cast<std::size_t>(count > 0);
   }
   bag.rows.resize(size);
   bag.weights.resize(size);
+}
+
+void Sampling::fill_bag(std::uint64_t tree_seed, const Targets& targets, const RowOrder& order,
+                        Bag& bag) const {
+  // Sorting a draw costs about as much as passing over this many rows.
+  constexpr std::size_t kRowsPerSortedDraw = 32;
+  if (mean_rows_drawn() * kRowsPerSortedDraw < order.rows.size()) {
+    count_by_sorting(tree_seed, order, bag);
+  } else {
+    count_in_place(tree_seed, order, bag);
+  }
+  if (weights_multiply_counts()) {
+    for (std::size_t i = 0; i < bag.rows.size(); ++i) {
+      bag.weights[i] *= weights_[order.rows[bag.rows[i]]];
+    }
+  }
   if (balance_) balance_classes(targets, order, bag);
+}
+
+void mark_drawn_rows(const Forest& forest, const Sampling& sampling, const Execution& execution,
+                     const RowLeaves& leaves) {
+  require(sampling.n_rows() == leaves.n_rows, "The leaf samples belong to other training data.");
+  parallel_for(execution, forest.size(), [&](Tasks& tasks) {
+    while (const auto tree = tasks.next()) {
+      RowLeaves::Cell* cells = leaves.of_tree(*tree);
+      for (const RowId row : sampling.draws(forest[*tree].seed)) {
+        cells[row] = RowLeaves::pack(RowLeaves::leaf(cells[row]), true);
+      }
+    }
+  });
 }
 
 std::vector<FeatureId> draw_subspace(std::uint64_t tree_seed, std::size_t n_features,

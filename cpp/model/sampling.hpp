@@ -1,16 +1,18 @@
 // Which rows and features a tree is given. Both are redrawn from the tree's seed whenever they are
-// needed, never stored, so the draws made here are part of the file format.
+// needed, so the draws made here are part of the file format. Only imported bags are stored.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "base/parallel.hpp"
 #include "base/targets.hpp"
 #include "base/types.hpp"
+#include "model/forest.hpp"
 
 namespace gapforest {
 
-enum class Scheme : std::uint8_t { all_rows, with_replacement, without_replacement };
+enum class Scheme : std::uint8_t { all_rows, with_replacement, without_replacement, stored };
 
 // The distinct rows that a tree trains on, rising, with their positive weights.
 struct Bag {
@@ -28,15 +30,22 @@ struct RowOrder {
 
 class Sampling {
  public:
-  // `weights` may be empty. Where rows are drawn they are draw probabilities; else row weights.
+  // Each vector may be empty.
+  // `weights` are draw probabilities where single rows are drawn here. Otherwise they multiply a
+  // row's count, and a row can be drawn, so not out of bag, and yet train nothing.
   // `balance` reweights the classes of each bag to equal totals.
+  // `groups` numbers each row's group from 0. Whole groups are then drawn, `n_draws` of them.
+  // `stored_draws` is trees x n_draws, for Scheme::stored; a tree's seed is its row there.
   Sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws, std::vector<double> weights,
-           bool balance);
+           bool balance, const std::vector<RowId>& groups = {},
+           std::vector<RowId> stored_draws = {});
 
   [[nodiscard]] std::size_t n_rows() const { return n_rows_; }
   [[nodiscard]] Scheme scheme() const { return scheme_; }
   // Whether every bag has whole weights, with a total of at most `limit`.
   [[nodiscard]] bool has_whole_weights(double limit) const;
+  // Whether `draws` can hold rows that `fill_bag` leaves out, because they weigh nothing.
+  [[nodiscard]] bool draws_weightless_rows() const { return draws_weightless_rows_; }
 
   // The rows drawn for a tree, with repeats.
   [[nodiscard]] std::vector<RowId> draws(std::uint64_t tree_seed) const;
@@ -59,18 +68,44 @@ class Sampling {
     RowId alias;
   };
 
+  [[nodiscard]] double weight_of(RowId row) const { return weights_.empty() ? 1 : weights_[row]; }
+  [[nodiscard]] std::size_t n_groups() const { return group_offsets_.size() - 1; }
+  [[nodiscard]] bool weights_multiply_counts() const;
+  [[nodiscard]] std::size_t mean_rows_drawn() const;
+  [[nodiscard]] Span<const RowId> rows_of_group(std::size_t group) const;
+  [[nodiscard]] Span<const RowId> stored_bag(std::uint64_t tree_seed) const;
+  [[nodiscard]] double total_weight(Span<const RowId> rows) const;
+  [[nodiscard]] double heaviest_bag() const;
+
+  void index_groups(const std::vector<RowId>& groups);
+  void check_stored_draws() const;
   void build_alias_table();
   [[nodiscard]] std::vector<RowId> distinct_draws(std::uint64_t tree_seed) const;
   template <class Use>
   void for_each_draw(std::uint64_t tree_seed, Use use) const;
+  template <class Use>
+  void draw_rows(std::uint64_t tree_seed, Use use) const;
+  template <class Use>
+  void draw_groups(std::uint64_t tree_seed, Use use) const;
+  void count_by_sorting(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const;
+  void count_in_place(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const;
 
   Scheme scheme_;
   std::size_t n_rows_;
   std::size_t n_draws_;
   std::vector<double> weights_;
   bool balance_;
+  bool draws_weightless_rows_ = false;
   std::vector<AliasCell> alias_table_;
+  // The rows of group g are group_rows_[group_offsets_[g] .. group_offsets_[g + 1]).
+  std::vector<RowId> group_offsets_{0};
+  std::vector<RowId> group_rows_;
+  std::vector<RowId> stored_draws_;
 };
+
+// Marks every row that a tree drew as in its bag, whatever the row weighs. All cells are routed.
+void mark_drawn_rows(const Forest& forest, const Sampling& sampling, const Execution& execution,
+                     const RowLeaves& leaves);
 
 // The `count` features that a tree may use, rising.
 std::vector<FeatureId> draw_subspace(std::uint64_t tree_seed, std::size_t n_features,
