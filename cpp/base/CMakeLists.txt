@@ -2,4 +2,5 @@ target_sources(core PRIVATE
   buffer.cpp
   isa.cpp
   parallel.cpp
-  targets.cpp)
+  targets.cpp
+  team.cpp)

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
-#include <future>
-#include <system_error>
+
+#include "base/team.hpp"
 
 namespace gapforest {
 namespace {
@@ -34,6 +34,10 @@ class Loop {
   void finish_task() { finished_.fetch_add(1, std::memory_order_relaxed); }
 
   [[nodiscard]] bool failed() const { return failed_.load(std::memory_order_relaxed); }
+
+  [[nodiscard]] bool has_tasks_left() const {
+    return !failed() && claimed_.load(std::memory_order_relaxed) < n_tasks_;
+  }
 
   void poll_if_due() {
     if (Clock::now() < next_poll_) return;
@@ -91,22 +95,11 @@ void parallel_for(const Execution& execution, std::size_t n_tasks,
     loop.guarded([&] { work(tasks); });
   };
 
-  // OpenMP keeps its pool with the thread that opened the team, and a forked child that inherits
-  // the pool hangs. A team opened on a new thread cannot inherit one and leaves none behind.
-  std::future<void> team;
-  const int team_size = static_cast<int>(std::min(execution.threads, n_tasks)) - 1;
-  if (team_size > 0) {
-    try {
-      team = std::async(std::launch::async, [&] {
-#pragma omp parallel num_threads(team_size) default(shared)
-        take_part(false);
-      });
-    } catch (const std::system_error&) {
-      throw TooLarge("Could not start a thread; free some memory or lower n_jobs.");
-    }
-  }
+  const Team team(
+      std::min(execution.threads, n_tasks) - 1, [&] { return loop.has_tasks_left(); },
+      [&] { take_part(false); });
   take_part(true);
-  while (team.valid() && team.wait_for(kPollInterval) != std::future_status::ready) {
+  while (!team.finishes_within(kPollInterval)) {
     if (!loop.failed()) loop.guarded([&] { loop.poll_if_due(); });
   }
   loop.rethrow();

@@ -1,4 +1,5 @@
-#include <pybind11/functional.h>
+#include <memory>
+#include <optional>
 
 #include "base/isa.hpp"
 #include "base/parallel.hpp"
@@ -9,8 +10,26 @@ namespace {
 
 // Runs Python's own handlers, so Ctrl-C works without one of ours being installed.
 void raise_pending_signal() {
-  const py::gil_scoped_acquire acquire;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  ReleasedGil::call_python([] { return PyErr_CheckSignals() == 0; });
+}
+
+std::function<void(double)> reporter(const py::function& progress) {
+  // Shared, because executions are copied without the GIL.
+  return [held = std::make_shared<py::function>(progress)](double share) {
+    ReleasedGil::call_python([&] {
+      // NOLINTNEXTLINE(*-vararg): pybind11's call would free its arguments without the GIL.
+      PyObject* result = PyObject_CallFunction(held->ptr(), "d", share);
+      const bool succeeded = result != nullptr;
+      Py_XDECREF(result);
+      return succeeded;
+    });
+  };
+}
+
+Execution make_execution(std::size_t threads, const std::optional<py::function>& progress,
+                         std::size_t memory) {
+  require(threads >= 1, "At least one thread is needed.");
+  return {threads, raise_pending_signal, progress ? reporter(*progress) : nullptr, memory};
 }
 
 }  // namespace
@@ -24,12 +43,7 @@ void bind_base(py::module_& module) {
   module.def("instruction_set", [] { return name_of(chosen_isa()); });
 
   py::class_<Execution>(module, "Execution")
-      .def(py::init(
-               [](std::size_t threads, std::function<void(double)> progress, std::size_t memory) {
-                 require(threads >= 1, "At least one thread is needed.");
-                 return Execution{threads, raise_pending_signal, std::move(progress), memory};
-               }),
-           py::arg("threads"), py::arg("progress") = py::none(),
+      .def(py::init(&make_execution), py::arg("threads"), py::arg("progress") = py::none(),
            py::arg("memory") = Execution{}.memory)
       .def_readonly("threads", &Execution::threads)
       .def_readonly("memory", &Execution::memory);
@@ -39,6 +53,10 @@ void bind_base(py::module_& module) {
       std::rethrow_exception(std::move(error));
     } catch (const TooLarge& refusal) {
       py::set_error(PyExc_MemoryError, refusal.what());
+    } catch (const std::bad_alloc&) {
+      py::set_error(PyExc_MemoryError,
+                    "gapforest ran out of memory; use fewer rows at a time, or fewer or smaller "
+                    "trees.");
     }
   });
 }

@@ -1,5 +1,7 @@
 #include "bindings/convert.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace gapforest {
@@ -33,7 +35,43 @@ void validate_indices(const SparseMatrix& matrix, std::size_t n_offsets, std::si
           "The sparse matrix X has a column index out of range.");
 }
 
+// Set while this thread is inside `without_gil`.
+PyThreadState*& released_state() {
+  thread_local PyThreadState* state = nullptr;
+  return state;
+}
+
+// During shutdown, Python before 3.14 ends a thread that asks for the GIL by unwinding its stack.
+// No C++ frame survives that, so the thread is stopped here, as later Pythons stop it themselves.
+template <class Call>
+auto or_sleep_for_ever(Call call) {
+  try {
+    return call();
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
+void release_gil() { released_state() = PyEval_SaveThread(); }
+
+void take_gil() {
+  or_sleep_for_ever([] { PyEval_RestoreThread(std::exchange(released_state(), nullptr)); });
+}
+
 }  // namespace
+
+ReleasedGil::ReleasedGil() { release_gil(); }
+
+ReleasedGil::~ReleasedGil() { take_gil(); }
+
+void ReleasedGil::call_python(const std::function<bool()>& call) {
+  if (released_state() == nullptr) return;
+  take_gil();
+  const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> release_again(
+      PyThreadState_Get(), [](PyThreadState*) { release_gil(); });
+  // Python code lets go of the GIL and asks for it again at any time.
+  if (!or_sleep_for_ever(std::cref(call))) throw py::error_already_set();
+}
 
 HeldMatrix::HeldMatrix(const py::object& features) : owner_(features) {
   if (py::isinstance<py::array_t<float>>(features)) {

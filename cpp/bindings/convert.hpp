@@ -1,10 +1,11 @@
-// Between Python objects and the core's plain data. Everything here needs the GIL.
+// Between Python objects and the core's plain data. All but `call_python` needs the GIL.
 #pragma once
 
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <functional>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -58,10 +59,26 @@ py::array_t<T> to_array(std::vector<T> items) {
   return py::array_t<T>(static_cast<py::ssize_t>(kept->size()), kept->data(), owner);
 }
 
+// Lets go of the GIL while it lives. Once the interpreter is shutting down, a thread that wants the
+// GIL back sleeps until the process ends; with pybind11's guards it would abort the process.
+class ReleasedGil {
+ public:
+  ReleasedGil();
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil(ReleasedGil&&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(ReleasedGil&&) = delete;
+  ~ReleasedGil();
+
+  // Takes the GIL back for one call of Python's C interface, which says whether it succeeded, and
+  // throws Python's exception if not. Does nothing on a thread that has not released the GIL.
+  static void call_python(const std::function<bool()>& call);
+};
+
 // Calls `work` without the GIL and returns its result.
 template <class Work>
 auto without_gil(Work work) {
-  const py::gil_scoped_release release;
+  const ReleasedGil released;
   return work();
 }
 

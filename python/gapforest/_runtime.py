@@ -49,12 +49,12 @@ class Runtime:
     def step(self, bar: Bar = None, start: float = 0.0, stop: float = 1.0) -> _core.Execution:
         """The execution of one core call, which moves `bar` from `start` to `stop`."""
         if bar is None:
-            return _silent_execution(self.threads, memory_limit())
+            return _silent_execution(self.threads)
 
         def advance(share: float) -> None:
             bar.update(max(0.0, start + share * (stop - start) - bar.n))
 
-        return _core.Execution(self.threads, advance, memory_limit())
+        return _core.Execution(self.threads, advance, _memory_quota())
 
     def bar(self, label: str) -> AbstractContextManager[Bar]:
         """A bar that runs from 0 to 1, or None unless `verbose`."""
@@ -72,7 +72,7 @@ class Runtime:
             yield self.step(bar)
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's program that led here."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _GO_BETWEENS:
@@ -100,9 +100,9 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
 
 
 @lru_cache(maxsize=16)
-def _silent_execution(threads: int, memory: int) -> _core.Execution:
+def _silent_execution(threads: int) -> _core.Execution:
     # Making one takes about as long as walking a row down a small forest.
-    return _core.Execution(threads, None, memory)
+    return _core.Execution(threads, None, _memory_quota())
 
 
 def _shares_cores_with_other_workers() -> bool:
