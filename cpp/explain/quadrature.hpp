@@ -14,7 +14,7 @@ struct Quadrature {
 // Exact for polynomials of degree below twice `n_points`.
 Quadrature gauss_legendre(std::size_t n_points);
 
-// How many points give the SHAP values of a tree whose paths test at most this many features.
+// How many points give the SHAP values of a leaf whose path tests this many distinct features.
 std::size_t points_needed(std::size_t n_path_features);
 
 }  // namespace gapforest

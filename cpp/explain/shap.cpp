@@ -51,7 +51,7 @@ class BlockExplainer {
       const Slot slot = plan->slot;
       std::fill_n(credits_.data(), credits_.size(), 0.0);
       pair_up(begin, end, slot, [](double value, double& credit) { credit = value; });
-      for (; plan != plans.end() && plan->slot == slot; ++plan) walk(*plan);
+      for (; plan != plans.end() && plan->slot == slot; ++plan) walk(*plan, end - begin);
       pair_up(begin, end, slot, [](double& value, double credit) { value = credit; });
     }
   }
@@ -81,23 +81,26 @@ class BlockExplainer {
     tasks_->checkpoint(credits_.size());
   }
 
-  void walk(const Plan& plan) {
+  void walk(const Plan& plan, std::size_t n_rows) {
     if (plan.steps.empty()) return;
-    const Quadrature& rule = round_->rules.at(points_needed(plan.n_path_features));
+    RowSet* passing = passing_.at_least(2 * (plan.tests.size() + 1));
+    kernels_->route({plan.tree, plan.tests.data(), plan.tests.size(), features_.data()}, passing);
+    const Quadrature& rule = round_->rules.at(plan.n_points);
     const std::size_t n_points = rule.points.size();
     const Blocks walks{n_points, divide_up(n_points, divide_up(n_points, kWalkPoints))};
     for (std::size_t part = 0; part < walks.count(); ++part) {
       const std::size_t first = walks.begin(part);
       kernels_->walk({
-          plan.tree,
           plan.steps.data(),
+          passing,
+          n_rows,
           walks.end(part) - first,
           &rule.points[first],
           &rule.weights[first],
-          features_.data(),
           credits_.data(),
-          frames_.at_least(plan.n_levels),
-          cells_.at_least(plan.n_levels * 2 * walks.length * kBlockRows),
+          frames_.at_least(plan.n_path_splits),
+          reaches_.at_least(plan.n_path_splits * kPlaneCells),
+          means_.at_least(plan.n_path_splits * kPlaneCells),
       });
       tasks_->checkpoint(plan.steps.size() * kBlockRows);
     }
@@ -109,8 +112,10 @@ class BlockExplainer {
   const WalkKernels* kernels_ = &chosen_kernels<WalkKernels>();
   Buffer<double> features_;
   Buffer<double> credits_;
+  Buffer<RowSet> passing_;
   Buffer<Frame> frames_;
-  Buffer<double> cells_;
+  Buffer<double> reaches_;
+  Buffer<double> means_;
 };
 
 // Where the round that starts at tree `begin` ends. A round also copies every row's values twice,
@@ -127,9 +132,15 @@ std::size_t end_of_round(const Forest& forest, std::size_t begin, std::size_t n_
 Round plan_round(const Job& job, std::size_t begin, std::size_t end, const Execution& execution) {
   std::vector<std::vector<Plan>> by_tree(end - begin);
   parallel_for(execution, by_tree.size(), [&](Tasks& tasks) {
-    Planner planner(job.forest->outputs, job.columns, job.hard_voting);
+    BandMaker maker(job.forest->outputs, job.columns, job.hard_voting);
+    Planner planner(job.columns);
     while (const auto task = tasks.next()) {
-      by_tree[*task] = planner.plans_of((*job.forest)[begin + *task], tasks);
+      const Tree& tree = (*job.forest)[begin + *task];
+      const LeafBands parts = maker.bands_of(tree);
+      for (const Band& band : parts.bands) {
+        by_tree[*task].push_back(planner.plan_of(tree, parts.first_ranks, band));
+        tasks.checkpoint(by_tree[*task].back().steps.size());
+      }
     }
   });
   Round round;
@@ -139,8 +150,8 @@ Round plan_round(const Job& job, std::size_t begin, std::size_t end, const Execu
   std::stable_sort(round.plans.begin(), round.plans.end(),
                    [](const Plan& a, const Plan& b) { return a.slot < b.slot; });
   for (const Plan& plan : round.plans) {
-    const std::size_t n_points = points_needed(plan.n_path_features);
-    if (round.rules.count(n_points) == 0) round.rules[n_points] = gauss_legendre(n_points);
+    Quadrature& rule = round.rules[plan.n_points];
+    if (rule.points.empty()) rule = gauss_legendre(plan.n_points);
   }
   return round;
 }
@@ -184,7 +195,9 @@ std::vector<double> shap_values(const Forest& forest, const Matrix& features, bo
   require(!hard_voting || forest.outputs.is_classification, "Only classifiers can vote.");
   const Job job{&forest, &features, UsedColumns(forest), hard_voting, values};
   const std::size_t n_slots = forest.outputs.n_slots();
-  const Blocks blocks{shape.n_rows, kBlockRows};
+  // Few rows are shared among the threads in smaller blocks.
+  const std::size_t rows_a_thread = divide_up(shape.n_rows, execution.threads);
+  const Blocks blocks{shape.n_rows, rows_a_thread <= kBlockRows / 2 ? kBlockRows / 2 : kBlockRows};
   // By row and feature; about half a megabyte a block.
   const Blocks slot_sets{shape.n_rows * shape.n_columns, divide_up(1U << 16U, n_slots)};
   parallel_blocks(execution.quiet(), slot_sets, [&](std::size_t begin, std::size_t end) {

@@ -6,8 +6,9 @@
 // polynomial, so a few Gauss-Legendre points give it exactly, and one walk of the tree gives it
 // for every feature at once.
 //
-//   quadrature   the points, and how many a tree needs
-//   plan         one slot of one tree, as a list of steps that does not depend on the rows
+//   quadrature   the points, and how many a path needs
+//   leaf_bands   a tree, taken apart by slot and depth
+//   plan         one band, as a list of steps that does not depend on the rows
 //   walk         the kernel, which takes a block of rows through a plan
 #pragma once
 

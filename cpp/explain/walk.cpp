@@ -30,116 +30,140 @@ constexpr std::size_t kVectors = 4;
 constexpr std::size_t kGroupRows = kVectors * kRowLanes;
 static_assert(kBlockRows % kGroupRows == 0 && kWalkPoints % kRowLanes == 0);
 
-// The three cases of a group's rows at a split.
+RowSet rows_going_right(const Routing& routing, const Test& test) {
+  const double* column = routing.features + (test.column * kBlockRows);
+  if (test.is_subset) return rows_right_of_subset(*routing.tree, test.node, column);
+  const Doubles threshold = spread(test.threshold);
+  RowSet left = 0;
+  RowSet right = 0;
+  for (std::size_t row = 0; row < kBlockRows; row += kRowLanes) {
+    left |= rows_at_most(load<Doubles>(column + row), threshold) << row;
+    right |= rows_above(load<Doubles>(column + row), threshold) << row;
+  }
+  return right | (test.missing_goes_right ? ~left : 0);
+}
+
+// Apart from the walk, whose branches cannot be predicted, many tests are under way at once.
+void route(const Routing& routing, RowSet* passing) {
+  passing[0] = ~RowSet{0};
+  for (std::size_t i = 0; i < routing.n_tests; ++i) {
+    const Test& test = routing.tests[i];
+    const RowSet first = rows_going_right(routing, test) ^ (test.first_is_right ? 0 : ~RowSet{0});
+    const RowSet passed = passing[test.earlier_edge];
+    passing[(2 * i) + 2] = passed & first;
+    passing[(2 * i) + 3] = passed & ~first;
+  }
+}
+
+// Which of the three cases each row of a group is in.
 template <bool kRepeats>
 class Cases {
  public:
-  Cases(const Frame& frame, std::size_t first_row) {
-    const RowSet passing = frame.passing[0] | frame.passing[1];
+  Cases(const RowSet* edges, std::size_t first_row) {
     for (std::size_t v = 0; v < kVectors; ++v) {
-      goes_first_[v] = choice_of(frame.passing[0] >> (first_row + (v * kRowLanes)));
-      has_passed_[v] = choice_of(passing >> (first_row + (v * kRowLanes)));
+      goes_first_[v] = choice_of(edges[0] >> (first_row + (v * kRowLanes)));
+      goes_second_[v] = choice_of(edges[1] >> (first_row + (v * kRowLanes)));
     }
   }
 
   [[nodiscard]] Doubles pick(std::size_t v, Doubles first, Doubles second, Doubles failed) const {
     return choose(goes_first_[v], first,
-                  kRepeats ? choose(has_passed_[v], second, failed) : second);
+                  kRepeats ? choose(goes_second_[v], second, failed) : second);
   }
 
  private:
   Choice goes_first_[kVectors];
-  Choice has_passed_[kVectors];
-};
-
-// By point, a number for each case.
-struct CaseTable {
-  alignas(Doubles) double first[kWalkPoints];
-  alignas(Doubles) double second[kWalkPoints];
-  double failed;
+  Choice goes_second_[kVectors];
 };
 
 class Walker {
  public:
-  explicit Walker(const Walk& walk) : walk_(walk), plane_(walk.n_points * kBlockRows) {
+  explicit Walker(const Walk& walk)
+      : walk_(walk),
+        plane_(walk.n_points * kBlockRows),
+        frame_(walk.frames),
+        reach_(walk.reaches),
+        free_mean_(walk.means) {
     for (std::size_t point = 0; point < walk.n_points; ++point) {
       points_[point] = walk.points[point];
       for (std::size_t row = 0; row < kBlockRows; row += kRowLanes) {
-        store(reach(0) + cell(point, row), spread(walk.weights[point]));
-        store(turn(0) + cell(point, row), spread(1));
+        store(reach_ + (point * kBlockRows) + row, spread(walk.weights[point]));
       }
     }
-    walk.frames[0].passing[0] = ~RowSet{0};
   }
 
-  void run() const {
-    std::size_t level = 0;
+  void run() {
     for (const Step* step = walk_.steps;; ++step) {
-      level += step->is_second ? 2 : 1;
-      route(*step, walk_.frames[level]);
-      step->earlier_edge != 0 ? enter<true>(*step, level) : enter<false>(*step, level);
-      if (step->n_split_children != 0) continue;
-      // Finishes each ancestor that has no second child left to visit.
-      for (const Step* done = step;;) {
-        const bool was_second = done->is_second;
-        level -= was_second ? 2 : 1;
-        if (level == 0) return;
-        done = walk_.frames[level].step;
-        if (done->n_split_children == 2 && !was_second) break;
-        done->earlier_edge != 0 ? leave<true>(*done, level) : leave<false>(*done, level);
+      frame_->step = step;
+      if (step->n_split_children != 0) {
+        step->repeats ? descend<true>(*step) : descend<false>(*step);
+        continue;
       }
+      step->repeats ? turn_back<true>(*step) : turn_back<false>(*step);
+      if (!climb()) return;
     }
   }
 
  private:
-  [[nodiscard]] double* reach(std::size_t level) const {
-    return walk_.cells + (2 * level * plane_);
-  }
-  [[nodiscard]] double* turn(std::size_t level) const { return reach(level) + plane_; }
-  // A finished split's mean takes the place of its turn.
-  [[nodiscard]] double* mean(std::size_t level) const { return turn(level); }
-
-  static std::size_t cell(std::size_t point, std::size_t row) { return (point * kBlockRows) + row; }
-
-  [[nodiscard]] RowSet rows_going_right(const Step& step) const {
-    const double* column = walk_.features + (step.column * kBlockRows);
-    if (step.is_subset) return rows_right_of_subset(*walk_.tree, step.node, column);
-    const Doubles threshold = spread(step.threshold);
-    RowSet left = 0;
-    RowSet right = 0;
-    for (std::size_t row = 0; row < kBlockRows; row += kRowLanes) {
-      left |= rows_at_most(load<Doubles>(column + row), threshold) << row;
-      right |= rows_above(load<Doubles>(column + row), threshold) << row;
+  // Finishes splits until one has a second child to visit, and moves there; or returns false.
+  bool climb() {
+    while (frame_ != walk_.frames) {
+      const Step& parent = *frame_[-1].step;
+      if (parent.n_split_children == 1) {
+        parent.repeats ? ascend<true, false>(parent) : ascend<false, false>(parent);
+      } else if (frame_->step->is_second) {
+        parent.repeats ? ascend<true, true>(parent) : ascend<false, true>(parent);
+      } else {
+        cross_to_second();
+        return true;
+      }
     }
-    return step.missing_goes_right ? ~left : right;
+    return false;
   }
 
-  void route(const Step& step, Frame& frame) const {
-    const RowSet right = rows_going_right(step);
-    const RowSet first = step.first_is_right ? right : ~right;
-    const RowSet passed = walk_.frames[step.earlier_edge / 2].passing[step.earlier_edge % 2];
-    frame.passing[0] = passed & first;
-    frame.passing[1] = passed & ~first;
-    frame.step = &step;
-  }
-
-  // Tabulates offset + scale * turn, and sets the frame's damping to 1 / u^2.
+  // Fills the frame; its turns become offset + scale * turn.
   template <bool kRepeats>
-  void tabulate(const Step& step, double offset, double scale, Frame& frame,
-                CaseTable& table) const {
+  void tabulate(const Step& step, double offset, double scale) const {
     for (std::size_t point = 0; point < walk_.n_points; point += kRowLanes) {
       const auto t = load<Doubles>(points_ + point);
       Doubles unit = spread(scale);
       if constexpr (kRepeats) {
         const Doubles inverse = 1 / (step.cover + ((1 - step.cover) * t));
-        store(frame.damping + point, inverse * inverse);
+        store(frame_->damping + point, inverse * inverse);
         unit *= inverse;
       }
       const Doubles second = offset + (unit * (step.cover * step.share * (1 - t)));
-      store(table.second + point, second);
-      store(table.first + point, second + (unit * t));
+      store(frame_->turn_if_second + point, second);
+      store(frame_->turn_if_first + point, second + (unit * t));
     }
-    table.failed = offset + (scale * step.share);
+  }
+
+  // Calls visit(cell, turn) for each vector of the plane. With kCredits, it returns the reach times
+  // the gap between the children's means, divided by `scale`.
+  template <bool kRepeats, bool kCredits, class Visit>
+  void sweep(const Step& step, double turn_if_failed, double scale, Visit visit) const {
+    const Frame& frame = *frame_;
+    const std::size_t n_points = walk_.n_points;
+    const Doubles failed = spread(turn_if_failed);
+    for (std::size_t first_row = 0; first_row < walk_.n_rows; first_row += kGroupRows) {
+      const Cases<kRepeats> cases(walk_.passing + (2 * (&step - walk_.steps + 1)), first_row);
+      Doubles sums[kVectors] = {};
+      for (std::size_t point = 0; point < n_points; ++point) {
+        const Doubles first = spread(frame.turn_if_first[point]);
+        const Doubles second = spread(frame.turn_if_second[point]);
+        const Doubles damping = spread(kRepeats ? frame.damping[point] : 1);
+        for (std::size_t v = 0; v < kVectors; ++v) {
+          const std::size_t cell = (point * kBlockRows) + first_row + (v * kRowLanes);
+          const Doubles turn = cases.pick(v, first, second, failed);
+          if constexpr (kCredits) {
+            sums[v] += visit(cell, turn) * damping;
+          } else {
+            visit(cell, turn);
+          }
+        }
+      }
+      if constexpr (kCredits) credit(step, cases, first_row, scale, sums);
+    }
   }
 
   template <bool kRepeats>
@@ -154,90 +178,74 @@ class Walker {
     }
   }
 
+  // Moves to the first child.
   template <bool kRepeats>
-  void enter(const Step& step, std::size_t level) const {
-    if (step.n_split_children == 0) {
-      return step.is_second ? descend<kRepeats, true, true>(step, level)
-                            : descend<kRepeats, false, true>(step, level);
-    }
-    return step.is_second ? descend<kRepeats, true, false>(step, level)
-                          : descend<kRepeats, false, false>(step, level);
+  void descend(const Step& step) {
+    const double* own = reach_;
+    double* child = reach_ += plane_;
+    tabulate<kRepeats>(step, 0, 1);
+    sweep<kRepeats, false>(step, step.share, 1, [=](std::size_t cell, Doubles turn) {
+      store(child + cell, load<Doubles>(own + cell) * turn);
+    });
+    ++frame_;
   }
 
-  // Sets the split's reach and turn. A split of two leaves is finished at once instead.
-  template <bool kRepeats, bool kIsSecond, bool kFinishes>
-  void descend(const Step& step, std::size_t level) const {
-    Frame& frame = walk_.frames[level];
-    const double gap = kFinishes ? step.first_value - step.second_value : 1;
-    CaseTable table;
-    tabulate<kRepeats>(step, kFinishes ? step.second_value : 0, gap, frame, table);
-    const double* parent_reach = reach(level - (kIsSecond ? 2 : 1));
-    const double* parent_turn = turn(level - (kIsSecond ? 2 : 1));
-    double* own_reach = reach(level);
-    double* own_turn = turn(level);
+  // The second child has the reach that the first left over.
+  void cross_to_second() const {
+    const double* parent = reach_ - plane_;
+    double* own = reach_;
     const std::size_t n_points = walk_.n_points;
-    const Doubles failed = spread(table.failed);
-
-    for (std::size_t first_row = 0; first_row < kBlockRows; first_row += kGroupRows) {
-      const Cases<kRepeats> cases(frame, first_row);
-      Doubles sums[kVectors] = {};
+    for (std::size_t first_row = 0; first_row < walk_.n_rows; first_row += kGroupRows) {
       for (std::size_t point = 0; point < n_points; ++point) {
-        const Doubles first = spread(table.first[point]);
-        const Doubles second = spread(table.second[point]);
-        const Doubles damping = spread(kRepeats ? frame.damping[point] : 1);
         for (std::size_t v = 0; v < kVectors; ++v) {
-          const std::size_t at = cell(point, first_row + (v * kRowLanes));
-          const auto chance = load<Doubles>(parent_turn + at);
-          const Doubles here = load<Doubles>(parent_reach + at) * (kIsSecond ? 1 - chance : chance);
-          store(own_turn + at, cases.pick(v, first, second, failed));
-          if constexpr (kFinishes) {
-            sums[v] += here * damping;
-          } else {
-            store(own_reach + at, here);
-          }
+          const std::size_t cell = (point * kBlockRows) + first_row + (v * kRowLanes);
+          store(own + cell, load<Doubles>(parent + cell) - load<Doubles>(own + cell));
         }
       }
-      if constexpr (kFinishes) credit(step, cases, first_row, gap, sums);
     }
   }
 
+  // Pushes the mean of a split of two leaves, which needs no arithmetic for each row.
   template <bool kRepeats>
-  void leave(const Step& step, std::size_t level) const {
-    return step.n_split_children == 2 ? ascend<kRepeats, true>(step, level)
-                                      : ascend<kRepeats, false>(step, level);
+  void turn_back(const Step& step) {
+    const double* reach = reach_;
+    double* mean = free_mean_;
+    free_mean_ += plane_;
+    tabulate<kRepeats>(step, step.leaf, step.gap);
+    sweep<kRepeats, true>(step, step.leaf + (step.gap * step.share), step.gap,
+                          [=](std::size_t cell, Doubles own_mean) {
+                            store(mean + cell, own_mean);
+                            return load<Doubles>(reach + cell);
+                          });
   }
 
-  // Sets the split's mean from its children's, and credits its feature.
+  // Moves to the parent, and replaces its children's means with its own.
   template <bool kRepeats, bool kSecondIsSplit>
-  void ascend(const Step& step, std::size_t level) const {
-    const Frame& frame = walk_.frames[level];
-    const double* own_reach = reach(level);
-    double* own = turn(level);
-    const double* first_mean = mean(level + 1);
-    const double* second_mean = mean(level + (kSecondIsSplit ? 2 : 1));
-    const Doubles leaf = spread(step.second_value);
-    const std::size_t n_points = walk_.n_points;
-
-    for (std::size_t first_row = 0; first_row < kBlockRows; first_row += kGroupRows) {
-      Doubles sums[kVectors] = {};
-      for (std::size_t point = 0; point < n_points; ++point) {
-        const Doubles damping = spread(kRepeats ? frame.damping[point] : 1);
-        for (std::size_t v = 0; v < kVectors; ++v) {
-          const std::size_t at = cell(point, first_row + (v * kRowLanes));
-          const Doubles second = kSecondIsSplit ? load<Doubles>(second_mean + at) : leaf;
-          const Doubles gap = load<Doubles>(first_mean + at) - second;
-          sums[v] += load<Doubles>(own_reach + at) * gap * damping;
-          store(own + at, second + (load<Doubles>(own + at) * gap));
-        }
-      }
-      credit(step, Cases<kRepeats>(frame, first_row), first_row, 1, sums);
-    }
+  void ascend(const Step& step) {
+    --frame_;
+    const double* reach = reach_ -= plane_;
+    if constexpr (kSecondIsSplit) free_mean_ -= plane_;
+    const double* second_mean = free_mean_;
+    double* mean = free_mean_ - plane_;
+    const Doubles leaf = spread(step.leaf);
+    sweep<kRepeats, true>(step, step.share, 1, [=](std::size_t cell, Doubles turn) {
+      const Doubles second = kSecondIsSplit ? load<Doubles>(second_mean + cell) : leaf;
+      const Doubles gap = load<Doubles>(mean + cell) - (kSecondIsSplit ? second : Doubles{});
+      const Doubles weighed_gap = load<Doubles>(reach + cell) * gap;
+      store(mean + cell, second + (turn * gap));
+      return weighed_gap;
+    });
   }
 
   // Zero past the last point.
   alignas(Doubles) double points_[kWalkPoints] = {};
   Walk walk_;
   std::size_t plane_;
+  // Of the split where the walk stands.
+  Frame* frame_;
+  double* reach_;
+  // Below it lie the means of finished splits whose parents are not.
+  double* free_mean_;
 };
 
 void walk_plan(const Walk& walk) { Walker(walk).run(); }
@@ -247,5 +255,6 @@ void walk_plan(const Walk& walk) { Walker(walk).run(); }
 // NOLINTEND(modernize-avoid-c-arrays)
 
 const gapforest::WalkKernels gapforest::WalkKernels::GAPFOREST_KERNEL_ISA = {
+    GAPFOREST_KERNEL_ISA::route,
     GAPFOREST_KERNEL_ISA::walk_plan,
 };

@@ -1,0 +1,103 @@
+#include "explain/leaf_bands.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "explain/quadrature.hpp"
+#include "explain/walk.hpp"
+#include "predict/predict.hpp"
+
+namespace gapforest {
+namespace {
+
+// Bands need one walk, two, up to four, and so on: each must repeat the top of the tree, so there
+// should be few.
+void add_bands(Slot slot, const std::vector<LeafValue>& leaves, bool has_every_leaf,
+               std::vector<Band>& bands) {
+  std::array<std::vector<LeafValue>, 32> by_walks;
+  double offset = has_every_leaf ? leaves.front().value : 0;
+  for (const LeafValue& leaf : leaves) {
+    const int band = bit_width((std::max(leaf.n_points, 1U) - 1) / kWalkPoints);
+    by_walks[band].push_back({leaf.rank, leaf.n_points, leaf.value - offset});
+  }
+  for (std::vector<LeafValue>& band : by_walks) {
+    if (!band.empty()) bands.push_back({slot, std::exchange(offset, 0), std::move(band)});
+  }
+}
+
+}  // namespace
+
+UsedColumns::UsedColumns(const Forest& forest) : of_feature(forest.n_features, kUnused) {
+  for (const auto& tree : forest.trees) {
+    require(tree->projections.empty(),
+            "SHAP values are not defined for oblique splits, which test several features at once. "
+            "Refit with another splitter to explain the forest.");
+    if (features.size() == forest.n_features) continue;
+    for (const Node& node : tree->nodes) {
+      if (of_feature[node.feature] != kUnused || node.is_leaf()) continue;
+      of_feature[node.feature] = static_cast<std::uint32_t>(features.size());
+      features.push_back(static_cast<FeatureId>(node.feature));
+    }
+  }
+}
+
+BandMaker::BandMaker(const Outputs& outputs, const UsedColumns& columns, bool hard_voting)
+    : outputs_(&outputs),
+      columns_(&columns),
+      hard_voting_(hard_voting),
+      is_implied_(outputs.n_slots()),
+      leaves_(outputs.n_slots()),
+      uses_(columns.features.size()) {
+  for (std::size_t output = 0; output < outputs.count(); ++output) {
+    is_implied_[outputs.first_slot[output]] = outputs.is_classification;
+  }
+}
+
+template <class Visit>
+void BandMaker::for_each_leaf(const Tree& tree, std::vector<std::uint32_t>& first_ranks,
+                              Visit visit) {
+  struct Turn {
+    std::uint32_t column;
+    // Zero once it has been taken.
+    NodeId right;
+  };
+  std::vector<Turn> path;
+  std::size_t n_path_features = 0;
+  NodeId id = 0;
+  for (std::uint32_t rank = 0;; ++rank) {
+    for (first_ranks[id] = rank; !tree.nodes[id].is_leaf(); id = tree.nodes[id].left) {
+      path.push_back({columns_->of_feature[tree.nodes[id].feature], tree.nodes[id].left + 1});
+      n_path_features += static_cast<std::size_t>(uses_[path.back().column]++ == 0);
+    }
+    visit(tree.nodes[id], n_path_features);
+    for (; !path.empty() && path.back().right == 0; path.pop_back()) {
+      n_path_features -= static_cast<std::size_t>(--uses_[path.back().column] == 0);
+    }
+    if (path.empty()) return;
+    id = std::exchange(path.back().right, 0);
+  }
+}
+
+LeafBands BandMaker::bands_of(const Tree& tree) {
+  LeafBands result{std::vector<std::uint32_t>(tree.nodes.size()), {}};
+  std::vector<Slot> slots;
+  std::uint32_t n_leaves = 0;
+  for_each_leaf(tree, result.first_ranks, [&](const Node& leaf, std::size_t n_path_features) {
+    const auto n_points = static_cast<std::uint32_t>(points_needed(n_path_features));
+    for_each_contribution(tree, leaf, *outputs_, hard_voting_, [&](Slot slot, double value) {
+      if (is_implied_[slot]) return;
+      if (leaves_[slot].empty()) slots.push_back(slot);
+      leaves_[slot].push_back({n_leaves, n_points, value});
+    });
+    ++n_leaves;
+  });
+  std::sort(slots.begin(), slots.end());
+  for (const Slot slot : slots) {
+    add_bands(slot, leaves_[slot], leaves_[slot].size() == n_leaves, result.bands);
+    leaves_[slot].clear();
+  }
+  return result;
+}
+
+}  // namespace gapforest
