@@ -9,6 +9,9 @@ from gapforest._imputer import ForestImputer
 from gapforest._isolation import IsolationForest
 from gapforest._persistence import load
 from gapforest._regressors import ExtraTreesRegressor, RandomForestRegressor
+from gapforest._unsupervised import UnsupervisedForest
+
+__version__ = "1.1.0"
 
 __all__ = [
     "ExtraTreesClassifier",
@@ -18,6 +21,7 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "RandomTreesEmbedding",
+    "UnsupervisedForest",
     "load",
 ]
 

@@ -5,40 +5,26 @@ from typing import Any, ClassVar
 
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from gapforest._classification import ForestClassifier
-from gapforest._docstrings import documented
-from gapforest._supervised import SPLITTERS
+from gapforest._estimators.classifier import ForestClassifier
+from gapforest._estimators.docstrings import SUPERVISED, documented
+from gapforest._fit.options import ClassifierOptions
+from gapforest._persistence import register
 
-_documented = documented(
-    """criterion : {"gini", "entropy", "log_loss"}, default="gini"
-        The impurity that splits lower. The last two are the same.
-    max_features : {"sqrt", "log2"}, int, float or None, default="sqrt"
-        How many features, or what share of them, each node tries.
-    class_weight : {"balanced", "balanced_subsample"}, dict or list of dicts, optional
-        A factor on the weight of each class. "balanced" gives the classes equal totals;
-        "balanced_subsample" does so within each bag, and leaves the draws alone.
-    voting : {"soft", "hard"}, default="soft"
-        Whether to average the leaves' class shares, or to give each tree one vote.""",
-    """classes_ : ndarray, or a list of them for several outputs
-    n_classes_ : int or list of int
-    oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
-        With `oob_score`: the out-of-bag class shares; NaN for a row that every tree drew.
-    oob_margin_ : ndarray of shape (n_samples[, n_outputs])
-        With `oob_score`: the share of each row's own class, less that of the best other.""",
-)
+_ATTRIBUTES = """classes_ : ndarray, or a list of them for several outputs
+n_classes_ : int or list of int
+oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
+    With `oob_score`: the out-of-bag class shares; NaN for a row that every tree drew.
+oob_margin_ : ndarray of shape (n_samples[, n_outputs])
+    With `oob_score`: the share of each row's own class, less that of the best other."""
 
 
-@_documented
+@register
+@documented(ClassifierOptions, _ATTRIBUTES, SUPERVISED)
 class RandomForestClassifier(ForestClassifier):
     """Classify by the mean of trees that seek the best cut of random features.
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The number of trees, unless a stopping rule fires first.
-    bootstrap : bool, default=True
-        Whether each tree draws its rows with replacement. Out-of-bag figures need that.
-    {splitter}
     {parameters}
 
     Attributes
@@ -53,10 +39,6 @@ class RandomForestClassifier(ForestClassifier):
     array(['b'], dtype='<U1')
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **ForestClassifier._parameter_constraints,
-        **SPLITTERS,
-    }
     _tree_class = DecisionTreeClassifier
 
     def __init__(
@@ -93,16 +75,13 @@ class RandomForestClassifier(ForestClassifier):
         self._keep_parameters(locals())
 
 
-@_documented
+@register
+@documented(ClassifierOptions, _ATTRIBUTES, SUPERVISED)
 class ExtraTreesClassifier(ForestClassifier):
     """Classify by the mean of trees that choose among random cuts of random features.
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The number of trees, unless a stopping rule fires first.
-    bootstrap : bool, default=False
-        Whether each tree draws its rows with replacement. Out-of-bag figures need that.
     {parameters}
 
     Attributes
@@ -117,6 +96,7 @@ class ExtraTreesClassifier(ForestClassifier):
     """
 
     _tree_class = ExtraTreeClassifier
+    _fixed_options: ClassVar[dict[str, Any]] = {"splitter": "random"}
 
     def __init__(
         self,

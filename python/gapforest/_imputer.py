@@ -1,55 +1,41 @@
 """Filling the gaps of a table with forests."""
 
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags, assert_all_finite, check_random_state
-from sklearn.utils._param_validation import StrOptions
-from sklearn.utils._set_output import _get_output_config
+from sklearn.utils import Tags, assert_all_finite
 
-from gapforest import _categories, _imputation
-from gapforest._estimator import TableEstimator
-from gapforest._imputation import Filler
-from gapforest._options import COUNT
-from gapforest._validation import as_target_table
+from gapforest._analysis import imputation
+from gapforest._compat import output_container
+from gapforest._data.columns import Columns
+from gapforest._data.targets import as_target_table
+from gapforest._estimators.base import Estimator
+from gapforest._estimators.docstrings import documented
+from gapforest._fit.options import ImputerOptions
+from gapforest._io import filler
+from gapforest._io.checks import Entries
+from gapforest._model.filler import Filler
+from gapforest._persistence import register
 
 
-class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
+@register
+@documented(ImputerOptions)
+class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
     """Fill missing values, numeric or categorical, with the help of random forests.
 
     Parameters
     ----------
-    method : {"proximity", "missforest"}, default="proximity"
-        "proximity" fits one forest a round, and fills a gap with the proximity-weighted mean or
-        mode of its column. "missforest" fits a forest for each column, to predict it from the
-        others; that is slower and often more accurate.
-    n_estimators : int, default=100
-        The number of trees in each forest.
-    max_iter : int, default=5
-        The number of rounds.
-    kind : {"gap", "original", "oob"}, default="gap"
-        The proximity that ``method="proximity"`` weighs by.
-    categorical_features : "from_dtype", array-like or None, default="from_dtype"
-        A frame's categorical and string columns, or those given by name, position or mask.
-    n_jobs : int, optional
-        The number of threads; by default, every core that the process is allowed.
-    random_state : int or numpy.random.RandomState, optional
-        Fixes the result, whatever the number of threads.
-    verbose : int, default=0
-        Whether to show progress bars.
+    {parameters}
 
     Attributes
     ----------
     n_iter_ : int
         The rounds that `fit` made: one if the table had no gaps.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only after a fit on a data frame whose column names are strings.
+    {attributes}
 
     Examples
     --------
@@ -58,29 +44,6 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
     >>> ForestImputer("missforest", random_state=0).fit_transform(X)[-1]
     array([0., 1.])
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "method": [StrOptions({"proximity", "missforest"})],
-        "n_estimators": [COUNT],
-        "max_iter": [COUNT],
-        "kind": [StrOptions({"gap", "original", "oob"})],
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-        "n_jobs": [Integral, None],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
-    }
-    _private_state = ("_filler", "_categories")
-
-    method: str
-    n_estimators: int
-    max_iter: int
-    kind: str
-    categorical_features: Any
-    n_jobs: int | None
-    random_state: Any
-    verbose: int
-
-    _filler: Filler
 
     def __init__(
         self,
@@ -95,6 +58,18 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         verbose: int = 0,
     ) -> None:
         self._keep_parameters(locals())
+
+    def _options(self) -> ImputerOptions:
+        return ImputerOptions.of(self)
+
+    def _capture(self, model: Filler) -> Entries:
+        return filler.capture(model)
+
+    def _restore(self, entries: Entries) -> Filler:
+        return filler.restore(entries)
+
+    def _attributes(self, model: Filler) -> dict[str, Any]:
+        return super()._attributes(model) | {"n_iter_": model.n_iter}
 
     def __sklearn_tags__(self) -> Tags:
         tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
@@ -117,22 +92,15 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         -------
         self
         """
-        self._validate_params()
-        with self._refitting():
-            self._categories = _categories.find_categories(X, self.categorical_features)
-            table = self._table(X, reset=True).astype(np.float64)
-            empty = np.isnan(table).all(axis=0)
-            if empty.any():
-                names = getattr(self, "feature_names_in_", np.arange(empty.size))[empty].tolist()
-                raise ValueError(
-                    f"Columns {names} have no observed value to learn from; drop them."
-                )
-            targets = None if y is None else as_target_table(y, len(table), self)
-            generator = check_random_state(self.random_state)
-            self._filler, self.n_iter_ = _imputation.learn(
-                self, table, self._level_counts(), targets, generator
-            )
-        return self
+        options = self._options()
+        columns, features = Columns.learn(_dense(X), options.categorical_features, options.who)
+        table = _finite(features).astype(np.float64)
+        empty = np.isnan(table).all(axis=0)
+        if empty.any():
+            names = np.array(columns.names or range(empty.size), object)[empty].tolist()
+            raise ValueError(f"Columns {names} have no observed value to learn from; drop them.")
+        targets = None if y is None else as_target_table(y, len(table), options.who)
+        return self._adopt(imputation.learn(options, columns, table, targets))
 
     def transform(self, X: Any) -> Any:
         """Fill the gaps. No other cell changes, not even a level that `fit` did not see.
@@ -146,31 +114,30 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableEstimator):
         filled : ndarray of shape (n_samples, n_features)
             Of objects if any level is text. `set_output` gives a frame instead.
         """
-        self._require_fitted()
-        table = self._table(X, reset=False)
-        filled = self._filler.fill(
-            table.astype(np.float64), self._level_counts(), self.n_jobs, self.verbose
-        )
-        if self._categories is None:
+        model = self._fitted()
+        table = _finite(self._read(_dense(X)))
+        filled = imputation.fill(model, table.astype(np.float64), self._runtime())
+        if model.columns.is_categorical is None:
             return filled.astype(np.float32) if table.dtype == np.float32 else filled
-        columns = _categories.decode(X, filled, self._categories)
-        if _categories.is_frame(X):
+        columns = model.columns.decode(X, filled)
+        if nw.dependencies.is_into_dataframe(X):
             frame = nw.from_native(X, eager_only=True)
-            if frame.implementation.value == _get_output_config("transform", self)["dense"]:
+            if frame.implementation.value == output_container(self):
                 return _with_columns(frame, columns)
         is_text = any(isinstance(cell, str) for column in columns for cell in column)
         return np.array(columns, object if is_text else np.float64).T
 
-    def _table(self, X: Any, reset: bool) -> NDArray[Any]:
-        if issparse(X):
-            raise TypeError("ForestImputer needs dense data, not a sparse matrix; use X.toarray().")
-        table = np.asarray(self._convert(X, reset))
-        assert_all_finite(table, allow_nan=True, input_name="X")
-        return table
 
-    def _level_counts(self) -> list[int]:
-        """By column; 0 if it is numeric."""
-        return [len(levels or []) for levels in self._categories or [None] * self.n_features_in_]
+def _dense(X: Any) -> Any:
+    if issparse(X):
+        raise TypeError("ForestImputer needs dense data, not a sparse matrix; use X.toarray().")
+    return X
+
+
+def _finite(features: Any) -> NDArray[Any]:
+    table = np.asarray(features)
+    assert_all_finite(table, allow_nan=True, input_name="X")
+    return table
 
 
 def _with_columns(frame: Any, columns: list[list[Any]]) -> Any:

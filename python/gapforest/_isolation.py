@@ -1,52 +1,30 @@
 """The isolation forest: random trees on small samples, whose leaves predict path lengths."""
 
-import warnings
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.tree import ExtraTreeRegressor
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from gapforest import _core
-from gapforest._base import BaseForest
-from gapforest._execution import running
-from gapforest._options import COUNT, SHARE, feature_count
-from gapforest._random_trees import plan_random_trees
-from gapforest._validation import Features, as_weights
-
-# Liu, Ting and Zhou found that larger samples detect no better.
-_AUTO_SAMPLES = 256
-# The score of a row whose paths have the expected length.
-_NEUTRAL_SCORE = -0.5
+from gapforest._estimators.docstrings import documented
+from gapforest._estimators.forest import Forest
+from gapforest._fit import isolation
+from gapforest._fit.counts import height_limit
+from gapforest._fit.options import IsolationOptions
+from gapforest._model import FittedForest, Isolation
+from gapforest._persistence import register
 
 
-class IsolationForest(OutlierMixin, BaseForest):
+@register
+@documented(IsolationOptions)
+class IsolationForest(OutlierMixin, Forest):
     """Find anomalies as the rows that few random cuts isolate.
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The number of trees.
-    max_samples : "auto", int or float, default="auto"
-        How many rows, or what share of them, each tree draws. "auto" means at most 256.
-    contamination : "auto" or float, default="auto"
-        The share of the training rows, up to 0.5, that `predict` calls outliers. With "auto",
-        they are the rows whose paths are shorter than expected.
-    max_features : int or float, default=1.0
-        How many features, or what share of them, each tree sees.
-    bootstrap : bool, default=False
-        Whether rows are drawn with replacement.
-    n_jobs : int, optional
-        The number of threads; by default, every core that the process is allowed.
-    random_state : int or numpy.random.RandomState, optional
-        Fixes the forest, whatever the number of threads.
-    verbose : int, default=0
-        Whether to show progress bars.
-    warm_start : bool, default=False
-        Whether `fit` keeps the trees already grown, and adds to them.
+    {parameters}
 
     Attributes
     ----------
@@ -60,9 +38,7 @@ class IsolationForest(OutlierMixin, BaseForest):
         The features that each tree saw.
     estimators_samples_ : list of ndarray
         The rows that each tree drew.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only after a fit on a data frame whose column names are strings.
+    {attributes}
 
     Examples
     --------
@@ -72,24 +48,7 @@ class IsolationForest(OutlierMixin, BaseForest):
     array([ 1, -1])
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **BaseForest._parameter_constraints,
-        "max_samples": [StrOptions({"auto"}), COUNT, SHARE],
-        "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
-        "max_features": [COUNT, SHARE],
-        "bootstrap": ["boolean"],
-    }
     _tree_class = ExtraTreeRegressor
-
-    max_samples: float | str
-    contamination: float | str
-    max_features: float
-    bootstrap: bool
-
-    max_samples_: int
-    offset_: float
-    # By tree, how many features it saw: a warm start may change `max_features`.
-    _subspace_sizes: NDArray[np.int64]
 
     def __init__(
         self,
@@ -103,8 +62,28 @@ class IsolationForest(OutlierMixin, BaseForest):
         random_state: Any = None,
         verbose: int = 0,
         warm_start: bool = False,
+        categorical_features: Any = "from_dtype",
     ) -> None:
         self._keep_parameters(locals())
+
+    def _options(self) -> IsolationOptions:
+        return IsolationOptions.of(self)
+
+    def _is_own_kind(self, model: FittedForest) -> bool:
+        return model.classes is None and model.isolation is not None
+
+    def _isolation(self) -> Isolation:
+        found = self._fitted().isolation
+        assert found is not None
+        return found
+
+    def _attributes(self, model: FittedForest) -> dict[str, Any]:
+        assert model.isolation is not None
+        return super()._attributes(model) | {"max_samples_": model.isolation.max_samples}
+
+    def _exported_attributes(self) -> dict[str, Any]:
+        own = {"offset_": self.offset_, "estimators_features_": self.estimators_features_}
+        return super()._exported_attributes() | own
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Grow the trees, and set `offset_`.
@@ -122,56 +101,8 @@ class IsolationForest(OutlierMixin, BaseForest):
         -------
         self
         """
-        self._validate_params()
-        with self._refitting():
-            features = self._training_features(X)
-            self._grow(features, as_weights(sample_weight, features))
-            self.offset_ = _NEUTRAL_SCORE
-            if not isinstance(self.contamination, str):
-                scores = self._scores(features)
-                self.offset_ = float(np.percentile(scores, 100.0 * self.contamination))
-        return self
-
-    def _grow(self, X: Features, weights: NDArray[np.float64] | None) -> None:
-        n_rows, n_features = X.shape
-        if isinstance(self.max_features, Integral) and self.max_features > n_features:
-            raise ValueError(
-                f"max_features must be <= n_features; got {self.max_features} for {n_features}."
-            )
-        subspace_size = feature_count(self.max_features, n_features)
-        self.max_samples_ = self._sample_size(n_rows, weights)
-        plan = plan_random_trees(
-            self,
-            X,
-            {"max_depth": self._height_limit(), "max_features_per_tree": subspace_size},
-            scheme="with_replacement" if self.bootstrap else "without_replacement",
-            n_draws=self.max_samples_,
-            weights=weights,
-        )
-        earlier = self._subspace_sizes if self.__sklearn_is_fitted__() else np.empty(0, np.int64)
-        self._add_trees(X, plan, keep_leaves=False)
-        self._forest = _core.with_path_lengths(self._forest, self.max_samples_)
-        n_added = len(self._forest) - len(earlier)
-        self._subspace_sizes = np.append(earlier, np.full(n_added, subspace_size))
-
-    def _sample_size(self, n_rows: int, weights: NDArray[np.float64] | None) -> int:
-        # Without replacement, a tree cannot draw more rows than have any weight.
-        available = n_rows if weights is None or self.bootstrap else int(np.count_nonzero(weights))
-        if isinstance(self.max_samples, str):
-            return min(_AUTO_SAMPLES, available)
-        if not isinstance(self.max_samples, Integral):
-            return min(max(1, int(self.max_samples * n_rows)), available)
-        if self.max_samples > available:
-            warnings.warn(
-                f"max_samples ({self.max_samples}) is greater than the total number of samples "
-                f"({available}). max_samples will be set to n_samples for estimation.",
-                stacklevel=4,
-            )
-        return min(int(self.max_samples), available)
-
-    def _height_limit(self) -> int:
-        """ceil(log2(max_samples_)), and at least 1."""
-        return max(1, (int(self.max_samples_) - 1).bit_length())
+        model = isolation.fit_isolation(self._options(), X, sample_weight, self._earlier())
+        return self._adopt_grown(model)
 
     def score_samples(self, X: Any) -> NDArray[np.float64]:
         """Score rows from -1 to 0: the lower, the more anomalous.
@@ -185,12 +116,7 @@ class IsolationForest(OutlierMixin, BaseForest):
         scores : ndarray of shape (n_samples,)
             The negative of Liu, Ting and Zhou's anomaly score.
         """
-        return self._scores(self._features(X))
-
-    def _scores(self, X: Features) -> NDArray[np.float64]:
-        with running("Scoring rows", self.n_jobs, self.verbose) as execution:
-            relative_lengths = _core.predict(self._forest, X, False, execution)[:, 0]
-        return -(2.0**-relative_lengths)
+        return isolation.scores(self._fitted().forest, self._read(X), self._runtime())
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Score rows so that outliers are negative.
@@ -221,14 +147,22 @@ class IsolationForest(OutlierMixin, BaseForest):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
     @property
+    def offset_(self) -> float:
+        """The score below which a row is an outlier. Assign to it to move that line."""
+        return self._isolation().offset
+
+    @offset_.setter
+    def offset_(self, offset: float) -> None:
+        moved = replace(self._isolation(), offset=float(offset))
+        self._adopt(replace(self._model, isolation=moved))
+
+    @property
     def estimator_(self) -> BaseEstimator:
         """An unfitted scikit-learn tree with the settings of those in `estimators_`."""
-        self._require_fitted()
-        return ExtraTreeRegressor(max_features=1, max_depth=self._height_limit())
+        depth = height_limit(self._isolation().max_samples)
+        return ExtraTreeRegressor(max_features=1, max_depth=depth)
 
     @property
     def estimators_features_(self) -> list[NDArray[np.int32]]:
         """The features that each tree saw, rising. Redrawn from the seeds at each access."""
-        self._require_fitted()
-        trees = zip(self._forest.seeds.tolist(), self._subspace_sizes.tolist(), strict=True)
-        return [_core.draw_subspace(seed, self.n_features_in_, size) for seed, size in trees]
+        return self._fitted().subspaces()

@@ -7,18 +7,23 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from sklearn.utils.validation import check_is_fitted
+import sklearn
 
-import gapforest
-from gapforest import _archive, _state
+from gapforest._compat import OUTPUT_CONFIG
+from gapforest._io import archive, migrations
+from gapforest._io.checks import Entries, require, typed
 
-FORMAT_VERSION = 1
+_Class = TypeVar("_Class", bound=type)
+
+# The classes that a file may name.
+CLASSES: dict[str, Any] = {}
 
 # What zipfile, json, NumPy and the core raise for input that is not what it claims to be.
 _SIGNS_OF_DAMAGE = (
     ArithmeticError,
+    AttributeError,
     EOFError,
     LookupError,
     RuntimeError,
@@ -31,58 +36,55 @@ _SIGNS_OF_DAMAGE = (
 )
 
 
-class Persistent:
-    """Adds `save` and versioned pickling. Must precede `BaseEstimator` among the bases."""
+def register(kind: _Class) -> _Class:
+    CLASSES[kind.__name__] = kind
+    return kind
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted estimator to one file, which `gapforest.load` reads.
 
-        The file holds plain arrays and JSON. If saving fails or is interrupted, an earlier file
-        at `path` is left whole.
-
-        Parameters
-        ----------
-        path : str or path-like
-            Used as given; no suffix is added.
-
-        Raises
-        ------
-        ValueError
-            If loading would have to run code: for a callable `oob_score`, or a subclass.
-        """
-        estimator: Any = self
-        check_is_fitted(estimator)
-        if not _is_own_class(type(self)):
-            raise ValueError(
-                f"A model file cannot hold the subclass {type(self).__name__}, because loading "
-                "runs no code. Use pickle."
-            )
-        # `load` checks them too, and must not refuse what was saved without complaint.
-        estimator._validate_params()
-        _archive.write(path, _versioned_state(estimator))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # By public name, so that old pickles outlive a move between private modules.
-        kind = type(self).__name__ if _is_own_class(type(self)) else type(self)
-        return blank, (kind,), self.__getstate__()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return _versioned_state(self) | {"other": _state.other_attributes(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        with _refusing_damage("this pickle"):
-            _check_version(state)
-            attributes = {**state["other"], **_state.restore(type(self), state)}
-        vars(self).update(attributes)
+def own_class(kind: type) -> Any:
+    """The public class that `kind` is, or derives from."""
+    return next(base for base in kind.__mro__ if CLASSES.get(base.__name__) is base)
 
 
 def blank(kind: str | type) -> Any:
     """An estimator without state. Pickles name this function, so it can never be moved."""
-    return object.__new__(_own_class(kind) if isinstance(kind, str) else kind)
+    return object.__new__(_class_named(kind) if isinstance(kind, str) else kind)
+
+
+def reduce(estimator: Any) -> tuple[Any, ...]:
+    # By public name, so that old pickles outlive a move between private modules.
+    kind = type(estimator)
+    return blank, (kind.__name__ if own_class(kind) is kind else kind,), estimator.__getstate__()
+
+
+def pickled_state(estimator: Any) -> Entries:
+    """Adds what a subclass, scikit-learn or the user has attached, which no file can carry."""
+    known = {"_model", OUTPUT_CONFIG, *estimator.get_params(deep=False)}
+    if estimator.__sklearn_is_fitted__():
+        known.update(estimator._attributes(estimator._model))
+    other = {name: value for name, value in vars(estimator).items() if name not in known}
+    return _state(estimator) | {"other": other}
+
+
+def unpickle(estimator: Any, state: Entries) -> None:
+    with _refusing_damage("this pickle"):
+        _restore(estimator, state)
+        vars(estimator).update(state["other"])
+
+
+def save(estimator: Any, path: str | os.PathLike[str]) -> None:
+    if own_class(type(estimator)) is not type(estimator):
+        raise ValueError(
+            f"A model file cannot hold the subclass {type(estimator).__name__}, because loading "
+            "runs no code. Use pickle."
+        )
+    # `load` checks them too, and must not refuse what was saved without complaint.
+    estimator._options()
+    archive.write(path, _state(estimator) | {"requests": _requests(estimator)})
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read an estimator that its `save` method wrote.
+    """Read an estimator that its `save` method wrote, in this release or an earlier one.
 
     No code from the file is run, and every index and length in it is checked before use.
 
@@ -102,55 +104,68 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     data = Path(path).read_bytes()
     with _refusing_damage(repr(os.fspath(path))):
-        reader = _archive.Reader(data)
-        _check_version(reader.header)
+        reader = archive.Reader(data)
+        migrations.version_of(reader.header)
         state = reader.decode(reader.header)
-        estimator = _own_class(state["estimator"])()
-        if state["fitted"] is None or set(state["parameters"]) != set(estimator.get_params()):
-            raise ValueError("Its parameters or its fitted state are incomplete.")
-        vars(estimator).update(_state.restore(type(estimator), state))
-        estimator._validate_params()
+        estimator = blank(typed(state, "estimator", str))
+        require(state["fitted"] is not None, "fitted")
+        restored = _restore(estimator, state)
+        require(restored == type(estimator)().get_params().keys(), "parameters")
+        estimator._options()
+        with sklearn.config_context(enable_metadata_routing=True):
+            for method, aliases in state.get("requests", {}).items():
+                getattr(estimator, f"set_{method}_request")(**aliases)
     return estimator
 
 
-def _versioned_state(estimator: Any) -> dict[str, Any]:
+def _state(estimator: Any) -> Entries:
+    is_fitted = estimator.__sklearn_is_fitted__()
     return {
-        "gapforest_format": FORMAT_VERSION,
+        "gapforest_format": migrations.FORMAT_VERSION,
         "estimator": type(estimator).__name__,
-        **_state.capture(estimator),
+        "parameters": estimator.get_params(deep=False),
+        "output": getattr(estimator, OUTPUT_CONFIG, {}).get("transform"),
+        "fitted": estimator._capture(estimator._model) if is_fitted else None,
     }
 
 
-def _check_version(state: Any) -> None:
-    version = state.get("gapforest_format") if isinstance(state, dict) else None
-    if type(version) is not int or version < 1:
-        raise ValueError("It states no gapforest format version.")
-    if version > FORMAT_VERSION:
-        raise _NewerFormatError(
-            f"it has format version {version}, and this release reads up to version "
-            f"{FORMAT_VERSION}. Upgrade gapforest."
-        )
+def _restore(estimator: Any, state: Entries) -> set[str]:
+    """Returns the names of the parameters that it set."""
+    kind = own_class(type(estimator))
+    defaults = kind().get_params(deep=False)
+    state = migrations.migrate(state, kind.__name__, defaults)
+    model = None if state["fitted"] is None else estimator._restore(state["fitted"])
+    vars(estimator).update(state["parameters"])
+    if state["output"] is not None:
+        setattr(estimator, OUTPUT_CONFIG, {"transform": typed(state, "output", str)})
+    if model is not None:
+        estimator._adopt(model)
+    return set(state["parameters"])
 
 
-def _own_class(name: str) -> Any:
-    if name not in _state.LAYOUTS:
+def _requests(estimator: Any) -> dict[str, dict[str, Any]]:
+    """By method, the metadata that `set_<method>_request` was told to ask for, or not to."""
+    routing, usual = estimator.get_metadata_routing(), type(estimator)().get_metadata_routing()
+    setters = (name for name in dir(type(estimator)) if name.endswith("_request"))
+    methods = [name[len("set_") : -len("_request")] for name in setters if name.startswith("set_")]
+    return {
+        method: getattr(routing, method).requests
+        for method in methods
+        if getattr(routing, method).requests != getattr(usual, method).requests
+    }
+
+
+def _class_named(name: str) -> Any:
+    if name not in CLASSES:
         raise ValueError(f"gapforest has no estimator named {name!r}.")
-    return getattr(gapforest, name)
-
-
-def _is_own_class(kind: type) -> bool:
-    return kind.__name__ in _state.LAYOUTS and kind is _own_class(kind.__name__)
-
-
-class _NewerFormatError(Exception):
-    """Not a sign of damage."""
+    return CLASSES[name]
 
 
 @contextmanager
 def _refusing_damage(source: str) -> Iterator[None]:
     try:
         yield
-    except _NewerFormatError as error:
+    except migrations.NewerFormatError as error:
         raise ValueError(f"Cannot load {source}: {error}") from None
     except _SIGNS_OF_DAMAGE as error:
         cause = f"The entry {error} is missing." if isinstance(error, KeyError) else str(error)

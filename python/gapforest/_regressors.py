@@ -5,31 +5,22 @@ from typing import Any, ClassVar
 
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
-from gapforest._docstrings import documented
-from gapforest._regression import ForestRegressor
-from gapforest._supervised import SPLITTERS
+from gapforest._estimators.regressor import ForestRegressor
+from gapforest._estimators.docstrings import SUPERVISED, documented
+from gapforest._fit.options import RegressorOptions
+from gapforest._persistence import register
 
-_documented = documented(
-    """criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
-        The loss that splits lower. With "absolute_error", leaves predict medians.
-    max_features : {"sqrt", "log2"}, int, float or None, default=1.0
-        How many features, or what share of them, each node tries.""",
-    """oob_prediction_ : ndarray of shape (n_samples[, n_outputs])
-        With `oob_score`: the out-of-bag predictions; NaN for a row that every tree drew.""",
-)
+_ATTRIBUTES = """oob_prediction_ : ndarray of shape (n_samples[, n_outputs])
+    With `oob_score`: the out-of-bag predictions; NaN for a row that every tree drew."""
 
 
-@_documented
+@register
+@documented(RegressorOptions, _ATTRIBUTES, SUPERVISED)
 class RandomForestRegressor(ForestRegressor):
     """Predict numbers by the mean of trees that seek the best cut of random features.
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The number of trees, unless a stopping rule fires first.
-    bootstrap : bool, default=True
-        Whether each tree draws its rows with replacement. Out-of-bag figures need that.
-    {splitter}
     {parameters}
 
     Attributes
@@ -44,10 +35,6 @@ class RandomForestRegressor(ForestRegressor):
     array([[6.]])
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **ForestRegressor._parameter_constraints,
-        **SPLITTERS,
-    }
     _tree_class = DecisionTreeRegressor
 
     def __init__(
@@ -82,16 +69,13 @@ class RandomForestRegressor(ForestRegressor):
         self._keep_parameters(locals())
 
 
-@_documented
+@register
+@documented(RegressorOptions, _ATTRIBUTES, SUPERVISED)
 class ExtraTreesRegressor(ForestRegressor):
     """Predict numbers by the mean of trees that choose among random cuts of random features.
 
     Parameters
     ----------
-    n_estimators : int, default=100
-        The number of trees, unless a stopping rule fires first.
-    bootstrap : bool, default=False
-        Whether each tree draws its rows with replacement. Out-of-bag figures need that.
     {parameters}
 
     Attributes
@@ -107,6 +91,7 @@ class ExtraTreesRegressor(ForestRegressor):
     """
 
     _tree_class = ExtraTreeRegressor
+    _fixed_options: ClassVar[dict[str, Any]] = {"splitter": "random"}
 
     def __init__(
         self,

@@ -1,0 +1,132 @@
+"""Rows that deserve a second look: doubtful labels and outliers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Bunch
+
+from gapforest._analysis import oob, prediction, proximity
+from gapforest._data.features import Features
+from gapforest._fit.oob import oob_means
+from gapforest._model import FittedForest
+from gapforest._model.figures import margins
+from gapforest._runtime import Runtime
+
+# Keeps Breiman's outlier score finite.
+_EPSILON = 1e-5
+
+
+def label_issues(
+    model: FittedForest,
+    X: "Features | None",
+    y: NDArray[np.float64] | None,
+    method: str,
+    hard_voting: bool,
+    runtime: Runtime,
+) -> Bunch:
+    """Among the training rows, or among new rows `X` with the class numbers `y`."""
+    if method not in ("margin", "confident"):
+        raise ValueError(f"method must be 'margin' or 'confident', not {method!r}.")
+    model.require_single_output("label_issues")
+    if X is None or method == "confident":
+        consequence = "their labels are not checked" if X is None else "they set no threshold"
+        shares, given = oob.class_shares(model, "label_issues", consequence, hard_voting, runtime)
+        thresholds = _mean_own_shares(shares, given)
+    if X is not None:
+        if y is None:
+            raise ValueError("label_issues needs the labels y of the new rows X.")
+        shares, given = prediction.means(model, X, hard_voting, runtime), y[:, 0].astype(np.intp)
+
+    margin, rivals = margins(shares, given), shares
+    is_issue = margin < 0
+    if method == "confident":
+        is_confident = shares >= thresholds
+        is_doubted = shares[np.arange(len(given)), given] < thresholds[given]
+        is_issue, rivals = is_doubted & is_confident.any(axis=1), np.where(is_confident, shares, -1)
+    rows = np.flatnonzero(is_issue)
+    rows = rows[np.argsort(margin[rows], kind="stable")]
+    assert model.classes is not None
+    return Bunch(
+        rows=rows,
+        given=model.classes[0][given[rows]],
+        suggested=model.classes[0][rivals[rows].argmax(axis=1)],
+        margin=margin[rows],
+    )
+
+
+def _mean_own_shares(shares: NDArray[np.float64], given: NDArray[np.intp]) -> NDArray[np.float64]:
+    """By class. NaN, which no share reaches or falls below, if none of its rows was out of bag."""
+    own = shares[np.arange(len(given)), given]
+    is_covered, n_classes = ~np.isnan(own), shares.shape[1]
+    totals = np.bincount(given[is_covered], own[is_covered], n_classes)
+    counts = np.bincount(given[is_covered], minlength=n_classes)
+    # A class that wins no vote at all is no evidence against any other.
+    means: NDArray[np.float64] = np.where(totals > 0, totals, np.nan) / np.maximum(counts, 1)
+    return means
+
+
+def outlier_scores(
+    model: FittedForest,
+    X: "Features | None",
+    classes: NDArray[np.intp] | None,
+    kind: str,
+    normalize: bool,
+    runtime: Runtime,
+) -> NDArray[np.float64]:
+    """Breiman's scores of the training rows, or of new rows `X` as members of `classes`."""
+    model.leaf_samples("outlier_scores")
+    model.require_single_output("outlier_scores")
+    assert model.training.y is not None
+    own = model.training.y[: model.n_real_rows, 0].astype(np.intp)
+    if X is None or classes is None:
+        classes = own
+    raw = _raw_scores(model, X, classes, kind, runtime)
+    if not normalize:
+        return raw
+    # New rows come one batch after another, and all need the training rows' scale.
+    key = f"outlier scale, {kind}"
+    if key not in model.cache:
+        known = raw if X is None else _raw_scores(model, None, own, kind, runtime)
+        assert model.classes is not None
+        model.cache[key] = _scale_by_class(known, own, len(model.classes[0]))
+    medians, deviations = model.cache[key]
+    scores: NDArray[np.float64] = (raw - medians[classes]) / (_EPSILON + deviations[classes])
+    return np.maximum(scores, 0)
+
+
+def _raw_scores(
+    model: FittedForest,
+    X: "Features | None",
+    classes: NDArray[np.intp],
+    kind: str,
+    runtime: Runtime,
+) -> NDArray[np.float64]:
+    closeness = proximity.closeness_to_class(model, X, classes, kind, runtime)
+    return (model.n_real_rows or model.training.n_rows) / (_EPSILON + closeness)
+
+
+def _scale_by_class(
+    raw: NDArray[np.float64], classes: NDArray[np.intp], n_classes: int
+) -> NDArray[np.float64]:
+    """Each class's median and mean absolute deviation; NaN if none of its rows has a score."""
+    scale = np.full((2, n_classes), np.nan)
+    scored = np.flatnonzero(~np.isnan(raw))
+    by_class = scored[np.argsort(classes[scored], kind="stable")]
+    for rows in np.split(by_class, np.flatnonzero(np.diff(classes[by_class])) + 1):
+        if rows.size:
+            median = np.median(raw[rows])
+            scale[:, classes[rows[0]]] = median, np.abs(raw[rows] - median).mean()
+    return scale
+
+
+def most_outlying(
+    model: FittedForest, scores: NDArray[np.float64], hard_voting: bool, runtime: Runtime
+) -> NDArray[np.intp]:
+    """The training rows that have a score, worst first. Equal scores go by the OOB margin."""
+    margin: Any = model.oob.margin
+    y, is_bagged = model.training.y, model.training.bags.leave_rows_out
+    if margin is None and model.classes is not None and y is not None and is_bagged:
+        margin = margins(oob_means(model, hard_voting, runtime), y[:, 0].astype(np.intp))
+    keys = (-scores,) if margin is None else (margin[: len(scores)], -scores)
+    return np.lexsort(keys)[: np.count_nonzero(~np.isnan(scores))]

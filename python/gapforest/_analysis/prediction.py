@@ -1,0 +1,60 @@
+"""Where rows go in the trees, and what the trees say of them."""
+
+from typing import Any
+
+import numpy as np
+import sklearn
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, csr_matrix, get_index_dtype
+
+from gapforest import _core
+from gapforest._data.features import Features
+from gapforest._model import FittedForest
+from gapforest._runtime import Runtime
+
+
+def means(
+    model: FittedForest, X: Features, hard_voting: bool, runtime: Runtime
+) -> NDArray[np.float64]:
+    """Rows x slots: the mean over trees."""
+    with runtime.running("Predicting") as execution:
+        return _core.predict(model.forest, X, hard_voting, execution)
+
+
+def predict(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtime) -> NDArray[Any]:
+    slots = means(model, X, hard_voting, runtime)
+    if model.classes is None:
+        return model.drop_single_output(slots)
+    outputs = zip(model.split_slots(slots), model.classes, strict=True)
+    labels: list[NDArray[Any]] = [classes[shares.argmax(axis=1)] for shares, classes in outputs]
+    return labels[0] if len(labels) == 1 else np.column_stack(labels)
+
+
+def apply(model: FittedForest, X: Features, runtime: Runtime) -> NDArray[np.intp]:
+    with runtime.running("Finding leaves") as execution:
+        return _core.apply(model.forest, X, execution)
+
+
+def decision_path(
+    model: FittedForest, X: Features, runtime: Runtime
+) -> tuple[Any, NDArray[np.int64]]:
+    with runtime.running("Tracing paths") as execution:
+        indptr, indices = _core.decision_path(model.forest, X, execution)
+    offsets = np.concatenate([[0], np.cumsum(model.forest.node_counts)])
+    ones = np.ones(len(indices), np.intp)
+    return _sparse((ones, indices, indptr), (X.shape[0], int(offsets[-1]))), offsets
+
+
+def one_hot_leaves(model: FittedForest, X: Features, runtime: Runtime) -> Any:
+    with runtime.running("Finding leaves") as execution:
+        columns = _core.leaf_columns(model.forest, X, execution)
+    n_rows, n_trees = columns.shape
+    # If the offsets were wider than the columns, SciPy would copy the columns to match.
+    offsets = np.arange(0, columns.size + 1, n_trees, dtype=get_index_dtype(maxval=columns.size))
+    return _sparse((np.ones(columns.size), columns.ravel(), offsets), (n_rows, model.n_leaves))
+
+
+def _sparse(parts: Any, shape: tuple[int, int]) -> Any:
+    """A CSR array or matrix, as scikit-learn is set to return."""
+    wants_array = sklearn.get_config()["sparse_interface"] == "sparray"
+    return csr_array(parts, shape=shape) if wants_array else csr_matrix(parts, shape=shape)

@@ -1,0 +1,58 @@
+"""Every private name of scikit-learn that gapforest knows.
+
+None is imported before it is used, and none is needed to import, fit, predict or load.
+"""
+
+from importlib import import_module
+from typing import Any
+
+import sklearn
+
+# Where `set_output` keeps its choice.
+OUTPUT_CONFIG = "_sklearn_output_config"
+
+
+def output_container(transformer: Any) -> str:
+    """What `transform` is asked to return: "default", "pandas" or "polars"."""
+    chosen = getattr(transformer, OUTPUT_CONFIG, {}).get("transform")
+    return str(chosen or sklearn.get_config()["transform_output"])
+
+
+def parameter_error(message: str) -> ValueError:
+    """The error that scikit-learn's estimators raise for a bad parameter, or else its base."""
+    try:
+        error: ValueError = _private("utils._param_validation", "InvalidParameterError")(message)
+    except (ImportError, AttributeError):
+        return ValueError(message)
+    return error
+
+
+def _private(module: str, name: str) -> Any:
+    return getattr(import_module(f"sklearn.{module}"), name)
+
+
+def forest_class(name: str) -> Any:
+    """From its own module, in case a program has put ours in its place in `sklearn.ensemble`."""
+    return _private("ensemble._iforest" if name == "IsolationForest" else "ensemble._forest", name)
+
+
+def tree_module() -> Any:
+    """Holds `Tree`, `NODE_DTYPE`, `TREE_LEAF` and `TREE_UNDEFINED`."""
+    return import_module("sklearn.tree._tree")
+
+
+def add_path_lengths(export: Any) -> None:
+    """Give an isolation forest the tables from which scikit-learn scores."""
+    expected_depth = _private("ensemble._iforest", "_average_path_length")
+    structures = [tree.tree_ for tree in export.estimators_]
+    export._max_samples = export.max_samples_
+    export._max_features = min(structure.n_features for structure in structures)
+    export._decision_path_lengths = [structure.compute_node_depths() for structure in structures]
+    export._average_path_length_per_tree = [
+        expected_depth(structure.n_node_samples) for structure in structures
+    ]
+
+
+def set_output_width(export: Any, width: int) -> None:
+    """Tell a random trees embedding how many columns it writes."""
+    export._n_features_out = width

@@ -1,0 +1,79 @@
+"""Users' labels and numeric targets, as the rows x outputs of numbers that the core takes."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array
+
+# By output, its labels in rising order.
+Classes: TypeAlias = list[NDArray[Any]]
+
+# Within this, weighted sums of squares stay far from overflow.
+MAX_TARGET = 1e100
+
+
+def as_target_table(y: Any, n_rows: int, who: str, dtype: Any = None) -> NDArray[Any]:
+    """Labels or numbers with one or two dimensions, none of them missing."""
+    if y is None:
+        raise ValueError(f"This {who} estimator requires y to be passed, but the target y is None.")
+    if issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported.")
+    if getattr(y, "ndim", None) == 0 or np.isscalar(y):
+        raise ValueError(f"y must hold one target a row, not the single value {y!r}.")
+    table: NDArray[Any] = check_array(
+        y, ensure_2d=False, dtype=dtype, estimator=who, input_name="y"
+    )
+    if len(table) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {[n_rows, len(table)]}"
+        )
+    return table if table.dtype.isnative else table.astype(table.dtype.newbyteorder("="))
+
+
+def as_numbers(y: Any, n_rows: int, who: str) -> NDArray[np.float64]:
+    numbers = as_target_table(y, n_rows, who, np.float64)
+    if np.abs(numbers).max() > MAX_TARGET:
+        raise ValueError(f"y must be at most {MAX_TARGET:g} in magnitude; rescale it.")
+    return numbers
+
+
+def as_labels(y: Any, n_rows: int, who: str) -> NDArray[Any]:
+    labels = as_target_table(y, n_rows, who)
+    try:
+        check_classification_targets(without_bytes(labels))
+    except TypeError as error:
+        raise ValueError(f"y has missing labels, or labels of mixed types: {error}") from error
+    return labels
+
+
+def without_bytes(labels: Any) -> Any:
+    """scikit-learn refuses labels of type bytes; Latin-1 gives each a text of its own."""
+    cells = np.asarray(labels)
+    if cells.dtype == object and all(isinstance(cell, bytes) for cell in cells.flat):
+        cells = cells.astype(bytes)
+    return np.strings.decode(cells, "latin-1") if cells.dtype.kind == "S" else labels
+
+
+def find_classes(labels: NDArray[Any]) -> Classes:
+    return [np.unique(column) for column in labels.reshape(len(labels), -1).T]
+
+
+def encode(y: NDArray[Any], classes: Classes | None) -> NDArray[np.float64]:
+    """A new array of rows x outputs: class numbers or, without `classes`, the targets."""
+    table = y.reshape(len(y), -1)
+    if classes is None:
+        return np.array(table, np.float64, order="C")
+    numbers = np.empty(table.shape)
+    for output, known in enumerate(classes):
+        number_of = {label: number for number, label in enumerate(known.tolist())}
+        labels, places = np.unique(table[:, output], return_inverse=True)
+        try:
+            numbers[:, output] = np.take([number_of[each] for each in labels.tolist()], places)
+        except KeyError as error:
+            raise ValueError(
+                f"y has the class {error}, which is not in the forest's training data."
+            ) from None
+    return numbers

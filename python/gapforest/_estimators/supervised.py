@@ -1,0 +1,113 @@
+"""What the classifiers and regressors share."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import Bunch
+
+from gapforest._analysis import audit, importance, oob
+from gapforest._data.features import Features
+from gapforest._estimators.leaves import LeafForest
+from gapforest._fit.options import SupervisedOptions
+from gapforest._fit.supervised import fit_supervised
+from gapforest._model import FittedForest
+
+
+class SupervisedForest(MultiOutputMixin, LeafForest):
+    """A forest that learns from targets."""
+
+    # Groups that are routed to a splitter reach the forest only if it asks for them too.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+    # Options that the kind of forest settles, and that are no parameters of it.
+    _fixed_options: ClassVar[dict[str, Any]] = {}
+
+    @abstractmethod
+    def _options(self) -> SupervisedOptions: ...
+
+    def _attributes(self, model: FittedForest) -> dict[str, Any]:
+        return super()._attributes(model) | model.oob.attributes()
+
+    def _votes_hard(self) -> bool:
+        return False
+
+    def _read_labelled(
+        self, X: Any, y: Any
+    ) -> tuple["Features | None", NDArray[np.float64] | None]:
+        """New rows and their encoded targets, as far as they are given."""
+        if X is None and y is not None:
+            raise ValueError("y belongs to new rows X; leave out both for the training rows.")
+        features = self._read_new(X)
+        if features is None or y is None:
+            return features, None
+        return features, self._fitted().read_targets(y, features.shape[0], type(self).__name__)
+
+    def _most_outlying(self, scores: NDArray[np.float64]) -> NDArray[np.intp]:
+        """The training rows that have a score, worst first, as lists and plots show them."""
+        return audit.most_outlying(self._fitted(), scores, self._votes_hard(), self._runtime())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the forest. If that fails or is interrupted, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            NaN is a missing value.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+            With `bootstrap`, each row's relative chance of being drawn; without, or with
+            `groups`, its weight.
+        groups : array-like of shape (n_samples,), optional
+            For rows that are not independent, such as the visits of one patient. Bags then draw
+            whole groups, so no out-of-bag figure leans on a row's own group. Needs `bootstrap`.
+
+        Returns
+        -------
+        self
+        """
+        options, earlier = self._options(), self._earlier()
+        return self._adopt_grown(
+            fit_supervised(options, X, y, sample_weight, groups, earlier=earlier)
+        )
+
+    def rebuild_leaf_samples(self, X: Any, y: Any = None) -> Self:
+        """Recover the leaf samples of a forest fitted with ``store_leaf_samples=False``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The training rows, in their order. Any other data is refused.
+        y : array-like, optional
+            The training targets.
+
+        Returns
+        -------
+        self
+        """
+        model, features, runtime = self._fitted(), self._read(X), self._runtime()
+        model.shared_training("rebuild_leaf_samples").check_features(features, runtime)
+        targets = oob.training_targets(model, y, type(self).__name__, runtime)
+        return self._adopt(oob.with_leaf_samples(model, features, targets, runtime))
+
+    def oob_permutation_importance(self, X: Any, y: Any, *, random_state: Any = None) -> Bunch:
+        """Measure what each tree loses when a feature is shuffled among its out-of-bag rows.
+
+        Parameters
+        ----------
+        X, y
+            The training data, in its order. Any other data is refused.
+        random_state : int or numpy.random.RandomState, optional
+            Fixes the shuffles.
+
+        Returns
+        -------
+        result : sklearn.utils.Bunch
+            ``importances`` (features x trees) is the drop in accuracy or the rise in mean squared
+            error; ``importances_mean`` and ``importances_std`` are over trees; ``z_scores`` is the
+            mean over its standard error; ``normalized`` is the positive means, summing to 1.
+        """
+        return importance.permutation_importance(
+            self._fitted(), self._read(X), y, random_state, type(self).__name__, self._runtime()
+        )

@@ -1,0 +1,110 @@
+"""The training loop that all forests share: warm starts, batches and early stopping."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gapforest._data.columns import Columns
+from gapforest._data.features import Features
+from gapforest._fit.grower import GrowerFactory, LocalGrower, Plan, route_training_rows
+from gapforest._fit.options import ForestOptions
+from gapforest._fit.stopping import OutOfBagRun
+from gapforest._model import FittedForest, Leaves
+from gapforest._runtime import Runtime, require_memory, warn
+
+NO_NEW_TREES = "Warm-start fitting without increasing n_estimators does not fit new trees."
+
+
+def read_table(
+    options: ForestOptions, X: Any, earlier: FittedForest | None
+) -> tuple[Columns, Features]:
+    if earlier is None:
+        return Columns.learn(X, options.categorical_features, options.who)
+    return earlier.columns.extend(X, options.who)
+
+
+def add_trees(
+    plan: Plan,
+    X: Features,
+    earlier: FittedForest | None,
+    *,
+    with_leaves: bool,
+    run: OutOfBagRun | None = None,
+    make_grower: GrowerFactory = LocalGrower,
+) -> FittedForest:
+    """Grow up to `n_estimators` trees, or until `run` stops.
+
+    `run` needs `with_leaves`, and a plan that continues any earlier forest.
+    """
+    trees = _missing_trees(plan.options.n_estimators, earlier)
+    training, runtime = plan.training, plan.options.runtime
+    if earlier is not None and not training.continues(earlier.training):
+        if not trees:
+            return earlier
+        obstacle = "it was warm-started on other data, weights or sampling parameters"
+        training, with_leaves = replace(training, obstacle=obstacle), False
+    if with_leaves and not (run is not None and run.has_rule):
+        require_memory(
+            trees.stop * training.n_rows * np.uint32().itemsize,
+            f"The leaves of {training.n_rows:,} rows in {trees.stop:,} trees",
+            "Grow fewer trees, or fit with store_leaf_samples=False and without oob_score.",
+        )
+
+    forest = None if earlier is None else earlier.forest
+    blocks: list[Leaves] = []
+    with runtime.bar("Growing trees") as bar:
+        if earlier is not None and with_leaves:
+            blocks.append(leaves_of(earlier, X, runtime))
+            if run is not None:
+                run.add(earlier.forest, blocks[0], may_stop=False)
+        grower = make_grower(plan, X, trees, runtime, bar) if trees else None
+        while grower is not None and trees and not (run is not None and run.stopped):
+            size = len(trees) if run is None else run.next_batch(len(trees))
+            batch, block = grower.grow(trees[:size], with_leaves)
+            trees = trees[size:]
+            forest = batch if forest is None else forest.join(batch)
+            if block is not None:
+                blocks.append(block)
+                if run is not None:
+                    run.add(batch, block)
+    del grower  # Frees the encoded table before the blocks are joined.
+    assert forest is not None
+
+    if run is not None:
+        forest = forest.head(run.n_trees)
+    model = FittedForest(plan.columns, forest, training, _first_rows(blocks, len(forest)))
+    return model if with_leaves else without_leaf_samples(model)
+
+
+def leaves_of(model: FittedForest, X: Features, runtime: Runtime) -> Leaves:
+    """The model's leaf samples, stored or found again from its training rows `X`."""
+    if model.leaves is not None:
+        return model.leaves
+    return route_training_rows(model.forest, X, model.training, runtime)
+
+
+def without_leaf_samples(model: FittedForest) -> FittedForest:
+    return replace(model, leaves=None, training=model.training.with_targets(None))
+
+
+def _missing_trees(n_estimators: int, earlier: FittedForest | None) -> range:
+    n_grown = 0 if earlier is None else len(earlier.forest)
+    if n_estimators < n_grown:
+        raise ValueError(
+            f"n_estimators={n_estimators} must be larger or equal to "
+            f"len(estimators_)={n_grown} when warm_start==True"
+        )
+    if n_estimators == n_grown:
+        warn(NO_NEW_TREES)
+    return range(n_grown, n_estimators)
+
+
+def _first_rows(blocks: list[Leaves], count: int) -> Leaves | None:
+    """The first `count` rows of the stacked blocks; only the last block may hold spare ones."""
+    if not blocks:
+        return None
+    if len(blocks) == 1 and len(blocks[0]) == count:
+        return blocks[0]
+    *whole, last = blocks
+    return np.concatenate([*whole, last[: count - sum(map(len, whole))]])

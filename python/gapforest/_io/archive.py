@@ -1,0 +1,204 @@
+"""Plain values in a NumPy archive: a JSON header that refers to flat arrays.
+
+Nothing here knows about forests. docs/file-format.md describes what is written.
+"""
+
+import io
+import json
+import math
+import os
+import secrets
+import shutil
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_HEADER = "header"
+_INTEGER_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32)
+_TWISTER_WORDS = 624
+
+# Values that are written as text: their tag, and the functions to and from that text.
+_AS_TEXT: dict[type, tuple[str, Callable[[Any], str], Callable[[str], Any]]] = {
+    float: ("float", repr, float),
+    bytes: ("bytes", bytes.hex, bytes.fromhex),
+    Decimal: ("decimal", str, Decimal),
+    date: ("date", date.isoformat, date.fromisoformat),
+    time: ("time", time.isoformat, time.fromisoformat),
+    datetime: ("datetime", datetime.isoformat, datetime.fromisoformat),
+}
+_FROM_TEXT = {tag: parse for tag, _, parse in _AS_TEXT.values()}
+
+
+def write(path: str | os.PathLike[str], content: Mapping[str, Any]) -> None:
+    """Replace the file at `path` in one step, or leave it as it was."""
+    encoder = _Encoder()
+    header = json.dumps(encoder.encode(content, ""), allow_nan=False).encode("ascii")
+    members: dict[str, Any] = {_HEADER: np.frombuffer(header, np.uint8), **encoder.members}
+    with replacing(path) as file:
+        # Not compressed: deflating a model takes longer than fitting it.
+        np.savez(file, **members)
+
+
+class Reader:
+    """An archive's JSON header, and the values that it describes.
+
+    Damage shows as whichever error zipfile, json or NumPy raise for it.
+    """
+
+    def __init__(self, data: bytes) -> None:
+        self._archive = zipfile.ZipFile(io.BytesIO(data))
+        self._unread = {member.filename: member for member in self._archive.infolist()}
+        self.header = json.loads(self._member(_HEADER).tobytes())
+
+    def decode(self, item: Any) -> Any:
+        if isinstance(item, list):
+            return [self.decode(part) for part in item]
+        if not isinstance(item, dict):
+            return item
+        match item:
+            case {"$": "array", "member": str(member), "dtype": str(dtype)}:
+                return _widened(self._member(member), np.dtype(dtype))
+            case {"$": "scalar", "array": array}:
+                return self.decode(array)[()]
+            case {"$": "objects", "items": list(items), "shape": list(shape)}:
+                return np.fromiter(self.decode(items), object, len(items)).reshape(shape)
+            case {"$": "tuple", "items": list(items)}:
+                return tuple(self.decode(items))
+            case {"$": "dict", "items": list(pairs)}:
+                return dict(self.decode(pairs))
+            case {"$": "timedelta", "microseconds": int(microseconds)}:
+                return timedelta(microseconds=microseconds)
+            case {"$": "random_state", "state": list(state)}:
+                return _random_state(*self.decode(state))
+            case {"$": str(tag), "text": str(text)} if tag in _FROM_TEXT:
+                return _FROM_TEXT[tag](text)
+            case {"$": tag}:
+                raise ValueError(f"The header has a malformed value of type {tag!r}.")
+        return {key: self.decode(value) for key, value in item.items()}
+
+    def _member(self, name: str) -> NDArray[Any]:
+        # np.load would allocate whatever size is claimed. Here only bytes that exist are held,
+        # and only once, since each member can be read once.
+        member = self._unread.pop(f"{name}.npy", None)
+        if member is None:
+            raise ValueError(f"The array {name!r} is missing.")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"The array {name!r} is compressed in an unknown way.")
+        data = self._archive.read(member)
+        stream = io.BytesIO(data)
+        if np.lib.format.read_magic(stream) != (1, 0):
+            raise ValueError(f"The array {name!r} is not in version 1.0 of NumPy's format.")
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        if dtype.hasobject or math.prod(shape) * dtype.itemsize != len(data) - stream.tell():
+            raise ValueError(f"The array {name!r} does not have the type or size that it states.")
+        cells = np.frombuffer(data, dtype, offset=stream.tell())
+        return cells.reshape(shape, order="F" if is_fortran else "C")
+
+
+class _Encoder:
+    """Turns a value into JSON, and collects its arrays in `members` under their paths."""
+
+    def __init__(self) -> None:
+        self.members: dict[str, NDArray[Any]] = {}
+
+    def encode(self, value: Any, path: str) -> Any:
+        if isinstance(value, np.generic):
+            return {"$": "scalar", "array": self._array(np.asarray(value), path)}
+        if value is None or isinstance(value, int | str):
+            return value
+        if isinstance(value, float) and math.isfinite(value):
+            return value
+        if type(value) in _AS_TEXT:
+            tag, to_text, _ = _AS_TEXT[type(value)]
+            return {"$": tag, "text": to_text(value)}
+        if type(value) is timedelta:
+            return {"$": "timedelta", "microseconds": value // timedelta(microseconds=1)}
+        if isinstance(value, list | range):
+            return [self.encode(item, f"{path}/{index}") for index, item in enumerate(value)]
+        if isinstance(value, tuple):
+            return {"$": "tuple", "items": self.encode(list(value), path)}
+        if isinstance(value, Mapping):
+            return self._mapping(value, path)
+        if isinstance(value, np.random.RandomState) and _is_twister(value):
+            return {"$": "random_state", "state": self.encode(list(value.get_state())[1:], path)}
+        if hasattr(value, "__array__"):
+            return self._array(np.asarray(value), path)
+        raise ValueError(
+            f"A model file cannot hold the {type(value).__name__} in {path[1:]!r}, because loading "
+            "runs no code. Replace it with a plain value, or use pickle."
+        )
+
+    def _mapping(self, mapping: Mapping[Any, Any], path: str) -> Any:
+        # Only a harmless key may become part of a member's name.
+        if all(type(key) is str and key.isidentifier() for key in mapping):
+            return {key: self.encode(value, f"{path}/{key}") for key, value in mapping.items()}
+        return {"$": "dict", "items": self.encode([list(pair) for pair in mapping.items()], path)}
+
+    def _array(self, array: NDArray[Any], path: str) -> Any:
+        if array.dtype.hasobject:
+            items = self.encode(list(array.flat), path)
+            return {"$": "objects", "items": items, "shape": list(array.shape)}
+        self.members[path[1:]] = _narrowed(array)
+        return {"$": "array", "member": path[1:], "dtype": array.dtype.str}
+
+
+def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    """The same numbers in a smaller integer type, if one holds them all exactly."""
+    if array.dtype.kind not in "iuf" or array.size == 0:
+        return array
+    low, high = array.min().item(), array.max().item()
+    for integer in _INTEGER_TYPES:
+        limits = np.iinfo(integer)
+        if limits.bits < 8 * array.itemsize and limits.min <= low and high <= limits.max:
+            narrow = array.astype(integer)
+            # Bytes, not values, are compared: -0.0 equals 0.
+            if array.dtype.kind != "f" or narrow.astype(array.dtype).tobytes() == array.tobytes():
+                return narrow
+            break
+    return array
+
+
+def _widened(stored: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    was_narrowed = stored.dtype.kind in "iu" and dtype.kind in "iuf" and np.can_cast(stored, dtype)
+    if stored.dtype != dtype and not was_narrowed:
+        raise ValueError(f"An array of {dtype} is stored as {stored.dtype}.")
+    return stored.astype(dtype)
+
+
+def _is_twister(generator: np.random.RandomState) -> bool:
+    return bool(generator.get_state(legacy=False)["bit_generator"] == "MT19937")
+
+
+def _random_state(key: Any, position: int, has_gauss: int, gauss: float) -> np.random.RandomState:
+    # NumPy uses the position as an index without checking it.
+    if not 0 <= position <= _TWISTER_WORDS:
+        raise ValueError("A random state has its position out of range.")
+    generator = np.random.RandomState()
+    generator.set_state(("MT19937", key, position, has_gauss, gauss))
+    return generator
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `path` once it is complete and on disk."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"Cannot save to {str(target)!r}: it is not a regular file.")
+    draft = target.with_name(f".gapforest-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

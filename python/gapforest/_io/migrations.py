@@ -1,0 +1,73 @@
+"""Bringing the state in an older file or pickle up to date, one version at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from gapforest._io.checks import Entries, typed
+
+
+@dataclass(frozen=True)
+class Migration:
+    """From the version before to this one."""
+
+    # By class, the added parameters whose default is not what an older model did, with the value
+    # that is. Any other added parameter takes its default, and needs no entry.
+    parameters: dict[str, dict[str, Any]]
+    # From the class's name and its `fitted` entries, to the new entries.
+    fitted: Callable[[str, Entries], Entries]
+
+
+def _fitted_2(name: str, fitted: Entries) -> Entries:
+    """All forests have the same entries, and those inside an imputer are no longer estimators."""
+    if name == "ForestImputer":
+        inner = [_fitted_2(each["estimator"], each["fitted"]) for each in fitted["forests"]]
+        return fitted | {"forests": inner}
+    figures = dict.fromkeys(["score", "error_curve", "prediction", "decision_function", "margin"])
+    isolation = None
+    if name == "IsolationForest":
+        isolation = {key: fitted[key] for key in ("max_samples", "offset", "subspace_sizes")}
+    return fitted | {
+        "training": fitted["training"] | {"groups": None, "draws": None},
+        "classes": fitted.get("classes"),
+        # Where version 1 has a margin it also has the targets, so no class is untold.
+        "oob": fitted.get("oob", figures) | {"untold_classes": None},
+        "isolation": isolation,
+        "n_real_rows": None,
+    }
+
+
+_ONLY_NUMBERS = {"categorical_features": None}
+MIGRATIONS = {
+    2: Migration(
+        {"IsolationForest": _ONLY_NUMBERS, "RandomTreesEmbedding": _ONLY_NUMBERS}, _fitted_2
+    ),
+}
+FORMAT_VERSION = max(MIGRATIONS)
+
+
+class NewerFormatError(Exception):
+    """Not a sign of damage."""
+
+
+def version_of(state: Any) -> int:
+    version = state.get("gapforest_format") if isinstance(state, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError("It states no gapforest format version.")
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"it has format version {version}, and this release reads up to version "
+            f"{FORMAT_VERSION}. Upgrade gapforest."
+        )
+    return version
+
+
+def migrate(state: Entries, name: str, defaults: dict[str, Any]) -> Entries:
+    """The state of an estimator of our class `name`, whose parameters have these defaults."""
+    parameters, fitted = typed(state, "parameters", dict), state["fitted"]
+    newer = range(version_of(state) + 1, FORMAT_VERSION + 1)
+    for version in newer:
+        migration = MIGRATIONS[version]
+        parameters = migration.parameters.get(name, {}) | parameters
+        fitted = None if fitted is None else migration.fitted(name, fitted)
+    return state | {"parameters": defaults | parameters if newer else parameters, "fitted": fitted}

@@ -1,0 +1,124 @@
+"""Fitted forests as their namesakes in scikit-learn, which shap and other tools can read.
+
+Nodes keep their numbers, so `apply` and `decision_path` agree too. Thresholds are copied as they
+are: scikit-learn widens a float32 value before it compares it, as the core does.
+"""
+
+from collections.abc import Iterator
+from copy import copy, deepcopy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone, is_classifier
+
+from gapforest import _compat, _core
+from gapforest._fit.counts import feature_count
+from gapforest._model import FittedForest
+
+# The core's NodeKind::oblique.
+_OBLIQUE_SPLIT = 2
+
+
+def to_sklearn(
+    model: FittedForest,
+    name: str,
+    parameters: dict[str, Any],
+    attributes: dict[str, Any],
+    template: BaseEstimator,
+) -> Any:
+    """scikit-learn's forest `name`, which agrees with `model` on all float32 input.
+
+    It takes those of `parameters` that it knows, and all the fitted `attributes`.
+    """
+    if parameters.get("voting") == "hard":
+        raise ValueError("scikit-learn's forests have no hard voting; set voting='soft' to export.")
+    export = _compat.forest_class(name)()
+    shared = parameters.keys() & export.get_params(deep=False).keys()
+    export.set_params(**{each: deepcopy(parameters[each]) for each in shared})
+    export.set_params(n_estimators=len(model.forest))
+    vars(export).update(deepcopy(attributes), estimator_=template)
+    export.estimators_ = list(_trees(model, export))
+    if model.isolation is not None:
+        _compat.add_path_lengths(export)
+    if name == "RandomTreesEmbedding":
+        _compat.set_output_width(export, model.n_leaves)
+    return export
+
+
+def _trees(model: FittedForest, export: Any) -> Iterator[Any]:
+    forest = model.forest
+    settings = {name: deepcopy(getattr(export, name)) for name in export.estimator_params}
+    template = clone(export.estimator_).set_params(**settings)
+    widths = np.array(forest.n_classes or [1] * forest.n_outputs, np.intp)
+    categorical = np.flatnonzero(model.columns.n_levels).tolist()
+
+    for index, seed in enumerate(forest.seeds.tolist()):
+        arrays = _core.tree_arrays(forest, index)
+        _require_plain_splits(arrays, categorical)
+        n_features = forest.n_features
+        if model.isolation is not None:
+            # Each tree of scikit-learn's isolation forest is shown only its own columns.
+            subspace = export.estimators_features_[index]
+            arrays["feature"] = np.searchsorted(subspace, arrays["feature"])
+            n_features = len(subspace)
+        tree = copy(template)
+        tree.random_state = seed % 2**31
+        _set_fitted_state(tree, _tree_structure(arrays, n_features, widths))
+        yield tree
+
+
+def _require_plain_splits(arrays: dict[str, NDArray[Any]], categorical: list[int]) -> None:
+    is_split = arrays["left"] != 0
+    if (arrays["kind"][is_split] == _OBLIQUE_SPLIT).any():
+        raise ValueError(
+            "scikit-learn's trees have no oblique splits; refit with another splitter to export."
+        )
+    if np.isin(arrays["feature"][is_split], categorical).any():
+        raise ValueError(
+            "scikit-learn's trees have no categorical splits; to export, encode those columns as "
+            "numbers and refit with categorical_features=None."
+        )
+
+
+def _tree_structure(
+    arrays: dict[str, NDArray[Any]], n_features: int, widths: NDArray[np.intp]
+) -> Any:
+    """`widths` has the number of classes of each output, or ones in regression."""
+    trees = _compat.tree_module()
+    left = arrays["left"].astype(np.intp)
+    is_split = left != 0
+    nodes = np.zeros(len(left), dtype=trees.NODE_DTYPE)
+    nodes["left_child"] = np.where(is_split, left, trees.TREE_LEAF)
+    nodes["right_child"] = np.where(is_split, left + 1, trees.TREE_LEAF)
+    nodes["feature"] = np.where(is_split, arrays["feature"].astype(np.intp), trees.TREE_UNDEFINED)
+    nodes["threshold"] = np.where(is_split, arrays["threshold"], trees.TREE_UNDEFINED)
+    nodes["missing_go_to_left"] = is_split & (arrays["missing_goes_right"] == 0)
+    nodes["impurity"] = arrays["impurities"]
+    nodes["n_node_samples"] = arrays["row_counts"]
+    nodes["weighted_n_node_samples"] = arrays["weights"]
+
+    # Our outputs lie end to end; scikit-learn pads each to the width of the widest.
+    values = np.zeros((len(nodes), len(widths), widths.max()))
+    values[:, np.arange(widths.max()) < widths[:, None]] = arrays["values"]
+
+    structure = trees.Tree(n_features, widths, len(widths))
+    depth = int(arrays["depths"].max())
+    structure.__setstate__(
+        {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values}
+    )
+    return structure
+
+
+def _set_fitted_state(tree: Any, structure: Any) -> None:
+    tree.tree_ = structure
+    tree.n_features_in_ = structure.n_features
+    tree.n_outputs_ = structure.n_outputs
+    tree.max_features_ = feature_count(tree.max_features, structure.n_features)
+    if is_classifier(tree):
+        # As in scikit-learn's forests, a tree knows the classes only by number.
+        classes = [np.arange(width, dtype=np.float64) for width in structure.n_classes]
+        widths = structure.n_classes.copy()
+        has_one_output = structure.n_outputs == 1
+        tree.classes_ = classes[0] if has_one_output else classes
+        tree.n_classes_ = widths[0] if has_one_output else widths
