@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import gapforest as gf
-from gapforest._persistence import FORMAT_VERSION
+from gapforest._io.migrations import FORMAT_VERSION
 
 FOLDER = Path(__file__).with_name("saved_models")
 

@@ -82,7 +82,7 @@ def test_a_gap_gets_the_weighted_mean_or_mode_of_observed_values(kind):
     X = with_gaps(np.column_stack([generator.normal(size=(90, 2)), generator.integers(3, size=90)]))
     imputer = small("proximity", kind=kind, categorical_features=[2]).set_params(max_iter=1).fit(X)
     start = [*np.nanmedian(X[:, :2], axis=0), np.argmax([(X[:, 2] == k).sum() for k in range(3)])]
-    forest = imputer._filler.forests[0]
+    forest = gf.RandomForestClassifier()._adopt(imputer._model.forests[0])
     P = forest.proximity(np.where(np.isnan(X), start, X), kind=kind).toarray()[:, :90]
     filled, gaps = imputer.transform(X), np.isnan(X)
     means = P @ np.nan_to_num(X[:, 0]) / (P @ ~gaps[:, 0])

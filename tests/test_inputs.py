@@ -81,7 +81,7 @@ def test_later_changes_to_the_inputs_do_not_reach_the_forest():
     forest = gf.RandomForestRegressor(5).fit(X, y, weights)
     before = forest.predict_quantiles(X, quantiles=[0.5])
     y[:], weights[:45] = -1, 0
-    forest._cache.clear()
+    forest._model.cache.clear()
     assert_array_equal(forest.predict_quantiles(X, quantiles=[0.5]), before)
 
 

@@ -14,14 +14,14 @@ from sklearn.metrics import r2_score
 
 import gapforest as gf
 import saved
-from gapforest import _archive
-from gapforest._persistence import FORMAT_VERSION
-from gapforest._state import LAYOUTS
+from gapforest._io import archive as _archive
+from gapforest._io.migrations import FORMAT_VERSION
+from gapforest._persistence import CLASSES
 from helpers import table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
-NAMES = list(LAYOUTS)
+NAMES = [name for name in CLASSES if name != "UnsupervisedForest"]
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_a_failed_save_leaves_the_earlier_file(models, tmp_path, monkeypatch, er
 
     target = tmp_path / "model"
     target.write_bytes(b"earlier")
-    monkeypatch.setattr(np, "savez_compressed", fail_midway)
+    monkeypatch.setattr(np, "savez", fail_midway)
     with pytest.raises(error):
         models["IsolationForest"].save(target)
     assert (list(tmp_path.iterdir()), target.read_bytes()) == ([target], b"earlier")

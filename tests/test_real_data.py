@@ -31,7 +31,7 @@ def test_the_four_that_looks_like_a_seven_stands_out(mnist):
 def test_mnist_is_saved_in_a_fraction_of_scikit_learns_pickle(mnist, tmp_path):
     _, forest = mnist
     # Its pickle holds 64 bytes and a float64 for each class in every node.
-    their_size = forest._forest.node_counts.sum() * (64 + 8 * 10)
+    their_size = forest._model.forest.node_counts.sum() * (64 + 8 * 10)
     forest.save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size <= their_size / 3
 

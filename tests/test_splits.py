@@ -91,7 +91,7 @@ def test_prediction_routes_rows_as_training_did(
     forest.set_params(categorical_features=[0] if layout == "categorical" else None)
     leaves = forest.fit(sparse.csc_array(X) if layout == "sparse" else X, y, w).apply(X)
     for index, reached in enumerate(leaves.T):
-        tree = _core.tree_arrays(forest._forest, index)
+        tree = _core.tree_arrays(forest._model.forest, index)
         is_leaf = tree["left"] == 0
         counts = np.bincount(reached, minlength=len(is_leaf))[is_leaf]
         assert_array_equal(counts, tree["row_counts"][is_leaf])

@@ -135,7 +135,7 @@ class Gapforest(ScikitLearn):
 
     def leaves(self) -> int:
         # Not through estimators_, which would export every tree.
-        return int(((self.model._forest.node_counts + 1) // 2).sum())
+        return int(((self.model._model.forest.node_counts + 1) // 2).sum())
 
     def save(self, path: Path) -> None:
         self.model.save(path)

@@ -179,7 +179,11 @@ class RandomTreesEmbedding(TransformerMixin, LeafForest):
         perplexity: float = 30.0,
     ) -> NDArray[np.float64]:
         return super().proximity_embedding(
-            n_components, method=method, kind=_only_original(kind), random_state=random_state, perplexity=perplexity
+            n_components,
+            method=method,
+            kind=_only_original(kind),
+            random_state=random_state,
+            perplexity=perplexity,
         )
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
-from gapforest._estimators.regressor import ForestRegressor
 from gapforest._estimators.docstrings import SUPERVISED, documented
+from gapforest._estimators.regressor import ForestRegressor
 from gapforest._fit.options import RegressorOptions
 from gapforest._persistence import register
 

@@ -16,7 +16,7 @@ from gapforest._runtime import Runtime
 def class_shares(
     model: FittedForest, purpose: str, consequence: str, hard_voting: bool, runtime: Runtime
 ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Rows x classes of OOB shares, and each row's own class. Warns of rows whose shares are NaN."""
+    """Rows x classes of OOB shares, and each row's own class. Warns of rows without shares."""
     training = model.bagged_training(purpose)
     model.require_single_output(purpose)
     shares = model.oob.decision_function
@@ -29,7 +29,9 @@ def class_shares(
         assert model.oob.margin is not None
         given = shares.argmax(axis=1)
         given[~(model.oob.margin > 0)] = model.oob.untold_classes
-    warn_never_out_of_bag(model, np.flatnonzero(np.isnan(shares[:, 0])), consequence, given[:, None])
+    warn_never_out_of_bag(
+        model, np.flatnonzero(np.isnan(shares[:, 0])), consequence, given[:, None]
+    )
     return shares, given
 
 

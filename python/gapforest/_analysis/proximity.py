@@ -131,7 +131,9 @@ def _index(model: FittedForest, kind: str, runtime: Runtime) -> _core.LeafIndex:
         member, training = _core.ProximityKind[kind], model.training
         sampling, targets = training.bags.sampling(), training.targets()
         with runtime.running("Indexing leaves") as execution:
-            index = _core.LeafIndex(member, model.forest, model.leaves, sampling, targets, execution)
+            index = _core.LeafIndex(
+                member, model.forest, model.leaves, sampling, targets, execution
+            )
         model.cache["index"] = kind, index
     found: _core.LeafIndex = index
     return found

@@ -75,6 +75,7 @@ class LocalGrower:
         if leaves is not None:
             routing = self._runtime.step(self._bar, grown, stop)
             _core.route_out_of_bag(forest, self._X, leaves, routing)
+            _core.mark_drawn_groups(forest, self._sampling, leaves, self._runtime.step())
         return forest, leaves
 
 

@@ -38,19 +38,22 @@ _SAME_CRITERIA = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 @dataclass(frozen=True, kw_only=True, eq=False)
 class EstimatorOptions(Options):
     n_estimators: int = parameter(100, "The number of trees in a forest.", whole(1, MAX_TREES))
-    categorical_features: Any = parameter('from_dtype', 
+    categorical_features: Any = parameter(
+        "from_dtype",
         "The columns that are split on subsets of their levels: a frame's categorical and text "
         "columns, or those given by name, position or mask. An unseen level counts as missing.",
         one_of("from_dtype"),
         ARRAY,
         NONE,
     )
-    n_jobs: int | None = parameter(None, 
+    n_jobs: int | None = parameter(
+        None,
         "The number of threads; by default, every core that the process is allowed.",
         instance(Integral, "an int"),
         NONE,
     )
-    random_state: Any = parameter(None, 
+    random_state: Any = parameter(
+        None,
         "Fixes the result, whatever the number of threads.",
         whole(0, 2**32 - 1),
         instance(np.random.RandomState, "a RandomState"),
@@ -65,22 +68,25 @@ class EstimatorOptions(Options):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ImputerOptions(EstimatorOptions):
-    method: str = parameter('proximity', 
+    method: str = parameter(
+        "proximity",
         '"proximity" fits one forest a round, and fills a gap with the proximity-weighted mean or '
         'mode of its column. "missforest" fits a forest for each column, to predict it from the '
         "others; that is slower and often more accurate.",
         one_of("proximity", "missforest"),
     )
     max_iter: int = parameter(5, "The number of rounds.", whole(1, 1_000_000))
-    kind: str = parameter('gap', 
-        'The proximity that ``method="proximity"`` weighs by.', one_of("gap", "original", "oob")
+    kind: str = parameter(
+        "gap",
+        'The proximity that ``method="proximity"`` weighs by.',
+        one_of("gap", "original", "oob"),
     )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ForestOptions(EstimatorOptions):
-    warm_start: bool = parameter(False, 
-        "Whether `fit` keeps the trees already grown, and adds to them.", BOOLEAN
+    warm_start: bool = parameter(
+        False, "Whether `fit` keeps the trees already grown, and adds to them.", BOOLEAN
     )
 
     def for_core(self, columns: Columns, training: Training) -> _core.GrowOptions:
@@ -96,20 +102,22 @@ class ForestOptions(EstimatorOptions):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class IsolationOptions(ForestOptions):
-    max_samples: float | str = parameter('auto', 
+    max_samples: float | str = parameter(
+        "auto",
         'How many rows, or what share of them, each tree draws. "auto" means at most 256.',
         one_of("auto"),
         COUNT,
         SHARE,
     )
-    contamination: float | str = parameter('auto', 
+    contamination: float | str = parameter(
+        "auto",
         'The share of the training rows that `predict` calls outliers. With "auto", they are the '
         "rows whose paths are shorter than expected.",
         one_of("auto"),
         real("(0, 0.5]"),
     )
-    max_features: float = parameter(1.0, 
-        "How many features, or what share of them, each tree sees.", COUNT, SHARE
+    max_features: float = parameter(
+        1.0, "How many features, or what share of them, each tree sees.", COUNT, SHARE
     )
     bootstrap: bool = parameter(False, "Whether rows are drawn with replacement.", BOOLEAN)
 
@@ -125,27 +133,35 @@ class IsolationOptions(ForestOptions):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TreeOptions(ForestOptions):
     max_depth: int | None = parameter(None, "The most splits on the way to a leaf.", COUNT, NONE)
-    min_samples_split: float = parameter(2, 
+    min_samples_split: float = parameter(
+        2,
         "The fewest distinct rows, or the smallest share of all rows, that a node needs to be "
         "split.",
         whole(2),
         SHARE,
     )
-    min_samples_leaf: float = parameter(1, 
+    min_samples_leaf: float = parameter(
+        1,
         "The fewest distinct rows, or the smallest share of all rows, in a leaf.",
         COUNT,
         real("(0, 1)", or_int=False),
     )
-    min_weight_fraction_leaf: float = parameter(0.0, 
-        "The smallest share of a tree's weight in a leaf.", real("[0, 0.5]")
+    min_weight_fraction_leaf: float = parameter(
+        0.0, "The smallest share of a tree's weight in a leaf.", real("[0, 0.5]")
     )
-    max_leaf_nodes: int | None = parameter(None, 
-        "The most leaves in a tree. The splits that gain most are then made first.", whole(2), NONE
+    max_leaf_nodes: int | None = parameter(
+        None,
+        "The most leaves in a tree. The splits that gain most are then made first.",
+        whole(2),
+        NONE,
     )
-    min_impurity_decrease: float = parameter(0.0, 
-        "What a split must gain, weighted by the node's share of the tree's weight.", NOT_NEGATIVE
+    min_impurity_decrease: float = parameter(
+        0.0,
+        "What a split must gain, weighted by the node's share of the tree's weight.",
+        NOT_NEGATIVE,
     )
-    store_leaf_samples: bool = parameter(True, 
+    store_leaf_samples: bool = parameter(
+        True,
         "Whether to keep the targets and the leaves of the training rows, which proximities need: "
         "4 bytes for each row and tree.",
         BOOLEAN,
@@ -171,8 +187,8 @@ class TreeOptions(ForestOptions):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class EmbeddingOptions(TreeOptions):
-    sparse_output: bool = parameter(True, 
-        "Whether `transform` returns a CSR matrix rather than an array.", BOOLEAN
+    sparse_output: bool = parameter(
+        True, "Whether `transform` returns a CSR matrix rather than an array.", BOOLEAN
     )
 
 
@@ -180,61 +196,73 @@ class EmbeddingOptions(TreeOptions):
 class SupervisedOptions(TreeOptions):
     criterion: str
     # Extra trees fix it at "random".
-    splitter: str = parameter('histogram', 
+    splitter: str = parameter(
+        "histogram",
         '"histogram" screens cuts spread over each feature\'s values in the node, and refines the '
         'best. "exact" tries every midpoint. "oblique" tries sums of up to three standardised '
         "features with random signs.",
         one_of("histogram", "exact", "oblique"),
     )
-    max_features: float | str | None = parameter('sqrt', 
+    max_features: float | str | None = parameter(
+        "sqrt",
         "How many features, or what share of them, each node tries.",
         one_of("sqrt", "log2"),
         COUNT,
         SHARE,
         NONE,
     )
-    max_features_per_tree: float | None = parameter(None, 
+    max_features_per_tree: float | None = parameter(
+        None,
         "How many features, or what share of them, each tree sees. `max_features` counts within "
         "them.",
         COUNT,
         SHARE,
         NONE,
     )
-    bootstrap: bool = parameter(True, 
-        "Whether each tree draws its rows with replacement. Out-of-bag figures need that.", BOOLEAN
+    bootstrap: bool = parameter(
+        True,
+        "Whether each tree draws its rows with replacement. Out-of-bag figures need that.",
+        BOOLEAN,
     )
-    max_samples: float | None = parameter(None, 
+    max_samples: float | None = parameter(
+        None,
         "With `bootstrap`, how many rows each tree draws, or what share of the total weight. With "
         "`groups`, it counts groups.",
         COUNT,
         real("(0, inf)", or_int=False),
         NONE,
     )
-    ccp_alpha: float = parameter(0.0, 
-        "The price of a leaf in minimal cost-complexity pruning.", NOT_NEGATIVE
+    ccp_alpha: float = parameter(
+        0.0, "The price of a leaf in minimal cost-complexity pruning.", NOT_NEGATIVE
     )
-    monotonic_cst: Any = parameter(None, 
+    monotonic_cst: Any = parameter(
+        None,
         "By feature, whether the prediction must fall (-1), is free (0), or must rise (1). For one "
         "target, with at most two classes.",
         ARRAY,
         NONE,
     )
-    oob_score: bool | Callable[..., Any] = parameter(False, 
+    oob_score: bool | Callable[..., Any] = parameter(
+        False,
         "Whether to predict each training row by the trees that did not draw it, and score that. A "
         "callable ``score(y_true, y_pred)`` replaces accuracy or R^2; classes reach it as numbers.",
         BOOLEAN,
         Rule("a callable", callable),
     )
-    oob_target_error: float | None = parameter(None, 
-        "Stop at the first tree that takes the out-of-bag error below this.", NOT_NEGATIVE, NONE
+    oob_target_error: float | None = parameter(
+        None,
+        "Stop at the first tree that takes the out-of-bag error below this.",
+        NOT_NEGATIVE,
+        NONE,
     )
-    n_iter_no_change: int | None = parameter(None, 
+    n_iter_no_change: int | None = parameter(
+        None,
         "Stop once this many trees in a row have not lowered the best out-of-bag error.",
         COUNT,
         NONE,
     )
-    tol: float = parameter(0.0001, 
-        "The fraction by which the error must fall to count as lowered.", NOT_NEGATIVE
+    tol: float = parameter(
+        0.0001, "The fraction by which the error must fall to count as lowered.", NOT_NEGATIVE
     )
 
     @property
@@ -264,7 +292,8 @@ class SupervisedOptions(TreeOptions):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RegressorOptions(SupervisedOptions):
-    criterion: str = parameter('squared_error', 
+    criterion: str = parameter(
+        "squared_error",
         'The loss that splits lower. With "absolute_error", leaves predict medians.',
         one_of("squared_error", "absolute_error", "poisson"),
         one_of("friedman_mse", hidden=True),
@@ -273,18 +302,21 @@ class RegressorOptions(SupervisedOptions):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ClassifierOptions(SupervisedOptions):
-    criterion: str = parameter('gini', 
+    criterion: str = parameter(
+        "gini",
         'The impurity that splits lower. "entropy" and "log_loss" are the same.',
         one_of("gini", "entropy", "log_loss"),
     )
-    class_weight: Any = parameter(None, 
+    class_weight: Any = parameter(
+        None,
         'A factor on the weight of each class. "balanced" gives the classes equal totals; '
         '"balanced_subsample" does so within each bag, and leaves the draws alone.',
         one_of("balanced", "balanced_subsample"),
         instance(dict | list, "a dict, a list of dicts"),
         NONE,
     )
-    voting: str = parameter('soft', 
+    voting: str = parameter(
+        "soft",
         "Whether to average the leaves' class shares, or to give each tree one vote.",
         one_of("soft", "hard"),
     )

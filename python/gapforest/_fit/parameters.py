@@ -57,8 +57,10 @@ SHARE = real("(0, 1]", or_int=False)
 NOT_NEGATIVE = real("[0, inf)")
 ARRAY = Rule(
     "an array-like",
-    lambda x: (isinstance(x, Sequence) or hasattr(x, "__array__") or hasattr(x, "__len__"))
-    and not np.isscalar(x),
+    lambda x: (
+        (isinstance(x, Sequence) or hasattr(x, "__array__") or hasattr(x, "__len__"))
+        and not np.isscalar(x)
+    ),
 )
 
 

@@ -109,7 +109,9 @@ def _oob(entries: Entries, forest: _core.Forest, training: Training) -> OutOfBag
         "decision_function": (n_rows, n_classes, *by_output),
         "margin": (n_rows, *by_output),
     }
-    figures = {key: optional_array(entries, key, shape, np.float64) for key, shape in shapes.items()}
+    figures = {
+        key: optional_array(entries, key, shape, np.float64) for key, shape in shapes.items()
+    }
     margin, untold = figures["margin"], None
     require((margin is None) == (figures["decision_function"] is None), "margin")
     if entries["untold_classes"] is not None:

@@ -24,7 +24,15 @@ __all__ = ["fit", "predict", "predict_proba"]
 _Forest = TypeVar("_Forest", bound=SupervisedForest)
 
 
-def fit(estimator: _Forest, X: Any, y: Any, *, client: Client | None = None, sample_weight: Any = None, groups: Any = None) -> _Forest:
+def fit(
+    estimator: _Forest,
+    X: Any,
+    y: Any,
+    *,
+    client: Client | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> _Forest:
     """Fit a random forest or extra trees on the workers of a cluster.
 
     With `X` in memory, every worker gets all of it and grows ranges of trees. The result equals
@@ -132,7 +140,9 @@ def _by_block(estimator: Any, method: str, X: Any) -> list[da.Array]:
     empty = _empty_results(model, method)
     # One node of the graph, so that the model travels once to each worker.
     shared = delayed(model, traverse=False)
-    results = [delayed(_call)(shared, method, block, empty) for block in row_blocks(X, optimize=True)]
+    results = [
+        delayed(_call)(shared, method, block, empty) for block in row_blocks(X, optimize=True)
+    ]
     lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(results)
     return [
         da.concatenate(

@@ -137,7 +137,7 @@ def _survey(block: Any, options: SupervisedOptions) -> _Survey:
 
 
 def _share_out(n_trees: int, masses: NDArray[Any]) -> list[int]:
-    """Trees in proportion to the rows, or the weight, of each block, and at least one if it has any."""
+    """Trees in proportion to the rows or weight of each block; at least one if it has any."""
     n_blocks = int(np.count_nonzero(masses))
     if n_trees < n_blocks:
         raise ValueError(
