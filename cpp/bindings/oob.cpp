@@ -1,3 +1,5 @@
+#include <pybind11/native_enum.h>
+
 #include "analysis/importance_permutation.hpp"
 #include "analysis/oob_tracker.hpp"
 #include "bindings/areas.hpp"
@@ -19,15 +21,18 @@ py::array prediction_array(const OobTracker& tracker) {
 
 py::array_t<double> importance_array(const Forest& forest, const py::object& features,
                                      const Targets& targets, const Array<RowLeaves::Cell>& leaves,
-                                     std::uint64_t seed, const Execution& execution) {
+                                     Scoring scoring, const Array<FeatureId>& group_of,
+                                     std::size_t n_groups, std::uint64_t seed,
+                                     const Execution& execution) {
   const HeldMatrix matrix(features);
   const RowLeaves view = view_leaves(leaves, forest);
-  py::array_t<double> rises({forest.size(), forest.n_features});
-  double* cells = rises.mutable_data();
+  const Shuffles shuffles{scoring, to_vector(group_of), n_groups, seed};
+  py::array_t<double> drops({forest.size(), n_groups});
+  double* cells = drops.mutable_data();
   without_gil([&] {
-    permutation_importances(forest, matrix.view(), targets, view, seed, execution, cells);
+    permutation_importances(forest, matrix.view(), targets, view, shuffles, execution, cells);
   });
-  return rises;
+  return drops;
 }
 
 }  // namespace
@@ -40,6 +45,14 @@ void bind_oob(py::module_& module) {
       .def("trees_to_cover",
            [](const OobTracker& tracker) { return to_array(tracker.trees_to_cover()); })
       .def("predictions", prediction_array);
+
+  py::native_enum<Scoring>(module, "Scoring", "enum.Enum")
+      .value("accuracy", Scoring::accuracy)
+      .value("balanced_accuracy", Scoring::balanced_accuracy)
+      .value("neg_brier_score", Scoring::neg_brier_score)
+      .value("neg_mean_squared_error", Scoring::neg_mean_squared_error)
+      .value("neg_mean_absolute_error", Scoring::neg_mean_absolute_error)
+      .finalize();
 
   module.def("permutation_importances", importance_array);
 }
