@@ -15,11 +15,14 @@ include_directories(cpp)
 # Without contraction into fused multiply-adds, every instruction set rounds alike.
 add_compile_options(-Wall -Wextra -Werror=switch -ffp-contract=off -fno-math-errno)
 if(GAPFOREST_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  # -O1 compiles far sooner than -O3, and drops fewer of the reads that are to be checked.
+  set(sanitizer_flags
+      -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
 add_library(core STATIC)
+target_compile_options(core PRIVATE ${sanitizer_flags})
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
 
@@ -28,7 +31,7 @@ target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
 function(add_instruction_set isa)
   add_library(kernels_${isa} OBJECT)
   target_compile_definitions(kernels_${isa} PRIVATE GAPFOREST_KERNEL_ISA=${isa})
-  target_compile_options(kernels_${isa} PRIVATE -fwrapv ${ARGN})
+  target_compile_options(kernels_${isa} PRIVATE -fwrapv ${ARGN} ${sanitizer_flags})
   target_link_libraries(core PRIVATE kernels_${isa})
   set(kernel_targets ${kernel_targets} kernels_${isa} PARENT_SCOPE)
 endfunction()
@@ -58,6 +61,8 @@ if(GAPFOREST_BINDINGS)
   add_subdirectory(cpp/bindings)
   # The bindings do no heavy work, and are most of the time to compile.
   target_compile_options(_core PRIVATE -O1)
+  # Of the bindings, only this one reads the contents of its callers' arrays.
+  set_property(SOURCE cpp/bindings/convert.cpp PROPERTY COMPILE_OPTIONS ${sanitizer_flags})
   target_link_libraries(_core PRIVATE core)
   install(TARGETS _core DESTINATION gapforest)
 endif()
