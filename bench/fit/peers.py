@@ -2,15 +2,87 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.compose import make_column_transformer
+from sklearn.preprocessing import OneHotEncoder
 
+from bench.fit.datasets import categorical_columns
 from bench.harness.data import Array, Unavailable
-from bench.harness.peers import Peer, ScikitLearn, Task, library
+from bench.harness.peers import Gapforest, Peer, ScikitLearn, Task, library
+
+
+class Exact(Gapforest):
+    caveat = 'with `splitter="exact"`'
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.model.set_params(splitter="exact")
+
+
+class Levels(Gapforest):
+    caveat = "is told which columns are categorical; plain gapforest gets level numbers"
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.model.set_params(categorical_features=categorical_columns(task.dataset))
+
+
+class OneHot(ScikitLearn):
+    caveat = "gets one-hot columns, and draws the same share of them"
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False, dtype=np.float32)
+        columns = make_column_transformer(
+            (encoder, categorical_columns(task.dataset)), remainder="passthrough"
+        )
+        X = columns.fit_transform(self.data.X)
+        self.model.set_params(max_features=self.settings["max_features"] / self.data.X.shape[1])
+        self.data = replace(self.data, X=X, X_test=columns.transform(self.data.X_test))
+
+
+class SnapMl(Peer):
+    lacks: ClassVar = {"sparse input", "NaN", "entropy", "extra trees"}
+    caveat = (
+        "cuts only between 256 global bins, its faster mode, and has leaves of at least 2 rows in"
+        " place of a smallest split"
+    )
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.model = self.forest(task.trees)
+        self.version = version("snapml")
+
+    def forest(self, trees: int) -> Any:
+        return getattr(library("snapml"), self.task.dataset.estimator)(
+            n_estimators=trees,
+            max_depth=self.settings["max_depth"],
+            max_features=self.settings["max_features"],
+            min_samples_leaf=2,
+            use_histograms=True,
+            n_jobs=self.task.threads,
+            random_state=self.task.seed,
+        )
+
+    def fit(self) -> None:
+        self.model.fit(self.data.X, self.data.y, self.data.weights)
+
+    def predict(self) -> Array:
+        return np.asarray(self.model.predict(self.data.X_test))
+
+    def leaves(self) -> int:
+        if not self.task.dataset.regression and self.data.y.max() > 1:
+            raise Unavailable("shows no trees of more than two classes")
+        # Nodes show only in XML, of which a whole forest would take gigabytes: one tree stands in.
+        path = self.task.scratch / "tree.xml"
+        self.forest(1).fit(self.data.X, self.data.y, self.data.weights).export_model(str(path))
+        return (path.read_bytes().count(b"<Node") + 1) // 2 * self.task.trees
 
 
 class Intelex(ScikitLearn):
@@ -38,7 +110,7 @@ class Ydf(Peer):
         ydf = library("ydf")
         ydf.verbose(0)
         self.version = ydf.__version__
-        self.table = {"x": self.data.X, "y": self.data.y}
+        self.table = self.features(self.data.X) | {"y": self.data.y}
         if self.data.weights is not None:
             self.table["weight"] = self.data.weights
         self.learner = ydf.RandomForestLearner(
@@ -56,11 +128,21 @@ class Ydf(Peer):
             random_seed=task.seed,
         )
 
+    def features(self, X: Array) -> dict[str, Array]:
+        """It takes text to be categorical."""
+        columns = categorical_columns(self.task.dataset)
+        levels = {
+            f"level{j}": np.char.add(b"L", X[:, j].astype(int).astype(bytes)) for j in columns
+        }
+        return {"x": np.delete(X, columns, axis=1) if columns else X, **levels}
+
     def fit(self) -> None:
         self.model = self.learner.train(self.table)
 
     def predict(self) -> Array:
-        scores: Array = self.model.predict({"x": self.data.X_test}, num_threads=self.task.threads)
+        scores: Array = self.model.predict(
+            self.features(self.data.X_test), num_threads=self.task.threads
+        )
         if self.task.dataset.regression:
             return scores
         chosen = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0.5).astype(int)
@@ -111,7 +193,7 @@ class Ranger(Peer):
     """Drives an R session that already holds the data, so that only ranger's calls are timed."""
 
     lacks: ClassVar = {"NaN", "entropy"}
-    caveat = "gives each tree one vote"
+    caveat = "gives each tree one vote, and orders levels once by their mean response"
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -127,6 +209,7 @@ class Ranger(Peer):
         arguments = [task.dataset.estimator, task.trees, task.threads, task.seed + 1]
         arguments += [self.settings["max_features"], self.settings["max_depth"]]
         arguments += [task.min_draws_split, self.data.X.shape[1]]
+        arguments += categorical_columns(task.dataset)
         self.session = subprocess.Popen(
             ["Rscript", Path(__file__).with_name("ranger.R"), *map(str, arguments)],
             cwd=task.scratch,
@@ -180,12 +263,20 @@ class Isotree(Peer):
         return int(self.model.get_num_nodes()[1].sum())
 
 
-PEERS: dict[str, type[Peer]] = {
+# Those that race gapforest and scikit-learn in classification and regression.
+OTHER_FORESTS: dict[str, type[Peer]] = {
     "intelex": Intelex,
+    "snapml": SnapMl,
     "ydf": Ydf,
     "opencv": OpenCV,
     "ranger": Ranger,
+}
+RIVALS = ["scikit-learn", *OTHER_FORESTS]
+
+PEERS: dict[str, type[Peer]] = {
+    "gapforest-exact": Exact,
+    "gapforest-levels": Levels,
+    "scikit-learn-one-hot": OneHot,
+    **OTHER_FORESTS,
     "isotree": Isotree,
 }
-# Those that race gapforest in classification and regression.
-RIVALS = ["scikit-learn", *(name for name in PEERS if name != "isotree")]

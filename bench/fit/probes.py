@@ -1,10 +1,14 @@
 """What is measured of a fit."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
 
-from sklearn.metrics import mean_squared_error, roc_auc_score, zero_one_loss
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.metrics import roc_auc_score
 
-from bench.harness.data import Array
+from bench.harness.data import Array, Unavailable
 from bench.harness.measure import Figures, measure
 from bench.harness.peers import Gapforest, Peer, ScikitLearn
 
@@ -14,9 +18,24 @@ def fit(peer: Peer) -> Iterator[Figures]:
 
 
 def quality(peer: Peer) -> Iterator[Figures]:
-    loss = mean_squared_error if peer.task.dataset.regression else zero_one_loss
-    yield {"error": float(loss(peer.data.y_test, peer.predict()))}
-    yield {"leaves": peer.leaves() / peer.task.trees}
+    truth, answers = peer.data.y_test, peer.predict()
+    losses = (answers - truth) ** 2 if peer.task.dataset.regression else answers != truth
+    yield {"error": float(np.mean(losses))}
+    with suppress(Unavailable):
+        yield {"leaves": peer.leaves() / peer.task.trees}
+
+
+def input_size(peer: Peer) -> Iterator[Figures]:
+    X = peer.data.X
+    arrays = [X.data, X.indices, X.indptr] if issparse(X) else [X]
+    yield {"input_size": sum(array.nbytes for array in arrays) / 1e6}
+
+
+def add_tree(peer: ScikitLearn) -> Iterator[Figures]:
+    """On a copy, since later probes need the forest as it was."""
+    model, data = deepcopy(peer.model), peer.data
+    model.set_params(warm_start=True, n_estimators=peer.task.trees + 1)
+    yield measure("add_tree", peer, lambda: model.fit(data.X, data.y, data.weights), repeat=False)
 
 
 def importance(peer: Gapforest) -> Iterator[Figures]:
@@ -41,4 +60,9 @@ def embed(peer: ScikitLearn) -> Iterator[Figures]:
 
 
 FITTING_PROBES = {"fit": fit, "isolate": isolate, "embed": embed}
-PROBES = {"quality": quality, "importance": importance}
+PROBES = {
+    "quality": quality,
+    "input_size": input_size,
+    "add_tree": add_tree,
+    "importance": importance,
+}

@@ -5,9 +5,10 @@ arguments <- commandArgs(trailingOnly = TRUE)
 regression <- endsWith(arguments[1], "Regressor")
 extra <- startsWith(arguments[1], "ExtraTrees")
 setting <- setNames(
-  as.list(as.integer(arguments[-1])),
+  as.list(as.integer(arguments[2:8])),
   c("trees", "threads", "seed", "max_features", "max_depth", "min_samples_split", "columns")
 )
+categorical <- as.integer(arguments[-(1:8)]) + 1
 
 read_doubles <- function(name) readBin(name, "double", file.size(name) / 8)
 read_features <- function(name, rows) {
@@ -20,6 +21,10 @@ read_features <- function(name, rows) {
     )
   }
   colnames(features) <- paste0("x", seq_len(ncol(features)))
+  if (length(categorical)) {
+    features <- as.data.frame(features)
+    features[categorical] <- lapply(features[categorical], factor)
+  }
   features
 }
 
@@ -39,8 +44,9 @@ commands <- list(
       num.trees = setting$trees, mtry = setting$max_features, max.depth = setting$max_depth,
       min.node.size = setting$min_samples_split - 1, # the largest node that is not split
       splitrule = if (extra) "extratrees", replace = !extra, sample.fraction = 1,
-      respect.unordered.factors = "ignore", # or extra trees inspect every cell of the matrix in R
-      save.memory = !is.matrix(x), # or sparse input gets a dense index
+      # Unless told to ignore factors, extra trees inspect every cell of the matrix in R.
+      respect.unordered.factors = if (length(categorical)) "order" else "ignore",
+      save.memory = inherits(x, "sparseMatrix"), # or sparse input gets a dense index
       oob.error = FALSE, num.threads = setting$threads, seed = setting$seed, verbose = FALSE
     )
     "done"
