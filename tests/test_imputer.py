@@ -1,15 +1,21 @@
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gapforest as gf
+from containers import FRAMES, as_numbers, random_columns
 
 METHODS = ["proximity", "missforest"]
 
@@ -115,3 +121,96 @@ def test_new_gaps_are_filled_and_unseen_levels_are_kept(method, frame):
 def test_a_column_without_values_is_named(method, frame):
     with pytest.raises(ValueError, match=r"'mass'.*no observed value"):
         small(method).fit(frame[1].assign(mass=np.nan))
+
+
+@pytest.mark.parametrize("container", FRAMES)
+def test_only_the_gaps_of_a_frame_change(container):
+    cells = random_columns(3, 40, 0.2)
+    frame = FRAMES[container](cells)
+    imputer = gf.ForestImputer(n_estimators=5, max_iter=1, random_state=0).fit(frame)
+    as_array = imputer.transform(frame)
+    library = "polars" if isinstance(frame, pl.DataFrame) else "pandas"
+    filled = imputer.set_output(transform=library).transform(frame)
+    if container.startswith("pyarrow"):
+        assert isinstance(filled["town"].iloc[0], str)
+    else:
+        assert list(filled.dtypes) == list(frame.dtypes)
+    before, after = as_numbers(cells), imputer._read(filled)
+    assert_array_equal(imputer._read(frame), before)
+    assert not np.isnan(after).any()
+    assert_array_equal(np.where(np.isnan(before), np.nan, after), before)
+    assert_array_equal(
+        imputer._read(pd.DataFrame(as_array, columns=list(cells)))[:, 1:], after[:, 1:]
+    )
+    assert not (after[:, 4] % 86_400).any()
+    if container != "pandas":
+        assert set(after[:, 2]) == {0, 1}
+        assert not (after[:, 1] % 1).any()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_ordered_levels_booleans_and_long_integers_keep_their_types(method):
+    x = np.arange(100.0)
+    whole = pd.DataFrame(
+        {
+            "size": pd.cut(x, 3, labels=["small", "medium", "large"]),
+            "range": pd.cut(x, 3),
+            "flag": pd.array(x > 66, "boolean"),
+            "id": 2**60 + np.arange(100),
+            "x": x,
+        },
+        index=[7] * 100,
+    )
+    gappy = whole.copy()
+    for column in range(3):
+        gappy.iloc[[column + 10, column + 85], column] = None
+    imputer = small(method, n_estimators=20).fit(gappy)
+    cells = imputer.transform(gappy)
+    assert {type(cell) for cell in cells[:, 2]} == {bool}
+    assert cells[:, 3].tolist() == whole["id"].tolist()
+    filled = imputer.set_output(transform="pandas").transform(gappy)
+    assert filled.notna().all(axis=None)
+    pd.testing.assert_series_equal(filled.dtypes, whole.dtypes)
+    pd.testing.assert_frame_equal(filled[13:85], whole[13:85])
+    assert filled.to_numpy().tolist() == cells.tolist()
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_lone_row_is_filled_with_values_whatever_its_gaps_are_typed_as(library, gap):
+    row = {"town": "Ayr", "flag": True, "count": 3, "day": datetime(2020, 1, 2), "x": 0.5}
+    imputer = small("proximity", n_estimators=3).fit(library({k: [v] * 9 for k, v in row.items()}))
+    lone = library({name: [gap] for name in row})
+    assert imputer.transform(lone).tolist() == [list(row.values())]
+    assert imputer.set_output(transform="polars").transform(lone).to_dicts() == [row]
+
+
+def test_a_column_fitted_as_integers_is_filled_with_them_though_gaps_made_it_floats():
+    X = np.random.default_rng(0).integers(0, 50, (60, 3))
+    assert not (small("proximity", n_estimators=9).fit(X).transform(with_gaps(X)) % 1).any()
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_a_pipeline_takes_text_and_dates(frame, output):
+    _, gappy = frame
+    gappy, y = gappy.assign(day=pd.date_range("2020", periods=150)), np.arange(150) % 3
+    steps = small("proximity", n_estimators=20), gf.RandomForestClassifier(20, random_state=0)
+    pipeline = make_pipeline(*steps).set_output(transform=output).fit(gappy, y)
+    assert pipeline[-1].is_categorical_.tolist() == [False, False, True, True, False]
+    assert_array_equal(pipeline.predict(gappy), y)
+    assert pipeline.predict(gappy[2:3].assign(name=np.nan)) == 2
+
+
+@pytest.mark.parametrize("kind", ["gap", "original", "oob"])
+def test_filled_training_rows_do_not_carry_their_labels(kind, tmp_path):
+    generator = np.random.default_rng(0)
+    y = np.arange(600) % 2
+    X = generator.normal(size=(600, 4))
+    X[:, 0] += 4 * y
+    X[:300, 0] = np.nan
+    imputer = small("proximity", kind=kind, n_estimators=30)
+    filled = imputer.fit_transform(X, y)
+    # The other columns are noise, so only a leak can tell the classes apart.
+    assert roc_auc_score(y[:300], filled[:300, 0]) < 0.58
+    imputer.save(tmp_path / "imputer")
+    assert_array_equal(gf.load(tmp_path / "imputer").transform(X[::-1]), filled[::-1])

@@ -4,6 +4,7 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from gapforest._classifiers import ExtraTreesClassifier, RandomForestClassifier
+from gapforest._data.ambiguity import AmbiguousColumnWarning
 from gapforest._embedding import RandomTreesEmbedding
 from gapforest._imputer import ForestImputer
 from gapforest._isolation import IsolationForest
@@ -14,6 +15,7 @@ from gapforest._unsupervised import UnsupervisedForest
 __version__ = "1.1.0"
 
 __all__ = [
+    "AmbiguousColumnWarning",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "ForestImputer",

@@ -12,6 +12,8 @@ from sklearn.utils import Tags, assert_all_finite
 from gapforest._analysis import imputation
 from gapforest._compat import output_container
 from gapforest._data.columns import Columns
+from gapforest._data.refill import Refill, find_grains
+from gapforest._data.tables import as_table, is_frame
 from gapforest._data.targets import as_target_table
 from gapforest._estimators.base import Estimator
 from gapforest._estimators.docstrings import documented
@@ -86,7 +88,8 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
             NaN, None and null are gaps. Every column needs at least one value.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
             What the forest of ``method="proximity"`` learns. Without it, the forest learns to
-            tell X from a copy with shuffled columns. missForest learns from X alone.
+            tell X from a copy with shuffled columns. missForest learns from X alone. A training
+            row is filled only by the trees that did not see it, so it does not carry its target.
 
         Returns
         -------
@@ -100,7 +103,9 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
             names = np.array(columns.names or range(empty.size), object)[empty].tolist()
             raise ValueError(f"Columns {names} have no observed value to learn from; drop them.")
         targets = None if y is None else as_target_table(y, len(table), options.who)
-        return self._adopt(imputation.learn(options, columns, table, targets))
+        # A list has no type to keep: its whole numbers may be any numbers.
+        grains = find_grains(as_table(table if isinstance(X, list | tuple) else X), columns, table)
+        return self._adopt(imputation.learn(options, columns, grains, table, targets))
 
     def transform(self, X: Any) -> Any:
         """Fill the gaps. No other cell changes, not even a level that `fit` did not see.
@@ -112,20 +117,23 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
         Returns
         -------
         filled : ndarray of shape (n_samples, n_features)
-            Of objects if any level is text. `set_output` gives a frame instead.
+            Of objects if floats cannot hold its text, times or long integers. With `set_output`,
+            a frame comes back as a frame with the same types.
         """
         model = self._fitted()
         table = _finite(self._read(_dense(X)))
         filled = imputation.fill(model, table.astype(np.float64), self._runtime())
-        if model.columns.is_categorical is None:
-            return filled.astype(np.float32) if table.dtype == np.float32 else filled
-        columns = model.columns.decode(X, filled)
-        if nw.dependencies.is_into_dataframe(X):
-            frame = nw.from_native(X, eager_only=True)
-            if frame.implementation.value == output_container(self):
-                return _with_columns(frame, columns)
-        is_text = any(isinstance(cell, str) for column in columns for cell in column)
-        return np.array(columns, object if is_text else np.float64).T
+        refill = Refill(as_table(X), model.columns, table, filled, model.grains)
+        container = output_container(self)
+        if container == "default" or not is_frame(X):
+            return refill.as_array()
+        frame = nw.from_native(refill.as_frame(), eager_only=True)
+        if frame.implementation.value == container:
+            return frame.to_native()
+        # scikit-learn builds a frame of floats itself, without needing pyarrow.
+        if all(dtype.is_float() for dtype in frame.schema.dtypes()):
+            return frame.to_numpy()
+        return frame.to_pandas() if container == "pandas" else frame.to_polars()
 
 
 def _dense(X: Any) -> Any:
@@ -138,12 +146,3 @@ def _finite(features: Any) -> NDArray[Any]:
     table = np.asarray(features)
     assert_all_finite(table, allow_nan=True, input_name="X")
     return table
-
-
-def _with_columns(frame: Any, columns: list[list[Any]]) -> Any:
-    """`frame` with these values, its index, and the types of its columns of text."""
-    series = []
-    for (name, dtype), values in zip(frame.schema.items(), columns, strict=True):
-        column = nw.new_series(name, values, backend=frame.implementation)
-        series.append(column.cast(nw.Categorical) if dtype in (nw.Categorical, nw.Enum) else column)
-    return frame.with_columns(series).to_native()

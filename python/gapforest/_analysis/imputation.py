@@ -12,6 +12,7 @@ from tqdm.auto import trange
 
 from gapforest._analysis import prediction, proximity
 from gapforest._data.columns import Columns
+from gapforest._data.features import Features
 from gapforest._fit import supervised
 from gapforest._fit.options import (
     ClassifierOptions,
@@ -26,6 +27,7 @@ from gapforest._runtime import Runtime
 
 Table: TypeAlias = NDArray[np.float64]
 
+_WHO = "ForestImputer"
 # The smallest node to split, as for regression in Breiman's program.
 _REGRESSION_SPLIT = 5
 
@@ -33,12 +35,17 @@ _REGRESSION_SPLIT = 5
 def fill(filler: Filler, table: Table, runtime: Runtime) -> Table:
     filled = np.where(np.isnan(table), filler.start, table)
     rows = np.flatnonzero(np.isnan(table).any(axis=1))
+    if rows.size and filler.donors is not None and filler.fills is not None:
+        is_known, known = _training_rows(filler.donors, filler.fills, table[rows])
+        filled[rows[is_known]] = known
+        rows = rows[~is_known]
     if not rows.size:
         return filled
     gappy, guess, quiet = table[rows], filled[rows], Runtime(runtime.n_jobs, 0)
     for _ in trange(filler.n_rounds, desc="Filling gaps", disable=not runtime.verbose):
         if filler.donors is not None:
-            asked = proximity.queries(filler.forests[0], "ForestImputer", guess, filler.kind, quiet)
+            forest = filler.forests[0]
+            asked = proximity.queries(forest, _WHO, _read(forest, guess), filler.kind, quiet)
             n_levels = filler.columns.n_levels
             _refill(guess, asked.fill_gaps(gappy, filler.donors, n_levels, quiet.step()))
             continue
@@ -48,8 +55,36 @@ def fill(filler: Filler, table: Table, runtime: Runtime) -> Table:
     return filled
 
 
+def _training_rows(donors: Table, fills: Table, rows: Table) -> tuple[NDArray[np.bool_], Table]:
+    """Which of these rows with gaps were training rows, and those rows as the fit filled them.
+
+    Taken for new, such a row would land in the leaves that were grown around its own label.
+    """
+    known = donors[np.isnan(donors).any(axis=1)]
+    keys, first = np.unique(_row_keys(known), return_index=True)
+    known[np.isnan(known)] = fills
+    wanted = _row_keys(rows)
+    is_known = np.isin(wanted, keys)
+    return is_known, known[first[np.searchsorted(keys, wanted[is_known])]]
+
+
+def _row_keys(table: Table) -> NDArray[np.void]:
+    """Equal for equal rows, whatever the signs of their zeros and the bits of their NaN."""
+    cells = np.ascontiguousarray(np.where(np.isnan(table), np.inf, table + 0.0))
+    return cells.view(np.dtype((np.void, cells.shape[1] * cells.itemsize))).ravel()
+
+
+def _read(forest: FittedForest, table: Table) -> Features:
+    """In format version 1, each forest numbered the levels that it saw afresh."""
+    return forest.columns.read(table, _WHO) if forest.columns.times is None else table
+
+
 def learn(
-    options: ImputerOptions, columns: Columns, table: Table, y: NDArray[Any] | None
+    options: ImputerOptions,
+    columns: Columns,
+    grains: NDArray[np.uint8],
+    table: Table,
+    y: NDArray[Any] | None,
 ) -> Filler:
     gaps, n_levels = np.isnan(table), columns.n_levels
     start = np.array([_typical(*column) for column in zip(table.T, n_levels, strict=True)])
@@ -62,17 +97,21 @@ def learn(
         "random_state": check_random_state(options.random_state),
     }
     by_proximity, quiet = options.method == "proximity", Runtime(options.n_jobs, 0)
+    # The original proximity counts the trees that have seen a row's label.
+    kind = "gap" if y is not None and options.kind == "original" else options.kind
     forests: list[FittedForest] = []
     for done in trange(1, n_rounds + 1, desc="Imputing", disable=not options.verbose):
         if by_proximity:
             forests = [_proximity_forest(guess, n_levels, y, settings)]
             rows = range(len(table))
-            asked = proximity.queries(forests[0], "", None, options.kind, quiet, rows, warn=False)
+            asked = proximity.queries(forests[0], "", None, kind, quiet, rows, warn=False)
             _refill(guess, asked.fill_gaps(table, table, n_levels, quiet.step()))
         elif len(n_levels) > 1:
             forests = _missforest_round(guess, gaps, n_levels, settings, done == n_rounds)
     donors = table if by_proximity else None
-    return Filler(columns, start, n_rounds, int(options.max_iter), forests, donors, options.kind)
+    fills = guess[gaps] if by_proximity and y is not None else None
+    max_iter = int(options.max_iter)
+    return Filler(columns, start, n_rounds, max_iter, forests, donors, options.kind, grains, fills)
 
 
 def _typical(column: Table, n_levels: int) -> float:
@@ -146,4 +185,4 @@ def _predict_gaps(
 ) -> None:
     if missing.any():
         others = np.delete(guess[missing], column, axis=1)
-        guess[missing, column] = prediction.predict(forest, others, False, runtime)
+        guess[missing, column] = prediction.predict(forest, _read(forest, others), False, runtime)

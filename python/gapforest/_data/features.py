@@ -36,14 +36,27 @@ def check_limits(X: Any) -> None:
             raise ValueError(f"X has {size:,} {name}; the limit is {limit:,}.")
 
 
+def without_mask(X: Any) -> Any:
+    """X with NaN for any cells that NumPy's mask hides, which a conversion would bring back."""
+    if not isinstance(X, np.ndarray) or not np.ma.is_masked(X):
+        return X
+    return X.astype(np.float64 if X.dtype.kind in "biuf" else object).filled(np.nan)  # type: ignore[attr-defined]
+
+
+def core_dtype(dtype: Any) -> np.dtype[Any]:
+    """The narrowest type that the core reads and that holds this one."""
+    return next((each for each in CORE_DTYPES if np.can_cast(dtype, each)), CORE_DTYPES[-1])
+
+
 def as_features(X: Any, who: str) -> Features:
     """A numeric table at full precision. Infinity is left for the core, which reads every cell."""
     check_limits(X)
+    X = without_mask(X)
     dtype: Any
     if issparse(X):
         dtype = None
     elif isinstance(X, np.ndarray):
-        dtype = next((each for each in CORE_DTYPES if np.can_cast(X.dtype, each)), np.float64)
+        dtype = core_dtype(X.dtype)
     else:
         dtype = [np.float64, np.float32, np.uint8]
     X = check_array(

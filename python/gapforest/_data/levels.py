@@ -1,154 +1,153 @@
-"""Categorical columns: which they are, and the numbering of their levels."""
+"""The levels of a categorical column, and how later values are matched to them."""
 
 import math
 from collections.abc import Iterable
+from datetime import datetime
+from functools import cached_property
 from typing import Any, TypeAlias
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import issparse
-from sklearn.utils.validation import check_array
 
 from gapforest import _core
-from gapforest._data.features import as_features, check_limits
+from gapforest._data.cells import family_of, parse_number, seconds
 
-# Plain values, so that a model file can hold them. Other objects are known by their text.
+# Plain values, so that a model file can hold them.
 Level: TypeAlias = str | int | float
-# By feature: its levels in the order of their numbers, or None if it is numeric.
+# By feature: its levels in the order of their numbers, or None if it is not categorical.
 Categories: TypeAlias = list[list[Level] | None]
-# By categorical feature: the number of each level.
-Numbering: TypeAlias = dict[int, dict[Level, int]]
 
-
-def is_frame(X: Any) -> bool:
-    return not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X)
-
-
-def find_categories(X: Any, categorical_features: Any) -> Categories | None:
-    """The levels that occur in each categorical column, or None if there is no such column."""
-    if categorical_features is None:
-        return None
-    if isinstance(categorical_features, str):
-        if not is_frame(X):
-            return None
-        dtypes = nw.from_native(X).schema.dtypes()
-        mask = [dtype in (nw.Categorical, nw.Enum, nw.String) for dtype in dtypes]
-    else:
-        table = X if issparse(X) else as_table(X)
-        mask = _chosen(table, np.asarray(categorical_features)).tolist()
-    if not any(mask):
-        return None
-    table = _table(X)
-    return [
-        sort_levels(map(as_level, set(_cells(table, column))), column) if is_categorical else None
-        for column, is_categorical in enumerate(mask)
-    ]
-
-
-def sort_levels(levels: Iterable[Level | None], column: int) -> list[Level]:
-    """Distinct levels, numbers before text: an order that no container or row order changes."""
-    distinct = {level for level in levels if level is not None}
-    if len(distinct) > _core.MAX_LEVELS:
-        raise ValueError(
-            f"Categorical column {column} has {len(distinct):,} levels; the limit is "
-            f"{_core.MAX_LEVELS:,}. Group its rare levels, or drop it if it is an identifier."
-        )
-    return sorted(distinct, key=lambda level: (isinstance(level, str), level))
+_BOOLEANS = {"true": True, "false": False}
 
 
 def as_level(value: Any) -> Level | None:
-    """The plain form of a cell, or None if it is missing."""
-    if isinstance(value, np.number | np.bool_ | np.str_):
-        value = value.item()
-    # NaN and NaT differ from themselves, and pandas.NA gives no answer.
-    is_itself = value == value
-    if value is None or not (is_itself is True or is_itself is np.True_):
+    """The plain form of a cell, or None if it is missing.
+
+    A date becomes its ISO text in UTC, a duration its seconds, and any other object its text.
+    """
+    family = family_of(value)
+    if family == "missing":
         return None
-    if isinstance(value, float) and math.isinf(value):
+    if family == "date":
+        moment = np.datetime64(round(seconds(value) * 1e6), "us")
+        return str(np.datetime_as_string(moment, unit="auto"))
+    if family == "duration":
+        return seconds(value)
+    if family != "number":
+        return str(value)
+    number = value.item() if isinstance(value, np.generic) else value
+    if abs(number) == math.inf:
         raise ValueError("Input X contains infinity in a categorical column.")
-    return value if type(value) in (str, int, float, bool) else str(value)
+    if type(number) in (int, float, bool):
+        return number  # type: ignore[no-any-return]
+    return int(number) if number == int(number) else float(number)
 
 
-def number_levels(categories: Categories) -> Numbering:
-    return {
-        column: {level: number for number, level in enumerate(levels)}
-        for column, levels in enumerate(categories)
-        if levels is not None
-    }
+def sort_levels(levels: Iterable[Level]) -> list[Level]:
+    """Numbers before text: an order that no container or row order changes."""
+    return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
-def encode(X: Any, numbering: Numbering, who: str) -> NDArray[Any]:
-    """X as numbers; missing and unseen levels become NaN. X must have every numbered column."""
-    table = _table(X)
-    numeric = [column for column in range(table.shape[1]) if column not in numbering]
-    # float32 holds every level number, so only the numeric columns can ask for more.
-    if numeric:
-        part = nw.to_native(table[:, numeric], pass_through=True)
-        numbers: Any = as_features(part, who)
-        numbers = numbers if isinstance(numbers, np.ndarray) else numbers.toarray()
-        encoded = np.empty(table.shape, np.result_type(numbers, np.float32), order="F")
-        encoded[:, numeric] = numbers
-    else:
-        encoded = np.empty(table.shape, np.float32, order="F")
-    for column, number_of in numbering.items():
-        cells = _cells(table, column)
-        levels = {cell: as_level(cell) for cell in set(cells)}
-        codes = {
-            cell: np.nan if level is None else number_of.get(level, np.nan)
-            for cell, level in levels.items()
-        }
-        encoded[:, column] = np.fromiter(map(codes.__getitem__, cells), np.float32, len(cells))
-    return encoded
-
-
-def as_table(X: Any) -> Any:
-    """A data frame as it is, or else an array of two dimensions whose cells keep their types."""
-    check_limits(X)
-    if issparse(X):
+def check_level_count(count: int, label: Any) -> None:
+    if count > _core.MAX_LEVELS:
         raise ValueError(
-            "Categorical features need a dense array or a data frame, not a sparse matrix."
+            f"Categorical column {label!r} has {count:,} levels; the limit is "
+            f"{_core.MAX_LEVELS:,}. Group its rare levels, drop it if it is an identifier, or "
+            "convert it if it holds numbers or dates as text."
         )
-    if is_frame(X):
-        if len(X) == 0:
-            raise ValueError("Found a data frame with 0 sample(s); at least 1 is required.")
-        return X
-    dtype = None if isinstance(X, np.ndarray) else object
-    return check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
 
 
-def _table(X: Any) -> Any:
-    return nw.from_native(as_table(X), eager_only=True, pass_through=True)
+class LevelIndex:
+    """Finds a value's level, even if it has changed from text to a number or date, or back."""
+
+    def __init__(self, levels: list[Level]) -> None:
+        self._numbers = {level: number for number, level in enumerate(levels)}
+
+    def find(self, value: Any, label: Any) -> int | None:
+        """The number of the value's level, or None if it is missing or new.
+
+        Raises if it is of another kind than the levels, so that it may be one of them in disguise.
+        """
+        if type(value) is str and value in self._numbers:
+            return self._numbers[value]
+        level = as_level(value)
+        if level is None or not self._numbers:
+            return None
+        if level in self._numbers:
+            return self._numbers[level]
+        family = family_of(value)
+        if family != "text" and str(value) in self._numbers:
+            return self._numbers[str(value)]
+        if family == "date":
+            return self._find_in_text(level, self._text_by_date, value, label)
+        if not isinstance(level, str):
+            if self._has_numbers:
+                return self._find_number(level)
+            return self._find_in_text(level, self._text_by_number, value, label)
+        if not self._has_numbers:
+            return None
+        number = _text_as_number(level)
+        if number is None and not self._texts:
+            raise self._changed(value, label)
+        return None if number is None else self._find_number(number)
+
+    def _find_number(self, number: int | float) -> int | None:
+        if number in self._numbers or not _is_fraction(number):
+            return self._numbers.get(number)
+        # 0.1 is one level, whether it was held in 32 bits in fit, or is now.
+        return self._numbers.get(float(np.float32(number)), self._narrowed.get(number))
+
+    def _find_in_text(
+        self, level: Level, by_meaning: dict[Level | None, list[int]], value: Any, label: Any
+    ) -> int | None:
+        matches = by_meaning.get(level, [])
+        if len(matches) > 1 or (not matches and (None in by_meaning or not by_meaning)):
+            raise self._changed(value, label)
+        return matches[0] if matches else None
+
+    def _changed(self, value: Any, label: Any) -> ValueError:
+        return ValueError(
+            f"Column {label!r} had levels such as {next(iter(self._numbers))!r} in fit, but now "
+            f"holds {value!r}, which matches no one level. Give it the type that it had in fit."
+        )
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [level for level in self._numbers if isinstance(level, str)]
+
+    @property
+    def _has_numbers(self) -> bool:
+        return len(self._texts) < len(self._numbers)
+
+    @cached_property
+    def _narrowed(self) -> dict[float, int]:
+        fractions = filter(_is_fraction, self._numbers)
+        return {float(np.float32(level)): self._numbers[level] for level in fractions}
+
+    @cached_property
+    def _text_by_number(self) -> dict[Level | None, list[int]]:
+        return self._group_texts(map(_text_as_number, self._texts))
+
+    @cached_property
+    def _text_by_date(self) -> dict[Level | None, list[int]]:
+        return self._group_texts(map(_text_as_date, self._texts))
+
+    def _group_texts(self, meanings: Iterable[Level | None]) -> dict[Level | None, list[int]]:
+        groups: dict[Level | None, list[int]] = {}
+        for text, meaning in zip(self._texts, meanings, strict=True):
+            groups.setdefault(meaning, []).append(self._numbers[text])
+        return groups
 
 
-def _cells(table: Any, column: int) -> list[Any]:
-    cells = table[:, column]
-    return list(cells.tolist() if isinstance(cells, np.ndarray) else cells.to_list())
+def _is_fraction(level: Level) -> bool:
+    return isinstance(level, float) and not level.is_integer() and math.isfinite(level)
 
 
-def decode(X: Any, filled: NDArray[np.float64], categories: Categories) -> list[list[Any]]:
-    """The columns of `filled`, an encoding of X without gaps, keeping the cells that X has."""
-    table = _table(X)
-    columns: list[list[Any]] = filled.T.tolist()
-    for column, levels in enumerate(categories):
-        if levels is None:
-            continue
-        cells = _cells(table, column)
-        # A level may be only the text of the cell that it came from.
-        cell_of = {as_level(cell): cell for cell in set(cells)}
-        choices = [cell_of.get(level, level) for level in levels]
-        columns[column] = [
-            choices[int(number)] if as_level(cell) is None else cell
-            for cell, number in zip(cells, columns[column], strict=True)
-        ]
-    return columns
+def _text_as_number(text: str) -> int | float | None:
+    return _BOOLEANS.get(text.lower(), parse_number(text))
 
 
-def _chosen(table: Any, choice: NDArray[Any]) -> NDArray[np.bool_]:
-    mask = np.zeros(table.shape[1], bool)
-    if choice.size and choice.dtype.kind in "UO":
-        names = list(getattr(table, "columns", []))
-        choice = np.array([names.index(name) for name in choice.tolist()])
-    if choice.size:
-        mask[choice] = True
-    return mask
+def _text_as_date(text: str) -> Level | None:
+    try:
+        return as_level(datetime.fromisoformat(text))
+    except ValueError:
+        return None

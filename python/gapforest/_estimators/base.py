@@ -82,7 +82,12 @@ class Estimator(BaseEstimator, Generic[_Model], metaclass=ABCMeta):
     @property
     def categories_(self) -> list[NDArray[Any] | None]:
         """For each feature its levels, or None if it is not categorical."""
-        return self._fitted().columns.categories
+        return self._fitted().columns.level_arrays
+
+    @property
+    def feature_kinds_(self) -> list[str]:
+        """How each feature is read: "number", "time" or "category"."""
+        return list(self._fitted().columns.kinds)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted estimator to one file, which `gapforest.load` reads.

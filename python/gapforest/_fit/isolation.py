@@ -41,6 +41,7 @@ def fit_isolation(
     offset = _NEUTRAL_SCORE
     if not isinstance(options.contamination, str):
         found = scores(forest, features, options.runtime)
+        found = found if weights is None else found[weights > 0]
         offset = float(np.percentile(found, 100.0 * options.contamination))
     return replace(model, forest=forest, isolation=Isolation(bags.n_draws, offset, sizes))
 
@@ -55,12 +56,11 @@ def _sample_size(
     options: IsolationOptions, n_rows: int, weights: NDArray[np.float64] | None
 ) -> int:
     wanted = options.max_samples
-    # Without replacement, a tree cannot draw more rows than have any weight.
-    available = n_rows if weights is None or options.bootstrap else int(np.count_nonzero(weights))
+    available = n_rows if weights is None else int(np.count_nonzero(weights))
     if isinstance(wanted, str):
         return min(_AUTO_SAMPLES, available)
     if not isinstance(wanted, Integral):
-        return min(max(1, int(wanted * n_rows)), available)
+        return max(1, int(wanted * available))
     if wanted > available:
         warn(
             f"max_samples ({wanted}) is greater than the total number of samples "

@@ -1,9 +1,11 @@
 """A fitted imputer as plain values, and the checks that it passes on its way back."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gapforest import _core
 from gapforest._data.columns import Columns
+from gapforest._data.refill import Grain
 from gapforest._io import state
 from gapforest._io.checks import Entries, array, require, typed
 from gapforest._model.filler import Filler
@@ -18,6 +20,8 @@ def capture(filler: Filler) -> Entries:
         "forests": [state.capture(each) for each in filler.forests],
         "donors": filler.donors,
         "kind": filler.kind,
+        "grains": filler.grains,
+        "fills": filler.fills,
     }
 
 
@@ -35,4 +39,24 @@ def restore(entries: Entries) -> Filler:
     require(typed(entries, "kind", str) in _core.ProximityKind.__members__, "kind")
     start = array(entries["start"], "start", (n_features,), np.float64)
     n_iter = typed(entries, "n_iter", int)
-    return Filler(columns, start, n_iter, entries["n_rounds"], forests, donors, entries["kind"])
+    grains, fills = entries.get("grains"), entries.get("fills")
+    if grains is not None:
+        grains = array(grains, "grains", (n_features,), np.uint8)
+        require(bool((grains <= max(Grain)).all()), "grains")
+    _require_cells(start, np.arange(n_features), columns, "start")
+    if fills is not None:
+        require(donors is not None, "fills")
+        _, gap_columns = np.nonzero(np.isnan(donors))
+        fills = array(fills, "fills", gap_columns.shape, np.float64)
+        _require_cells(fills, gap_columns, columns, "fills")
+    n_rounds, kind = entries["n_rounds"], entries["kind"]
+    return Filler(columns, start, n_iter, n_rounds, forests, donors, kind, grains, fills)
+
+
+def _require_cells(
+    cells: NDArray[np.float64], places: NDArray[np.intp], columns: Columns, name: str
+) -> None:
+    """Each cell must be a finite number, and that of a level if its column has levels."""
+    n_levels = np.array(columns.n_levels)[places]
+    is_level = (cells >= 0) & (cells < n_levels) & (cells == np.floor(cells))
+    require(bool(np.where(n_levels > 0, is_level, np.isfinite(cells)).all()), name)

@@ -132,7 +132,8 @@ def fit_partitions(
 
 def _survey(block: Any, options: SupervisedOptions) -> _Survey:
     n_rows = block.shape[0]
-    columns = Columns.learn(block, options.categorical_features, options.who)[0] if n_rows else None
+    choice, who = options.categorical_features, options.who
+    columns = Columns.learn(block, choice, who, warn=False)[0] if n_rows else None
     return _Survey(n_rows, columns, tokenize(block))
 
 
