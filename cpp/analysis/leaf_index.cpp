@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "base/radix_sort.hpp"
@@ -13,9 +14,8 @@ namespace {
 using Cell = RowLeaves::Cell;
 
 // By node, how many leaves lie to its left.
-std::vector<std::uint32_t> rank_leaves(const Forest& forest) {
-  require(forest.size() > 0, "Proximities need at least one tree.");
-  const std::vector<Node>& nodes = forest[0].nodes;
+std::vector<std::uint32_t> rank_leaves(const Tree& tree) {
+  const std::vector<Node>& nodes = tree.nodes;
   std::vector<std::uint32_t> n_leaves(nodes.size(), 1);
   for (std::size_t node = nodes.size(); node-- > 0;) {
     const NodeId left = nodes[node].left;
@@ -31,32 +31,97 @@ std::vector<std::uint32_t> rank_leaves(const Forest& forest) {
   return ranks;
 }
 
-// Rows that share a leaf mostly share a class, and lie close in any other tree. In this order a
-// proximity row touches a small part of its scratch space, which then stays in the cache.
-RowOrder order_rows(const RowLeaves& leaves, const std::vector<std::uint32_t>& leaf_ranks,
-                    const Targets& targets) {
-  const std::size_t n_rows = leaves.n_rows;
-  require(targets.n_rows == n_rows, "The leaf samples belong to other training data.");
-  const Buffer<Keyed<std::uint64_t>> items(2 * n_rows);
-  for (std::size_t row = 0; row < n_rows; ++row) {
-    const std::uint64_t label = targets.outputs.is_classification ? targets.slot(row, 0) : 0;
-    const std::uint32_t rank = leaf_ranks[RowLeaves::leaf(leaves.of_tree(0)[row])];
-    items[row] = {(label * leaf_ranks.size()) + rank, static_cast<RowId>(row)};
+std::uint32_t class_of(const Targets& targets, std::size_t row) {
+  return targets.outputs.is_classification ? targets.slot(row, 0) : 0;
+}
+
+std::vector<RowId> find_class_starts(const Targets& targets, std::size_t n_rows) {
+  require(n_rows >= 1 && n_rows <= targets.n_rows, "The index must hold some of the rows.");
+  const Outputs& outputs = targets.outputs;
+  std::vector<RowId> starts((outputs.is_classification ? outputs.first_slot[1] : 1) + 1);
+  for (std::size_t row = 0; row < n_rows; ++row) ++starts[class_of(targets, row) + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  return starts;
+}
+
+// By class, then by the leaf in the first tree, then by that in the second, and so on.
+RowOrder order_rows(const Forest& forest, const RowLeaves& leaves, const Targets& targets,
+                    std::size_t n_rows, const Execution& execution) {
+  // Later trees only reorder rows that share all these leaves, which gains little.
+  constexpr std::size_t kOrderingTrees = 6;
+  require(targets.n_rows == leaves.n_rows, "The leaf samples belong to other training data.");
+  std::vector<RowId> rows(leaves.n_rows);
+  std::iota(rows.begin(), rows.end(), 0);
+  const Buffer<Keyed<std::uint32_t>> items(2 * n_rows);
+  const auto sort_by = [&](auto key_of) {
+    for (std::size_t i = 0; i < n_rows; ++i) items[i] = {key_of(rows[i]), rows[i]};
+    const auto* sorted = radix_sort(items.data(), items.data() + n_rows, n_rows);
+    for (std::size_t i = 0; i < n_rows; ++i) rows[i] = sorted[i].index;
+    if (execution.poll) execution.poll();
+  };
+  for (std::size_t tree = std::min(kOrderingTrees, forest.size()); tree-- > 0;) {
+    const std::vector<std::uint32_t> ranks = rank_leaves(forest[tree]);
+    sort_by([&](RowId row) { return ranks[RowLeaves::leaf(leaves.of_tree(tree)[row])]; });
   }
-  const auto* sorted = radix_sort(items.data(), items.data() + n_rows, n_rows);
-  std::vector<RowId> rows(n_rows);
-  for (std::size_t position = 0; position < n_rows; ++position) {
-    rows[position] = sorted[position].index;
+  sort_by([&](RowId row) { return class_of(targets, row); });
+  return {std::move(rows), leaves.n_rows};
+}
+
+// The nearest whole number, without the call that std::lround is.
+std::uint8_t count_of(float ratio) {
+  return static_cast<std::uint8_t>((static_cast<int>(2 * ratio) + 1) / 2);
+}
+
+// The weight of which those of all members are multiples that fit a byte; or 0. Balanced classes
+// have a factor on their counts, which is then the lightest weight.
+float common_step(Span<const Member> members) {
+  // Two roundings to float.
+  constexpr float kRounding = 2 * std::numeric_limits<float>::epsilon();
+  const auto fits = [&](float step) {
+    return std::all_of(members.begin(), members.end(), [&](Member member) {
+      const float count = member.weight / step;
+      if (count > std::numeric_limits<std::uint8_t>::max()) return false;
+      return std::abs(count - static_cast<float>(count_of(count))) <= kRounding * count;
+    });
+  };
+  if (fits(1)) return 1;
+  const auto lighter = [](Member first, Member second) { return first.weight < second.weight; };
+  const float lightest = std::min_element(members.begin(), members.end(), lighter)->weight;
+  return fits(lightest) ? lightest : 0;
+}
+
+std::size_t count_blocks(Span<const Member> members) {
+  std::size_t count = 1;
+  for (std::size_t i = 1; i < members.size; ++i) {
+    count += members[i].position / kBlockLength != members[i - 1].position / kBlockLength ? 1 : 0;
   }
-  return {std::move(rows), n_rows};
+  return count;
+}
+
+// Writes `members` to `blocks`, which must be zero, and returns their total count.
+double fill_blocks(Span<const Member> members, float step, Block* blocks) {
+  std::size_t total = 0;
+  RowId previous = members[0].position / kBlockLength;
+  for (const auto [position, weight] : members) {
+    const RowId number = position / kBlockLength;
+    blocks += number != std::exchange(previous, number) ? 1 : 0;
+    blocks->first = number * kBlockLength;
+    total += blocks->counts[position % kBlockLength] = count_of(weight / step);
+  }
+  return static_cast<double>(total);
 }
 
 // Builds the trees' parts one after another, reusing its scratch space.
 class MemberSorter {
  public:
-  MemberSorter(ProximityKind kind, const RowOrder& order, const Sampling& sampling,
-               const Targets& targets)
-      : kind_(kind), order_(&order), sampling_(&sampling), targets_(&targets) {}
+  MemberSorter(ProximityKind kind, const RowOrder& order, std::size_t n_rows,
+               const Sampling& sampling, const Targets& targets)
+      : kind_(kind),
+        order_(&order),
+        n_rows_(n_rows),
+        sampling_(&sampling),
+        targets_(&targets),
+        sorted_(n_rows) {}
 
   TreeMembers sort(const Tree& tree, const Cell* cells_by_row) {
     cells_.resize(order_->rows.size());
@@ -66,23 +131,10 @@ class MemberSorter {
     } else {
       choose_unweighted();
     }
-
-    tallies_.assign(tree.nodes.size(), {});
-    for (std::size_t i = 0; i < chosen_.rows.size(); ++i) {
-      Tally& tally = tally_of(i);
-      tally.weight += chosen_.weights[i];
-      ++tally.next;
-    }
-    TreeMembers sorted{lay_out_leaves(), Buffer<Member>(chosen_.rows.size())};
-    for (std::size_t i = 0; i < chosen_.rows.size(); ++i) {
-      Tally& tally = tally_of(i);
-      const auto weight = static_cast<float>(chosen_.weights[i] * tally.weight);
-      sorted.members[tally.next++] = {
-          chosen_.rows[i],
-          std::max(weight, std::numeric_limits<float>::min()),
-      };
-    }
-    return sorted;
+    TreeMembers part;
+    sort_by_leaf(tree.nodes.size(), part);
+    pack(part);
+    return part;
   }
 
  private:
@@ -92,24 +144,31 @@ class MemberSorter {
     std::uint32_t next = 0;
   };
 
-  Tally& tally_of(std::size_t chosen) {
-    return tallies_[RowLeaves::leaf(cells_[chosen_.rows[chosen]])];
+  // A large leaf, and how it is to be stored: in blocks, unless the step is 0.
+  struct Plan {
+    NodeId node;
+    Leaf leaf;
+    float step;
+    std::size_t n_blocks;
+  };
+
+  [[nodiscard]] NodeId leaf_of(std::size_t chosen) const {
+    return RowLeaves::leaf(cells_[chosen_.rows[chosen]]);
   }
 
+  // A row of a drawn group is in the bag even if its weight is zero.
   void redraw_bag(std::uint64_t seed) {
     sampling_->fill_bag(seed, *targets_, *order_, chosen_);
-    const std::size_t n_in_bag = std::count_if(cells_.begin(), cells_.end(), RowLeaves::in_bag);
-    require(n_in_bag == chosen_.rows.size() &&
-                std::all_of(chosen_.rows.begin(), chosen_.rows.end(),
-                            [&](RowId position) { return RowLeaves::in_bag(cells_[position]); }),
+    require(std::all_of(chosen_.rows.begin(), chosen_.rows.end(),
+                        [&](RowId position) { return RowLeaves::in_bag(cells_[position]); }),
             "The leaf samples do not match the rows that the trees drew; the model is damaged.");
   }
 
   void choose_unweighted() {
     const bool takes_all = kind_ == ProximityKind::original;
-    chosen_.rows.resize(cells_.size());
+    chosen_.rows.resize(n_rows_);
     std::size_t size = 0;
-    for (std::size_t position = 0; position < cells_.size(); ++position) {
+    for (std::size_t position = 0; position < n_rows_; ++position) {
       chosen_.rows[size] = static_cast<RowId>(position);
       size += static_cast<std::size_t>(takes_all || !RowLeaves::in_bag(cells_[position]));
     }
@@ -117,19 +176,107 @@ class MemberSorter {
     chosen_.weights.assign(size, 1);
   }
 
-  Buffer<TreeMembers::Leaf> lay_out_leaves() {
-    Buffer<TreeMembers::Leaf> leaves(tallies_.size() + 1);
+  // Fills `sorted_`, and the heads as if all leaves were small.
+  void sort_by_leaf(std::size_t n_nodes, TreeMembers& part) {
+    const std::vector<RowId>& positions = chosen_.rows;
+    const std::size_t n_members =
+        std::lower_bound(positions.begin(), positions.end(), static_cast<RowId>(n_rows_)) -
+        positions.begin();
+    tallies_.assign(n_nodes, {});
+    for (std::size_t i = 0; i < positions.size(); ++i) {
+      Tally& tally = tallies_[leaf_of(i)];
+      tally.weight += chosen_.weights[i];
+      tally.next += i < n_members ? 1 : 0;
+    }
+    part.heads = lay_out_leaves();
+    for (std::size_t i = 0; i < n_members; ++i) {
+      Tally& tally = tallies_[leaf_of(i)];
+      const auto weight = static_cast<float>(chosen_.weights[i] * tally.weight);
+      sorted_[tally.next++] = {positions[i], std::max(weight, std::numeric_limits<float>::min())};
+    }
+    if (n_members == positions.size()) return;
+    part.held.resize(n_nodes);
+    for (NodeId node = 0; node < n_nodes; ++node) {
+      double held = 0;
+      for (const Member member : sorted_members(part, node)) held += member.weight;
+      part.held[node] = static_cast<float>(held);
+    }
+  }
+
+  Buffer<TreeMembers::Head> lay_out_leaves() {
+    Buffer<TreeMembers::Head> heads(tallies_.size() + 1);
     std::uint32_t begin = 0;
     for (std::size_t node = 0; node < tallies_.size(); ++node) {
       const auto [weight, size] = tallies_[node];
-      const bool is_shared_out = kind_ == ProximityKind::gap && size > 0;
-      const double factor = is_shared_out ? factor_into_float_range(weight) : 1;
-      leaves[node] = {begin, is_shared_out ? static_cast<float>(weight * factor) : 1};
+      const double total = kind_ == ProximityKind::gap && size > 0 ? weight : 1;
+      const double factor = factor_into_float_range(total);
+      heads[node] = {begin, static_cast<float>(total * factor)};
       tallies_[node] = {factor, begin};
       begin += size;
     }
-    leaves[tallies_.size()] = {begin, 1};
-    return leaves;
+    heads[tallies_.size()] = {begin, 1};
+    return heads;
+  }
+
+  [[nodiscard]] Span<const Member> sorted_members(const TreeMembers& part, NodeId node) const {
+    const std::uint32_t begin = part.heads[node].begin;
+    return {sorted_.data() + begin, part.heads[node + 1].begin - begin};
+  }
+
+  // A large leaf is stored in blocks if they take no more room, and so no more time.
+  void plan_large_leaves(const TreeMembers& part) {
+    plans_.clear();
+    for (NodeId node = 0; node < part.n_nodes(); ++node) {
+      const Span<const Member> members = sorted_members(part, node);
+      if (members.size < kLargeLeaf) continue;
+      const std::size_t n_blocks = count_blocks(members);
+      const bool is_dense = n_blocks * sizeof(Block) <= members.size * sizeof(Member);
+      const float step = is_dense ? common_step(members) : 0;
+      const double unit = part.heads[node].unit;
+      const double share = part.held.empty() ? 1 : part.held[node] / unit;
+      const Leaf leaf{members, {}, unit, share, static_cast<std::uint32_t>(members.size), -1};
+      plans_.push_back({node, leaf, step, step > 0 ? n_blocks : 0});
+    }
+  }
+
+  // Moves the members from `sorted_` to `part`.
+  void pack(TreeMembers& part) {
+    plan_large_leaves(part);
+    const std::size_t n_sorted = part.heads[part.n_nodes()].begin;
+    std::size_t n_blocks = 0;
+    std::size_t n_members = n_sorted;
+    for (const Plan& plan : plans_) {
+      n_blocks += plan.n_blocks;
+      n_members -= plan.step > 0 ? plan.leaf.n_members : 0;
+    }
+    part.members = Buffer<Member>(n_members);
+    part.blocks = Buffer<Block>(n_blocks);
+    std::fill_n(part.blocks.data(), n_blocks, Block{});
+
+    Block* blocks = part.blocks.data();
+    NodeId next_node = 0;
+    std::uint32_t next_member = 0;
+    std::uint32_t n_skipped = 0;
+    const auto copy_through = [&](NodeId last_node, std::uint32_t end) {
+      std::copy_n(&sorted_[next_member], end - next_member, &part.members[next_member - n_skipped]);
+      for (; next_node <= last_node; ++next_node) part.heads[next_node].begin -= n_skipped;
+    };
+    for (auto [node, leaf, step, n_own_blocks] : plans_) {
+      const std::uint32_t begin = part.heads[node].begin;
+      copy_through(node, step > 0 ? begin : begin + leaf.n_members);
+      next_member = begin + leaf.n_members;
+      if (step > 0) {
+        const double count = fill_blocks(std::exchange(leaf.members, {}), step, blocks);
+        if (step != 1) leaf.unit = count / leaf.share;
+        leaf.blocks = {std::exchange(blocks, blocks + n_own_blocks), n_own_blocks};
+        n_skipped += leaf.n_members;
+      } else {
+        leaf.members.data = &part.members[begin - n_skipped];
+      }
+      part.large_leaves.push_back(leaf);
+      part.heads[node].unit = -static_cast<float>(part.large_leaves.size());
+    }
+    copy_through(static_cast<NodeId>(part.n_nodes()), static_cast<std::uint32_t>(n_sorted));
   }
 
   // A power of two, so that scaling rounds nothing.
@@ -142,28 +289,57 @@ class MemberSorter {
 
   ProximityKind kind_;
   const RowOrder* order_;
+  std::size_t n_rows_;
   const Sampling* sampling_;
   const Targets* targets_;
   std::vector<Cell> cells_;
   Bag chosen_;
   std::vector<Tally> tallies_;
+  Buffer<Member> sorted_;
+  std::vector<Plan> plans_;
 };
+
+// The items of `sorted` whose position is at least `begin` and below `end`.
+template <class Item>
+Span<const Item> between(Span<const Item> sorted, RowId Item::* position, RowId begin, RowId end) {
+  const auto is_before = [&](const Item& item, RowId limit) { return item.*position < limit; };
+  const Item* first = std::lower_bound(sorted.begin(), sorted.end(), begin, is_before);
+  const Item* last = std::lower_bound(first, sorted.end(), end, is_before);
+  return {first, static_cast<std::size_t>(last - first)};
+}
 
 }  // namespace
 
+Leaf Leaf::around(Stretch stretch) const {
+  Leaf part = *this;
+  if (n_items() == 0 || stretch.covers(extent())) return part;
+  part.members = between(members, &Member::position, stretch.begin, stretch.end);
+  part.blocks = between(blocks, &Block::first, stretch.begin - kBlockLength + 1, stretch.end);
+  return part;
+}
+
 LeafIndex::LeafIndex(ProximityKind kind, const Forest& forest, const RowLeaves& leaves,
-                     const Sampling& sampling, const Targets& targets, const Execution& execution)
+                     const Sampling& sampling, const Targets& targets, std::size_t n_rows,
+                     const Execution& execution)
     : kind_(kind),
-      leaf_ranks_(rank_leaves(forest)),
-      order_(order_rows(leaves, leaf_ranks_, targets)),
+      class_starts_(find_class_starts(targets, n_rows)),
+      order_(order_rows(forest, leaves, targets, n_rows, execution)),
       trees_(forest.size()) {
+  require(forest.size() > 0, "Proximities need at least one tree.");
   require(sampling.n_rows() == leaves.n_rows, "The leaf samples belong to other training data.");
+  leaf_ranks_ = rank_leaves(forest[0]);
   parallel_for(execution, forest.size(), [&](Tasks& tasks) {
-    MemberSorter sorter(kind, order_, sampling, targets);
+    MemberSorter sorter(kind, order_, n_rows, sampling, targets);
     while (const auto tree = tasks.next()) {
       trees_[*tree] = sorter.sort(forest[*tree], leaves.of_tree(*tree));
     }
   });
+  for (TreeMembers& tree : trees_) {
+    for (Leaf& leaf : tree.large_leaves) {
+      leaf.large = static_cast<std::int32_t>(large_leaves_.size());
+      large_leaves_.push_back(&leaf);
+    }
+  }
   if (kind == ProximityKind::oob) mark_out_of_bag_trees(leaves, execution.quiet());
 }
 

@@ -1,12 +1,15 @@
 // The leaf samples turned inside out: for each leaf, the training rows that count as its members.
 //
-//   row       a training row, as the user numbers it
-//   position  the same row in the index's own numbering, where rows that share leaves lie together
+//   row         a training row, as the user numbers it
+//   position    the same row in the index's own numbering: by class, then by the leaves it reaches,
+//               so that a leaf's members lie close together
+//   large leaf  one with enough members for work on them to be worth sharing between queries
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "analysis/proximity_kernels.hpp"
 #include "base/buffer.hpp"
 #include "base/parallel.hpp"
 #include "model/forest.hpp"
@@ -17,63 +20,154 @@ namespace gapforest {
 // A leaf's members are its in-bag rows, all its rows, or its out-of-bag rows.
 enum class ProximityKind : std::uint8_t { gap, original, oob };
 
+constexpr std::size_t kLargeLeaf = 64;
+
+// The positions begin .. end - 1.
+struct Stretch {
+  RowId begin = 0;
+  RowId end = 0;
+
+  [[nodiscard]] std::size_t length() const { return end - begin; }
+  [[nodiscard]] bool holds(RowId position) const { return begin <= position && position < end; }
+  [[nodiscard]] bool covers(Stretch other) const {
+    return begin <= other.begin && other.end <= end;
+  }
+  [[nodiscard]] Stretch in_whole_tiles() const {
+    return {begin / kTileLength * kTileLength, (end + kTileLength - 1) / kTileLength * kTileLength};
+  }
+};
+
 struct Member {
   RowId position;
   // Positive. Only its ratio to the leaf's `unit` has a meaning.
   float weight;
 };
 
+// A leaf's members by rising position: one by one, or else in blocks.
+struct Leaf {
+  Span<const Member> members;
+  Span<const Block> blocks;
+  // The leaf's total weight for RF-GAP, and otherwise 1.
+  double unit = 1;
+  // The part of that weight which the members have: 1, unless the index leaves rows out.
+  double share = 1;
+  std::uint32_t n_members = 0;
+  // Its number among the large leaves, which rises with the tree; or -1.
+  std::int32_t large = -1;
+
+  [[nodiscard]] std::size_t n_items() const { return members.size + blocks.size; }
+
+  // There must be a member.
+  [[nodiscard]] Stretch extent() const {
+    if (blocks.size == 0) return {members[0].position, members[members.size - 1].position + 1};
+    return {blocks[0].first, blocks[blocks.size - 1].first + kBlockLength};
+  }
+
+  // Only the items that reach into `stretch`. The outer blocks may reach beyond it.
+  [[nodiscard]] Leaf around(Stretch stretch) const;
+
+  // Calls use(position, weight), by rising position.
+  template <class Use>
+  void for_each_member(Use use) const {
+    for (const Member member : members) use(member.position, member.weight);
+    for (const Block& block : blocks) {
+      for (std::uint64_t flags = nonzero_bytes(block); flags != 0; flags &= flags - 1) {
+        const int place = __builtin_ctzll(flags) / 8;
+        use(block.first + place, static_cast<float>(block.counts[place]));
+      }
+    }
+  }
+
+  // The same, for the members within `stretch`.
+  template <class Use>
+  void for_each_member(Stretch stretch, Use use) const {
+    around(stretch).for_each_member([&](RowId position, float weight) {
+      if (stretch.holds(position)) use(position, weight);
+    });
+  }
+
+ private:
+  // The top bit of each count that is not zero.
+  static std::uint64_t nonzero_bytes(const Block& block) {
+    constexpr std::uint64_t kLowBits = 0x7f7f'7f7f'7f7f'7f7f;
+    std::uint64_t word = 0;
+    __builtin_memcpy(&word, &block.counts, sizeof word);
+    return (((word & kLowBits) + kLowBits) | word) & ~kLowBits;
+  }
+};
+
 // One tree's part of the index.
 struct TreeMembers {
-  struct Leaf {
+  // Most leaves are small, so this is all that a node has. A negative unit marks a large leaf,
+  // whose number in the tree is -1 - unit; a float holds it exactly.
+  struct Head {
     std::uint32_t begin;
-    // The members' total weight for RF-GAP, and otherwise 1.
     float unit;
   };
+  static_assert(kMaxRows / kLargeLeaf < (1U << 24U));
 
   // By node, and one more to end the last. Splits have no members.
-  Buffer<Leaf> leaves;
-  // By rising position within each leaf.
+  Buffer<Head> heads;
+  // By node, the weight of its members; empty if that is always the unit.
+  std::vector<float> held;
   Buffer<Member> members;
+  Buffer<Block> blocks;
+  std::vector<Leaf> large_leaves;
 
-  [[nodiscard]] std::size_t n_nodes() const { return leaves.size() - 1; }
-  [[nodiscard]] Span<const Member> of(NodeId node) const {
-    return {members.data() + leaves[node].begin, leaves[node + 1].begin - leaves[node].begin};
+  [[nodiscard]] std::size_t n_nodes() const { return heads.size() - 1; }
+
+  [[nodiscard]] Leaf leaf(NodeId node) const {
+    const auto [begin, unit] = heads[node];
+    if (unit < 0) return large_leaves[static_cast<std::size_t>(-1 - unit)];
+    const std::uint32_t size = heads[node + 1].begin - begin;
+    const double share = held.empty() ? 1 : static_cast<double>(held[node]) / unit;
+    return {{members.data() + begin, size}, {}, unit, share, size, -1};
   }
 };
 
 // Immutable, so any number of threads may read it.
 class LeafIndex {
  public:
-  // `leaves` must be valid for `forest`. The index keeps no reference to its arguments.
+  // Of the first `n_rows` training rows. `leaves` must be valid for `forest`. The index keeps no
+  // reference to its arguments.
   LeafIndex(ProximityKind kind, const Forest& forest, const RowLeaves& leaves,
-            const Sampling& sampling, const Targets& targets, const Execution& execution);
+            const Sampling& sampling, const Targets& targets, std::size_t n_rows,
+            const Execution& execution);
 
   [[nodiscard]] ProximityKind kind() const { return kind_; }
   [[nodiscard]] std::size_t n_trees() const { return trees_.size(); }
-  [[nodiscard]] std::size_t n_rows() const { return order_.rows.size(); }
+  [[nodiscard]] std::size_t n_rows() const { return class_starts_.back(); }
+  [[nodiscard]] Stretch all() const { return {0, class_starts_.back()}; }
   [[nodiscard]] const TreeMembers& tree(std::size_t index) const { return trees_[index]; }
+  [[nodiscard]] const std::vector<const Leaf*>& large_leaves() const { return large_leaves_; }
+
+  // The classes of the first output. In regression all rows are of class 0.
+  [[nodiscard]] std::size_t n_classes() const { return class_starts_.size() - 1; }
+  [[nodiscard]] Stretch of_class(std::size_t number) const {
+    return {class_starts_[number], class_starts_[number + 1]};
+  }
 
   [[nodiscard]] RowId row_at(std::size_t position) const { return order_.rows[position]; }
   [[nodiscard]] RowId position_of(std::size_t row) const { return order_.number_of[row]; }
   // Leaves of the first tree have similar ranks if they cover nearby regions.
   [[nodiscard]] std::uint32_t rank_in_first_tree(NodeId leaf) const { return leaf_ranks_[leaf]; }
 
-  // For the OOB kind only: a bit a tree, set where the row is out of bag.
-  [[nodiscard]] Span<const std::uint64_t> out_of_bag_trees(std::size_t position) const {
-    return {out_of_bag_trees_.data() + (position * n_words()), n_words()};
-  }
+  // For the OOB kind only: by position, n_words() words with a bit for each tree that it is out of.
+  [[nodiscard]] const std::uint64_t* out_of_bag_trees() const { return out_of_bag_trees_.data(); }
+  [[nodiscard]] std::size_t n_words() const { return divide_up(n_trees(), kWordBits); }
 
  private:
   static constexpr std::size_t kWordBits = 64;
 
-  [[nodiscard]] std::size_t n_words() const { return divide_up(n_trees(), kWordBits); }
   void mark_out_of_bag_trees(const RowLeaves& leaves, const Execution& execution);
 
   ProximityKind kind_;
+  std::vector<RowId> class_starts_;
   std::vector<std::uint32_t> leaf_ranks_;
+  // Rows that are left out come last.
   RowOrder order_;
   std::vector<TreeMembers> trees_;
+  std::vector<const Leaf*> large_leaves_;
   std::vector<std::uint64_t> out_of_bag_trees_;
 };
 

@@ -1,171 +1,261 @@
 #include "analysis/proximity_matrix.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
+#include <map>
+#include <mutex>
 #include <numeric>
 #include <string>
+#include <utility>
 
-#include "base/radix_sort.hpp"
+#include "analysis/proximity_heaviest.hpp"
 
 namespace gapforest {
 namespace {
 
-// A training row as the key, and the bits of its weight. Floats that are not negative compare as
-// their bits do.
-using Entry = Keyed<std::uint32_t>;
-
-std::int32_t bits_of(double proximity) {
-  const auto weight = static_cast<float>(proximity);
-  std::int32_t bits = 0;
-  std::memcpy(&bits, &weight, sizeof bits);
-  return bits;
+// What 32-bit offsets can count, and half of the memory can hold.
+double most_entries(const Execution& execution) {
+  return std::min<double>(
+      std::numeric_limits<std::int32_t>::max(),
+      static_cast<double>(execution.memory) / 2 / (sizeof(RowId) + sizeof(float)));
 }
 
-bool heavier(const Entry& first, const Entry& second) {
-  return first.index != second.index ? first.index > second.index : first.key < second.key;
-}
-
-void write(Span<const Entry> entries, std::size_t offset, const ProximityEntries& result) {
-  for (std::size_t i = 0; i < entries.size; ++i) {
-    result.rows[offset + i] = static_cast<RowId>(entries[i].key);
-    std::memcpy(&result.weights[offset + i], &entries[i].index, sizeof(float));
-  }
-}
-
-// Keeps the heaviest entries of a row. Most fail one comparison with the lightest weight kept.
-class Heaviest {
- public:
-  Heaviest(const LeafIndex& index, std::size_t count)
-      : index_(&index), count_(std::min(count, index.n_rows())), kept_((2 * count_) + kSlack) {}
-
-  // In no particular order, without the position `excluded`.
-  Span<Entry> of(RowKernel& kernel, std::size_t query, RowId excluded) {
-    Entry* kept = kept_.data();
-    std::size_t size = 0;
-    std::int32_t lightest = 0;
-    const auto prune = [&] {
-      std::nth_element(kept, kept + count_ - 1, kept + size, heavier);
-      size = count_;
-      lightest = kept[count_ - 1].index;
-    };
-    kernel.for_each_entry(query, [&](RowId position, double proximity) {
-      const std::int32_t bits = bits_of(proximity);
-      if (bits < lightest || position == excluded) return;
-      kept[size++] = {static_cast<std::uint32_t>(index_->row_at(position)), bits};
-      if (size == kept_.size()) prune();
-    });
-    if (size > count_) prune();
-    return {kept, size};
-  }
-
- private:
-  // Keeps pruning rare when only one or two entries are wanted.
-  static constexpr std::size_t kSlack = 8;
-
-  const LeafIndex* index_;
-  std::size_t count_;
-  Buffer<Entry> kept_;
-};
-
-// What 32-bit offsets can count, and half of the machine's memory can hold.
-double most_entries() {
-  const double memory =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  return std::min<double>(std::numeric_limits<std::int32_t>::max(),
-                          memory / 2 / (sizeof(RowId) + sizeof(float)));
-}
-
-[[noreturn]] void refuse(double n_entries) {
+void require_room(double n_entries, const Execution& execution) {
+  if (n_entries <= most_entries(execution)) return;
   const auto millions = [](double count) { return std::to_string(std::llround(count / 1e6)); };
   throw TooLarge("The result would hold about " + millions(n_entries) +
                  " million proximities, and the limit on this machine is " +
-                 millions(most_entries()) +
-                 " million. Keep fewer for each row with top_k (k in nearest_rows), query fewer "
-                 "rows, or use proximity_operator, which never forms the matrix.");
+                 millions(most_entries(execution)) + " million.");
 }
 
-// Counting all entries costs as much as computing them, so a hopeless case is caught by a sample.
-void refuse_if_hopeless(const Queries& queries, std::size_t top_k, const Execution& execution) {
-  constexpr double kSamplingMargin = 1.5;
-  const double limit = kSamplingMargin * most_entries();
-  if (static_cast<double>(queries.size()) * static_cast<double>(top_k) <= limit) return;
-  const double estimate = estimate_total(queries, execution, [&](RowKernel& kernel, auto query) {
-    return kernel.count_entries(query, top_k);
-  });
-  if (estimate > limit) refuse(estimate);
-}
+// The entries of some consecutive queries.
+struct Chunk {
+  Buffer<RowId> rows;
+  Buffer<float> weights;
+  std::size_t size = 0;
 
-std::vector<std::int32_t> count_offsets(const Queries& queries, std::size_t top_k,
-                                        const Execution& execution) {
-  std::vector<std::int32_t> offsets(queries.size() + 1);
-  for_each_query(queries, execution, [&] {
+  void make_room(std::size_t more) {
+    if (size + more <= rows.size()) return;
+    Chunk larger{Buffer<RowId>(2 * (size + more)), Buffer<float>(2 * (size + more)), size};
+    copy_to(larger, 0);
+    *this = std::move(larger);
+  }
+
+  void copy_to(const Chunk& whole, std::size_t offset) const {
+    std::copy_n(rows.data(), size, whole.rows.data() + offset);
+    std::copy_n(weights.data(), size, whole.weights.data() + offset);
+  }
+};
+
+// Joins numbered chunks in their order, whichever is finished first; no thread waits for another.
+// Memory that is reserved but never written costs nothing, so the matrix is not held twice.
+class ChunkJoiner {
+ public:
+  explicit ChunkJoiner(std::size_t capacity)
+      : whole_{Buffer<RowId>(capacity), Buffer<float>(capacity), 0} {}
+
+  // Takes the chunk's entries, and leaves it empty.
+  void add(std::size_t number, Chunk& chunk, const Execution& execution) {
+    std::unique_lock lock(mutex_);
+    n_entries_ += chunk.size;
+    require_room(static_cast<double>(n_entries_), execution);
+    waiting_.emplace(number, std::exchange(chunk, {}));
+    while (!waiting_.empty() && waiting_.begin()->first == n_placed_ &&
+           whole_.size + waiting_.begin()->second.size <= whole_.rows.size()) {
+      Chunk next = std::move(waiting_.extract(waiting_.begin()).mapped());
+      const std::size_t offset = std::exchange(whole_.size, whole_.size + next.size);
+      ++n_placed_;
+      lock.unlock();
+      next.copy_to(whole_, offset);
+      next.size = 0;
+      lock.lock();
+      spare_.push_back(std::move(next));
+    }
+    if (spare_.empty()) return;
+    chunk = std::move(spare_.back());
+    spare_.pop_back();
+  }
+
+  // Chunks are still waiting only if the capacity was too low.
+  Chunk finish() {
+    whole_.make_room(n_entries_ - whole_.size);
+    for (const auto& [number, chunk] : waiting_) {
+      chunk.copy_to(whole_, std::exchange(whole_.size, whole_.size + chunk.size));
+    }
+    return std::move(whole_);
+  }
+
+ private:
+  std::mutex mutex_;
+  Chunk whole_;
+  std::size_t n_entries_ = 0;
+  std::size_t n_placed_ = 0;
+  std::map<std::size_t, Chunk> waiting_;
+  std::vector<Chunk> spare_;
+};
+
+// Appends one query's entries after another to a chunk, each by rising row.
+class RowWriter {
+ public:
+  // Only with `wide_leaves` are rows cut to `top_k`.
+  RowWriter(const LeafIndex& index, const WideLeaves* wide_leaves, std::size_t top_k)
+      : index_(&index), by_row_(index.n_rows()), present_(divide_up(index.n_rows(), kWordBits)) {
+    if (wide_leaves != nullptr) heaviest_.emplace(index, *wide_leaves, top_k);
+  }
+
+  // Returns the number of entries.
+  std::size_t write(RowKernel& kernel, std::size_t query, Chunk& chunk) {
+    if (heaviest_) {
+      const Span<const Entry> entries = heaviest_->of(kernel, query);
+      return append(entries.size, chunk, [&](std::size_t i) { return entries[i]; });
+    }
+    kernel.find_leaves(query);
+    const RowEntries row = kernel.entries();
+    return append(row.size, chunk, [&](std::size_t i) {
+      return make_entry(index_->row_at(row.positions[i]), row.values[i]);
+    });
+  }
+
+ private:
+  static constexpr std::size_t kWordBits = 64;
+
+  template <class EntryAt>
+  std::size_t append(std::size_t size, Chunk& chunk, EntryAt entry_at) {
+    chunk.make_room(size);
+    RowId* rows = chunk.rows.data() + chunk.size;
+    float* weights = chunk.weights.data() + chunk.size;
+    chunk.size += size;
+    // With an entry a word or more, reading a bitmap of the rows is faster than sorting.
+    if (size < present_.size()) {
+      Entry* entries = unsorted_.at_least(2 * size);
+      for (std::size_t i = 0; i < size; ++i) entries[i] = entry_at(i);
+      entries = radix_sort(entries, entries + size, size);
+      for (std::size_t i = 0; i < size; ++i) {
+        rows[i] = static_cast<RowId>(entries[i].key);
+        weights[i] = weight_of(entries[i]);
+      }
+      return size;
+    }
+    for (std::size_t i = 0; i < size; ++i) {
+      const Entry entry = entry_at(i);
+      by_row_[entry.key] = weight_of(entry);
+      present_[entry.key / kWordBits] |= std::uint64_t{1} << (entry.key % kWordBits);
+    }
+    RowId* next = rows;
+    for (std::size_t word = 0; word < present_.size(); ++word) {
+      for (std::uint64_t bits = std::exchange(present_[word], 0); bits != 0; bits &= bits - 1) {
+        *next++ = static_cast<RowId>((word * kWordBits) + __builtin_ctzll(bits));
+      }
+    }
+    for (std::size_t i = 0; i < size; ++i) weights[i] = by_row_[rows[i]];
+    return size;
+  }
+
+  const LeafIndex* index_;
+  std::optional<Heaviest> heaviest_;
+  Buffer<Entry> unsorted_;
+  Buffer<float> by_row_;
+  std::vector<std::uint64_t> present_;
+};
+
+// Room for all entries, nearly always. Counting them would cost as much as computing them, so a
+// sample does, unless it leaves in doubt whether they fit.
+std::size_t plan_capacity(const Queries& queries, std::size_t top_k, const Execution& execution) {
+  constexpr std::size_t kSamples = 200;
+  constexpr double kSamplingMargin = 1.3;
+  // So little is not worth a sample.
+  constexpr double kFewEntries = 1U << 20U;
+  const double most = static_cast<double>(queries.size()) * static_cast<double>(top_k);
+  if (most <= std::min(kFewEntries, most_entries(execution))) return static_cast<std::size_t>(most);
+
+  const auto make_counter = [&] {
     return [&](RowKernel& kernel, std::size_t query) {
-      offsets[query + 1] = static_cast<std::int32_t>(kernel.count_entries(query, top_k));
+      const auto fills_row = [&](const Leaf& leaf) { return leaf.n_members >= top_k; };
+      const std::vector<ScaledLeaf>& leaves = kernel.find_leaves(query);
+      if (std::any_of(leaves.begin(), leaves.end(), fills_row)) return top_k;
+      return std::min(kernel.entries().size, top_k);
     };
-  });
-  const double total = std::accumulate(offsets.begin(), offsets.end(), 0.0);
-  if (total > most_entries()) refuse(total);
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  return offsets;
-}
-
-// The same execution, for a loop that makes up the progress from `start` to `stop`.
-Execution stretch(const Execution& execution, double start, double stop) {
-  if (!execution.progress) return execution;
-  return {
-      execution.threads,
-      execution.poll,
-      [&execution, start, stop](double share) {
-        execution.progress(start + (share * (stop - start)));
-      },
   };
+  const double estimate = estimate_total(queries, kSamples, execution, make_counter);
+  if (estimate > kSamplingMargin * most_entries(execution)) require_room(estimate, execution);
+  double capacity = std::min(most, kSamplingMargin * estimate);
+  if (capacity > most_entries(execution)) {
+    require_feasible(queries, execution, make_counter);
+    capacity = estimate_total(queries, queries.size(), execution, make_counter);
+    require_room(capacity, execution);
+  }
+  return static_cast<std::size_t>(std::ceil(capacity));
 }
 
 }  // namespace
 
 ProximityEntries proximity_matrix(const Queries& queries, std::size_t top_k,
                                   const Execution& execution) {
-  // Counting first lets each row be written in place, so the matrix is never held twice.
-  constexpr double kCountingShare = 0.3;
+  // A chunk of this many entries stays in the second-level cache until it is copied.
+  constexpr std::size_t kChunkEntries = 1U << 15U;
+  constexpr std::size_t kMostChunkQueries = 256;
+  const LeafIndex& index = *queries.index;
   require(top_k >= 1, "top_k must be at least 1.");
-  top_k = std::min(top_k, queries.index->n_rows());
-  refuse_if_hopeless(queries, top_k, execution);
-  auto offsets = count_offsets(queries, top_k, stretch(execution, 0, kCountingShare));
-  const std::size_t total = offsets.back();
-  ProximityEntries matrix{std::move(offsets), Buffer<RowId>(total), Buffer<float>(total)};
-
-  for_each_query(queries, stretch(execution, kCountingShare, 1), [&] {
-    return [&, heaviest = Heaviest(*queries.index, top_k), spare = Buffer<Entry>(top_k)](
-               RowKernel& kernel, std::size_t query) mutable {
-      const Span<Entry> entries = heaviest.of(kernel, query, -1);
-      const Entry* by_row = radix_sort(entries.data, spare.data(), entries.size);
-      write({by_row, entries.size}, matrix.offsets[query], matrix);
+  top_k = std::min(top_k, index.n_rows());
+  const std::size_t capacity = plan_capacity(queries, top_k, execution);
+  std::optional<WideLeaves> wide_leaves;
+  if (top_k < index.n_rows()) wide_leaves.emplace(queries, execution);
+  const auto make_writer = [&] {
+    return RowWriter(index, wide_leaves ? &*wide_leaves : nullptr, top_k);
+  };
+  require_feasible(queries, execution, [&] {
+    return [writer = make_writer(), chunk = Chunk()](RowKernel& kernel, auto query) mutable {
+      chunk.size = 0;
+      writer.write(kernel, query, chunk);
     };
   });
-  return matrix;
+
+  // The queries are taken in their own order, so that each row's place is soon known.
+  const Blocks blocks{queries.size(),
+                      std::clamp<std::size_t>(kChunkEntries * queries.size() / (capacity + 1), 1,
+                                              kMostChunkQueries)};
+  std::vector<std::int32_t> offsets(queries.size() + 1);
+  ChunkJoiner joiner(capacity);
+  parallel_for(execution, blocks.count(), [&](Tasks& tasks) {
+    RowKernel kernel(queries, tasks);
+    RowWriter writer = make_writer();
+    Chunk chunk;
+    while (const auto block = tasks.next()) {
+      for (std::size_t query = blocks.begin(*block); query < blocks.end(*block); ++query) {
+        offsets[query + 1] = static_cast<std::int32_t>(writer.write(kernel, query, chunk));
+      }
+      joiner.add(*block, chunk, execution);
+    }
+  });
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  Chunk whole = joiner.finish();
+  return {std::move(offsets), std::move(whole.rows), std::move(whole.weights)};
 }
 
 ProximityEntries nearest_rows(const Queries& queries, std::size_t count,
                               const Execution& execution) {
   require(count >= 1, "k must be at least 1.");
-  const double n_entries = static_cast<double>(queries.size()) * static_cast<double>(count);
-  if (n_entries > most_entries()) refuse(n_entries);
+  require_room(static_cast<double>(queries.size()) * static_cast<double>(count), execution);
   const std::size_t total = queries.size() * count;
   ProximityEntries nearest{{}, Buffer<RowId>(total), Buffer<float>(total)};
+  const WideLeaves wide_leaves(queries, execution);
 
   for_each_query(queries, execution, [&] {
-    return [&, heaviest = Heaviest(*queries.index, count)](RowKernel& kernel,
-                                                           std::size_t query) mutable {
-      const Span<Entry> entries = heaviest.of(kernel, query, queries.position(query));
-      std::sort(entries.begin(), entries.end(), heavier);
-      write({entries.data, entries.size}, query * count, nearest);
-      const std::size_t padding = (query * count) + entries.size;
-      std::fill_n(nearest.rows.data() + padding, count - entries.size, -1);
-      std::fill_n(nearest.weights.data() + padding, count - entries.size, 0.0F);
+    // One more, as the query itself may be among them.
+    return [&, heaviest = Heaviest(*queries.index, wide_leaves, count + 1)](
+               RowKernel& kernel, std::size_t query) mutable {
+      const RowId own = queries.are_training_rows ? queries.rows[query] : -1;
+      RowId* rows = nearest.rows.data() + (query * count);
+      float* weights = nearest.weights.data() + (query * count);
+      std::size_t size = 0;
+      for (const Entry entry : heaviest.of(kernel, query)) {
+        if (size == count || static_cast<RowId>(entry.key) == own) continue;
+        rows[size] = static_cast<RowId>(entry.key);
+        weights[size++] = weight_of(entry);
+      }
+      std::fill(rows + size, rows + count, -1);
+      std::fill(weights + size, weights + count, 0.0F);
     };
   });
   return nearest;

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <vector>
 
-#include "analysis/proximity_row.hpp"
+#include "analysis/proximity_queries.hpp"
 
 namespace gapforest {
 
-// Query q has entries offsets[q] .. offsets[q + 1] - 1.
+// Query q has entries offsets[q] .. offsets[q + 1] - 1. The buffers may be longer.
 struct ProximityEntries {
   std::vector<std::int32_t> offsets;
   Buffer<RowId> rows;
@@ -17,7 +17,7 @@ struct ProximityEntries {
 };
 
 // Each query's `top_k` largest proximities, by rising row. Throws TooLarge, before it allocates
-// them, if they would not fit.
+// them, if they would not fit; the remedy is for the caller to add.
 ProximityEntries proximity_matrix(const Queries& queries, std::size_t top_k,
                                   const Execution& execution);
 

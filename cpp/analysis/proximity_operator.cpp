@@ -1,47 +1,35 @@
 #include "analysis/proximity_operator.hpp"
 
-#include <algorithm>
-
 namespace gapforest {
 namespace {
 
 // Calls add(tree, by_node, sums) for each tree and returns the total. `by_node` starts as zeros,
-// with a spare one at the end. Each stripe of trees has its own sums, which are then added in
-// order, so the result does not depend on the threads.
+// with a spare one at the end.
 template <class Add>
-std::vector<double> sum_over_trees(const LeafIndex& index, std::size_t size,
-                                   const Execution& execution, Add add) {
-  // The most threads that a product can use; each stripe costs one vector of memory.
-  constexpr std::size_t kStripes = 16;
-  const Blocks stripes{index.n_trees(), divide_up(index.n_trees(), kStripes)};
-  std::vector<std::vector<double>> sums(stripes.count());
-  parallel_for(execution, stripes.count(), [&](Tasks& tasks) {
-    std::vector<double> by_node;
-    while (const auto stripe = tasks.next()) {
-      sums[*stripe].resize(size);
-      for (std::size_t tree = stripes.begin(*stripe); tree < stripes.end(*stripe); ++tree) {
-        by_node.assign(index.tree(tree).n_nodes() + 1, 0);
-        add(tree, by_node.data(), sums[*stripe].data());
-        tasks.checkpoint(size + index.n_rows());
-      }
-    }
+std::vector<double> sum_through_nodes(const LeafIndex& index, std::size_t size,
+                                      const Execution& execution, Add add) {
+  return sum_over_trees(index, size, execution, [&](Tasks& /*tasks*/) {
+    return [&, by_node = std::vector<double>()](std::size_t tree, double* sums) mutable {
+      by_node.assign(index.tree(tree).n_nodes() + 1, 0);
+      add(tree, by_node.data(), sums);
+    };
   });
-  for (std::size_t stripe = 1; stripe < sums.size(); ++stripe) {
-    for (std::size_t i = 0; i < size; ++i) sums[0][i] += sums[stripe][i];
-  }
-  return std::move(sums[0]);
 }
 
-// Calls use(query, node) for each query. Those that the tree takes no part in get the spare node,
-// which is faster than a branch that cannot be predicted.
-template <class Use>
-void for_each_leaf(const Queries& queries, std::size_t tree, Use use) {
-  const RowLeaves::Cell* cells = queries.leaves.of_tree(tree);
-  const auto spare = static_cast<NodeId>(queries.index->tree(tree).n_nodes());
-  for (std::size_t query = 0; query < queries.size(); ++query) {
-    const RowLeaves::Cell cell = cells[queries.rows[query]];
-    use(query, std::max(RowLeaves::leaf(cell), spare * NodeId{!queries.counts(cell)}));
-  }
+// By query, the sum over its trees of value_of(its leaf).
+template <class ValueOf>
+std::vector<double> sum_over_leaves(const Queries& queries, const Execution& execution,
+                                    ValueOf value_of) {
+  const LeafIndex& index = *queries.index;
+  const auto add_tree = [&](std::size_t tree, double* by_node, double* sums) {
+    const TreeMembers& leaves = index.tree(tree);
+    for (NodeId node = 0; node < leaves.n_nodes(); ++node) {
+      by_node[node] = value_of(leaves.leaf(node));
+    }
+    queries.for_each_leaf(tree, 0, queries.size(),
+                          [&](auto query, NodeId node) { sums[query] += by_node[node]; });
+  };
+  return sum_through_nodes(index, queries.size(), execution, add_tree);
 }
 
 }  // namespace
@@ -50,9 +38,8 @@ ProximityOperator::ProximityOperator(const Queries& queries, const Execution& ex
     : queries_(&queries) {
   require(queries.index->kind() != ProximityKind::oob,
           "kind='oob' has no operator, as each pair of rows has its own divisor.");
-  for (const std::uint32_t count : count_trees(queries, execution)) {
-    tree_shares_.push_back(count == 0 ? 0 : 1.0 / count);
-  }
+  scales_ = sum_over_leaves(queries, execution, [](const Leaf& leaf) { return leaf.share; });
+  for (double& scale : scales_) scale = scale > 0 ? 1 / scale : 0;
 }
 
 std::vector<double> ProximityOperator::multiply(Span<const double> by_row,
@@ -62,21 +49,13 @@ std::vector<double> ProximityOperator::multiply(Span<const double> by_row,
   std::vector<double> by_position(by_row.size);
   for (std::size_t i = 0; i < by_row.size; ++i) by_position[i] = by_row[index.row_at(i)];
 
-  const auto add_tree = [&](std::size_t tree, double* by_node, double* sums) {
-    const TreeMembers& leaves = index.tree(tree);
-    for (NodeId node = 0; node < leaves.n_nodes(); ++node) {
-      double sum = 0;
-      for (const Member member : leaves.of(node)) {
-        sum += member.weight * by_position[member.position];
-      }
-      by_node[node] = sum / leaves.leaves[node].unit;
-    }
-    for_each_leaf(*queries_, tree, [&](auto query, NodeId node) { sums[query] += by_node[node]; });
-  };
-  std::vector<double> product = sum_over_trees(index, queries_->size(), execution, add_tree);
-  for (std::size_t query = 0; query < product.size(); ++query) {
-    product[query] *= tree_shares_[query];
-  }
+  std::vector<double> product = sum_over_leaves(*queries_, execution, [&](const Leaf& leaf) {
+    double sum = 0;
+    leaf.for_each_member(
+        [&](RowId position, float weight) { sum += weight * by_position[position]; });
+    return sum / leaf.unit;
+  });
+  for (std::size_t query = 0; query < product.size(); ++query) product[query] *= scales_[query];
   return product;
 }
 
@@ -85,18 +64,19 @@ std::vector<double> ProximityOperator::multiply_transposed(Span<const double> by
   const LeafIndex& index = *queries_->index;
   require(by_query.size == queries_->size(), "There must be one value a query.");
   std::vector<double> shares(by_query.size);
-  for (std::size_t i = 0; i < by_query.size; ++i) shares[i] = by_query[i] * tree_shares_[i];
+  for (std::size_t i = 0; i < by_query.size; ++i) shares[i] = by_query[i] * scales_[i];
 
   const auto add_tree = [&](std::size_t tree, double* by_node, double* sums) {
-    for_each_leaf(*queries_, tree,
-                  [&](auto query, NodeId node) { by_node[node] += shares[query]; });
+    queries_->for_each_leaf(tree, 0, shares.size(),
+                            [&](auto query, NodeId node) { by_node[node] += shares[query]; });
     const TreeMembers& leaves = index.tree(tree);
     for (NodeId node = 0; node < leaves.n_nodes(); ++node) {
-      const double share = by_node[node] / leaves.leaves[node].unit;
-      for (const Member member : leaves.of(node)) sums[member.position] += member.weight * share;
+      const Leaf leaf = leaves.leaf(node);
+      const double share = by_node[node] / leaf.unit;
+      leaf.for_each_member([&](RowId position, float weight) { sums[position] += weight * share; });
     }
   };
-  const auto by_position = sum_over_trees(index, index.n_rows(), execution, add_tree);
+  const auto by_position = sum_through_nodes(index, index.n_rows(), execution, add_tree);
   std::vector<double> product(index.n_rows());
   for (std::size_t i = 0; i < product.size(); ++i) product[index.row_at(i)] = by_position[i];
   return product;

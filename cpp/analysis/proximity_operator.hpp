@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "analysis/proximity_row.hpp"
+#include "analysis/proximity_queries.hpp"
 
 namespace gapforest {
 
@@ -22,8 +22,8 @@ class ProximityOperator {
 
  private:
   const Queries* queries_;
-  // By query: one over the number of trees that take part, or 0 if none does.
-  std::vector<double> tree_shares_;
+  // By query: one over what the sum over its trees is divided by, or 0 if it has no proximities.
+  std::vector<double> scales_;
 };
 
 }  // namespace gapforest

@@ -1,142 +1,154 @@
 #include "analysis/proximity_row.hpp"
 
-#include <algorithm>
-#include <numeric>
+#include <utility>
 
-#include "base/radix_sort.hpp"
+#include "base/isa.hpp"
 
 namespace gapforest {
-
-std::vector<std::uint32_t> count_trees(const Queries& queries, const Execution& execution) {
-  constexpr std::size_t kBlockQueries = 4096;
-  std::vector<std::uint32_t> counts(queries.size());
-  parallel_blocks(execution, {counts.size(), kBlockQueries}, [&](auto begin, auto end) {
-    for (std::size_t tree = 0; tree < queries.leaves.n_trees; ++tree) {
-      const RowLeaves::Cell* cells = queries.leaves.of_tree(tree);
-      for (std::size_t query = begin; query < end; ++query) {
-        counts[query] += queries.counts(cells[queries.rows[query]]) ? 1 : 0;
-      }
-    }
-  });
-  return counts;
-}
 
 RowKernel::RowKernel(const Queries& queries, Tasks& tasks)
     : queries_(&queries),
       tasks_(&tasks),
+      kernels_(&chosen_kernels<ProximityKernels>()),
       reached_(queries.index->n_trees()),
-      sums_(queries.index->n_rows()),
-      // A position is written down before it is known to be new.
-      touched_(queries.index->n_rows() + 1) {}
+      all_trees_(queries.index->n_words(), ~std::uint64_t{0}),
+      sums_(queries.index->all().in_whole_tiles().length()),
+      // An entry is written down before it is known to be one.
+      positions_(sums_.size() + kTileLength),
+      values_(sums_.size() + kTileLength) {
+  std::fill_n(sums_.data(), sums_.size(), 0);
+}
 
-// Nearly every read here misses the cache. Without branches, the misses overlap.
-void RowKernel::find_leaves(std::size_t query) {
+// Nearly every read here misses the cache. In loops of their own, the misses overlap.
+const std::vector<ScaledLeaf>& RowKernel::find_leaves(std::size_t query) {
   const LeafIndex& index = *queries_->index;
   const RowId row = queries_->rows[query];
+  query_ = query;
   std::size_t n_reached = 0;
   for (std::uint32_t tree = 0; tree < reached_.size(); ++tree) {
     const RowLeaves::Cell cell = queries_->leaves.of_tree(tree)[row];
     reached_[n_reached] = {tree, RowLeaves::leaf(cell)};
     n_reached += queries_->counts(cell) ? 1 : 0;
   }
-
-  // The OOB kind has a divisor for each pair of rows, which is applied to the finished sums.
-  const double divisor = index.kind() == ProximityKind::oob ? 1 : static_cast<double>(n_reached);
-  leaves_.resize(n_reached);
   for (std::size_t i = 0; i < n_reached; ++i) {
-    const TreeMembers& tree = index.tree(reached_[i].tree);
-    const NodeId node = reached_[i].node;
-    leaves_[i] = {tree.of(node), 1 / (divisor * tree.leaves[node].unit)};
-    __builtin_prefetch(leaves_[i].members.data);
+    __builtin_prefetch(&index.tree(reached_[i].tree).heads[reached_[i].node]);
   }
-  tasks_->checkpoint(reached_.size());
+
+  leaves_.clear();
+  divisor_ = 0;
+  for (std::size_t i = 0; i < n_reached; ++i) {
+    const Leaf leaf = index.tree(reached_[i].tree).leaf(reached_[i].node);
+    divisor_ += leaf.share;
+    __builtin_prefetch(leaf.members.data);
+    __builtin_prefetch(leaf.blocks.data);
+    if (leaf.n_members > 0) leaves_.push_back({leaf});
+  }
+  // The OOB kind has a divisor for each pair of rows, which is applied to the finished sums.
+  if (index.kind() == ProximityKind::oob) divisor_ = 1;
+  for (ScaledLeaf& leaf : leaves_) leaf.scale = 1 / (divisor_ * leaf.unit);
+  charge(reached_.size());
+  return leaves_;
 }
 
-Span<const RowId> RowKernel::add_leaves() {
+void RowKernel::add_leaves() {
   double* sums = sums_.data();
-  RowId* touched = touched_.data();
-  std::size_t n_touched = 0;
-  for (const auto [members, scale] : leaves_) {
-    for (const Member member : members) {
-      const double before = sums[member.position];
-      sums[member.position] = before + (member.weight * scale);
-      touched[n_touched] = member.position;
-      n_touched += before > 0 ? 0 : 1;
+  for (const ScaledLeaf& leaf : leaves_) {
+    const double scale = leaf.scale;
+    for (const Member member : leaf.members) sums[member.position] += member.weight * scale;
+    if (leaf.blocks.size > 0) kernels_->add_blocks(sums, leaf.blocks.data, leaf.blocks.size, scale);
+    charge(leaf.n_items());
+  }
+}
+
+// Finds the sums that the leaves have touched, and clears them. No list of them is kept while
+// adding: where a leaf is dense, sweep(stretch) reads whole tiles, and take(position, sum) is
+// called for the members of the leaves that lie elsewhere. Either may meet zeros.
+template <class Sweep, class Take>
+void RowKernel::drain(Sweep sweep, Take take) {
+  // Sweeping this many positions costs about as much as visiting an item.
+  constexpr std::size_t kPositionsPerItem = 32;
+  double* sums = sums_.data();
+  const auto sweep_and_clear = [&](Stretch stretch) {
+    if (stretch.begin >= stretch.end) return;
+    sweep(stretch);
+    std::fill(sums + stretch.begin, sums + stretch.end, 0);
+  };
+
+  Stretch swept;
+  for (ScaledLeaf& leaf : leaves_) {
+    if (leaf.large < 0 || leaf.n_items() == 0) continue;
+    const Stretch extent = leaf.extent().in_whole_tiles();
+    if (extent.length() > kPositionsPerItem * leaf.n_items()) continue;
+    if (extent.end < swept.begin || swept.end < extent.begin) {
+      sweep_and_clear(extent);
+      if (extent.length() > swept.length()) swept = extent;
+    } else {
+      sweep_and_clear({extent.begin, swept.begin});
+      sweep_and_clear({swept.end, extent.end});
+      swept = {std::min(swept.begin, extent.begin), std::max(swept.end, extent.end)};
     }
-    tasks_->checkpoint(members.size);
+    leaf.members = {};
+    leaf.blocks = {};
   }
-  return {touched, n_touched};
-}
-
-double RowKernel::n_shared_trees(RowId own, RowId other) const {
-  const auto theirs = queries_->index->out_of_bag_trees(other);
-  // A new row shares every tree that the other row is out of.
-  const auto ours = queries_->index->out_of_bag_trees(own < 0 ? other : own);
-  int count = 0;
-  for (std::size_t word = 0; word < ours.size; ++word) {
-    count += __builtin_popcountll(ours[word] & theirs[word]);
+  for (const ScaledLeaf& leaf : leaves_) {
+    if (leaf.n_items() == 0 || swept.covers(leaf.extent())) continue;
+    leaf.for_each_member([&](RowId position, float /*weight*/) {
+      take(position, std::exchange(sums[position], 0));
+    });
   }
-  return count;
+  leaves_.clear();
 }
 
-std::size_t RowKernel::count_entries(std::size_t query, std::size_t limit) {
-  find_leaves(query);
-  const auto fills_row = [&](const ScaledLeaf& leaf) { return leaf.members.size >= limit; };
-  if (std::any_of(leaves_.begin(), leaves_.end(), fills_row)) return limit;
-  const Span<const RowId> touched = add_leaves();
-  for (const RowId position : touched) sums_[position] = 0;
-  return std::min(touched.size, limit);
+RowEntries RowKernel::entries() {
+  add_leaves();
+  const double* sums = sums_.data();
+  RowId* positions = positions_.data();
+  double* values = values_.data();
+  std::size_t size = 0;
+  drain(
+      [&](Stretch stretch) {
+        const std::size_t end =
+            size + kernels_->list_above(sums, stretch.begin, stretch.end, 0, positions + size);
+        for (std::size_t i = size; i < end; ++i) values[i] = sums[positions[i]];
+        size = end;
+      },
+      [&](RowId position, double sum) {
+        positions[size] = position;
+        values[size] = sum;
+        size += sum > 0 ? 1 : 0;
+      });
+
+  const LeafIndex& index = *queries_->index;
+  if (index.kind() == ProximityKind::oob) {
+    const RowId own = queries_->position(query_);
+    const std::uint64_t* words = index.out_of_bag_trees();
+    kernels_->divide_by_shared_bits(values, positions, size, words, index.n_words(),
+                                    own < 0 ? all_trees_.data() : words + (own * index.n_words()));
+  }
+  charge(size);
+  return {positions, values, size};
 }
 
-std::size_t RowKernel::count_visits(std::size_t query) {
-  find_leaves(query);
-  std::size_t visits = 0;
-  for (const ScaledLeaf& leaf : leaves_) visits += leaf.members.size;
-  return visits;
-}
-
-double estimate_total(const Queries& queries, const Execution& execution,
-                      const std::function<std::size_t(RowKernel&, std::size_t)>& measure) {
-  // Good to about a tenth, and done in a second even if every leaf holds a million rows.
-  constexpr std::size_t kSamples = 100;
-  std::vector<double> samples(std::min(kSamples, queries.size()));
-  const auto spacing = static_cast<double>(queries.size()) / static_cast<double>(samples.size());
-  parallel_for(execution.quiet(), samples.size(), [&](Tasks& tasks) {
-    RowKernel kernel(queries, tasks);
-    while (const auto sample = tasks.next()) {
-      const std::size_t query = *sample * queries.size() / samples.size();
-      samples[*sample] = spacing * static_cast<double>(measure(kernel, query));
+double RowKernel::sum_squares(Stretch stretch) {
+  for (Leaf& leaf : leaves_) leaf = leaf.around(stretch);
+  double total = 0;
+  if (queries_->index->kind() == ProximityKind::oob) {
+    const auto [positions, values, size] = entries();
+    for (std::size_t i = 0; i < size; ++i) {
+      total += stretch.holds(positions[i]) ? values[i] * values[i] : 0;
     }
-  });
-  return std::accumulate(samples.begin(), samples.end(), 0.0);
-}
-
-void require_feasible(const Queries& queries, const Execution& execution) {
-  // About ten minutes.
-  constexpr double kVisitsPerThread = 5e11;
-  const double limit = kVisitsPerThread * static_cast<double>(execution.threads);
-  const std::size_t most_per_query = queries.index->n_trees() * queries.index->n_rows();
-  if (static_cast<double>(queries.size()) * static_cast<double>(most_per_query) <= limit) return;
-  if (estimate_total(queries, execution, &RowKernel::count_visits) <= limit) return;
-  throw TooLarge(
-      "The leaves hold so many rows that nearly every pair of rows would have to be compared. "
-      "Use proximity_operator, whose cost does not depend on the size of the leaves; or query "
-      "fewer rows at a time (rows= or X, with top_k); or grow deeper trees.");
-}
-
-std::vector<RowId> order_by_locality(const Queries& queries) {
-  const std::size_t size = queries.size();
-  const Buffer<Keyed<std::uint32_t>> items(2 * size);
-  for (std::size_t query = 0; query < size; ++query) {
-    const NodeId leaf = RowLeaves::leaf(queries.leaves.of_tree(0)[queries.rows[query]]);
-    const std::uint32_t key = queries.are_training_rows ? queries.position(query)
-                                                        : queries.index->rank_in_first_tree(leaf);
-    items[query] = {key, static_cast<RowId>(query)};
+    return total;
   }
-  const auto* sorted = radix_sort(items.data(), items.data() + size, size);
-  std::vector<RowId> order(size);
-  for (std::size_t i = 0; i < size; ++i) order[i] = sorted[i].index;
-  return order;
+
+  add_leaves();
+  // The outer blocks may have reached beyond the stretch.
+  double* sums = sums_.data();
+  const Stretch tiles = stretch.in_whole_tiles();
+  std::fill(sums + tiles.begin, sums + stretch.begin, 0);
+  std::fill(sums + stretch.end, sums + tiles.end, 0);
+  drain([&](Stretch swept) { total += kernels_->sum_squares(sums, swept.begin, swept.end); },
+        [&](RowId /*position*/, double sum) { total += sum * sum; });
+  return total;
 }
 
 }  // namespace gapforest

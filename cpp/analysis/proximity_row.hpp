@@ -1,67 +1,65 @@
 // The one kernel that computes a row of proximities, and the loop that runs it over many queries.
+// A row is the sum of a query's leaves. Its users take out the large leaves that they have a
+// shortcut for, and leave the rest to the kernel.
 //
-//   query  a row whose proximities to the training rows are wanted
-//   visit  adding one member of one of a query's leaves; the unit of work
+//   work  items added, and entries read: each about a nanosecond or two
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <utility>
+#include <numeric>
 #include <vector>
 
-#include "analysis/leaf_index.hpp"
+#include "analysis/proximity_queries.hpp"
 
 namespace gapforest {
 
-// Query q is column rows[q] of `leaves`, which must be valid for the index's forest. A new row is
-// out of every bag; but for having no position, it is treated like a training row.
-struct Queries {
-  const LeafIndex* index = nullptr;
-  RowLeaves leaves;
-  std::vector<RowId> rows;
-  bool are_training_rows = false;
-
-  [[nodiscard]] std::size_t size() const { return rows.size(); }
-
-  // The query's own position, or -1 for a new row.
-  [[nodiscard]] RowId position(std::size_t query) const {
-    return are_training_rows ? index->position_of(rows[query]) : -1;
-  }
-
-  // Whether the tree that `cell` is from takes part in the query's proximities.
-  [[nodiscard]] bool counts(RowLeaves::Cell cell) const {
-    return index->kind() == ProximityKind::original || !RowLeaves::in_bag(cell);
-  }
+// A member adds its weight times `scale` to the row.
+struct ScaledLeaf : Leaf {
+  double scale = 0;
 };
 
-// By query, the number of trees that take part.
-std::vector<std::uint32_t> count_trees(const Queries& queries, const Execution& execution);
+// Positive proximities, in an order that depends on the query alone.
+struct RowEntries {
+  const RowId* positions;
+  const double* values;
+  std::size_t size;
+};
 
 // One thread's scratch space. Sums run over the trees in order, whatever the threads.
 class RowKernel {
  public:
   RowKernel(const Queries& queries, Tasks& tasks);
 
-  // Calls use(position, proximity) for the positive proximities of `query`, in an order that
-  // depends on the query alone. Returns false if no tree takes part.
-  template <class Use>
-  bool for_each_entry(std::size_t query, Use use) {
-    find_leaves(query);
-    const Span<const RowId> touched = add_leaves();
-    double* sums = sums_.data();
-    if (queries_->index->kind() == ProximityKind::oob) {
-      const RowId own = queries_->position(query);
-      for (const RowId position : touched) {
-        use(position, std::exchange(sums[position], 0) / n_shared_trees(own, position));
-      }
-    } else {
-      for (const RowId position : touched) use(position, std::exchange(sums[position], 0));
+  // Turns to a query. It has no proximities if no leaf with members takes part.
+  const std::vector<ScaledLeaf>& find_leaves(std::size_t query);
+  // What the sum over the query's trees is divided by; it is part of each scale.
+  [[nodiscard]] double divisor() const { return divisor_; }
+
+  // Leaves out of the row those large leaves for which take(leaf) returns true.
+  template <class Take>
+  void set_aside(Take take) {
+    std::size_t n_kept = 0;
+    for (const ScaledLeaf& leaf : leaves_) {
+      if (leaf.large < 0 || !take(leaf)) leaves_[n_kept++] = leaf;
     }
-    return !leaves_.empty();
+    leaves_.resize(n_kept);
   }
 
-  // The number of positive proximities, or `limit` if that is less.
-  std::size_t count_entries(std::size_t query, std::size_t limit);
-  std::size_t count_visits(std::size_t query);
+  // The row, which stays valid until the next is computed. Either call uses up the leaves.
+  RowEntries entries();
+  // The sum of the squares of the row's entries within `stretch`.
+  double sum_squares(Stretch stretch);
+
+  // By position, in whole tiles. It is all zero between calls, and whoever borrows it leaves it so.
+  [[nodiscard]] double* sums() const { return sums_.data(); }
+  [[nodiscard]] const ProximityKernels& kernels() const { return *kernels_; }
+
+  void charge(std::size_t work) {
+    work_ += work;
+    tasks_->checkpoint(work);
+  }
+  [[nodiscard]] std::size_t work() const { return work_; }
 
  private:
   struct Reached {
@@ -69,40 +67,74 @@ class RowKernel {
     NodeId node;
   };
 
-  struct ScaledLeaf {
-    Span<const Member> members;
-    double scale;
-  };
-
-  void find_leaves(std::size_t query);
-  Span<const RowId> add_leaves();
-  [[nodiscard]] double n_shared_trees(RowId own, RowId other) const;
+  void add_leaves();
+  template <class Sweep, class Take>
+  void drain(Sweep sweep, Take take);
 
   const Queries* queries_;
   Tasks* tasks_;
+  const ProximityKernels* kernels_;
+  std::size_t work_ = 0;
+  std::size_t query_ = 0;
+  double divisor_ = 0;
   std::vector<Reached> reached_;
   std::vector<ScaledLeaf> leaves_;
-  // By position; all zero between queries.
-  std::vector<double> sums_;
-  Buffer<RowId> touched_;
+  // For the OOB kind: the trees that a new row is out of, which are all.
+  std::vector<std::uint64_t> all_trees_;
+  Buffer<double> sums_;
+  Buffer<RowId> positions_;
+  Buffer<double> values_;
 };
 
-// The mean of measure(kernel, query) over a few evenly spaced queries, times the number of queries.
-double estimate_total(const Queries& queries, const Execution& execution,
-                      const std::function<std::size_t(RowKernel&, std::size_t)>& measure);
+// Calls make_measure() once on each thread, and returns the total of measure(kernel, query) over
+// all queries as `n_samples` evenly spaced ones predict it.
+template <class MakeMeasure>
+double estimate_total(const Queries& queries, std::size_t n_samples, const Execution& execution,
+                      MakeMeasure make_measure) {
+  std::vector<std::size_t> samples(std::min(n_samples, queries.size()));
+  if (samples.empty()) return 0;
+  parallel_for(execution.quiet(), samples.size(), [&](Tasks& tasks) {
+    RowKernel kernel(queries, tasks);
+    auto&& measure = make_measure();
+    while (const auto sample = tasks.next()) {
+      samples[*sample] = measure(kernel, *sample * queries.size() / samples.size());
+    }
+  });
+  return std::accumulate(samples.begin(), samples.end(), 0.0) *
+         static_cast<double>(queries.size()) / static_cast<double>(samples.size());
+}
 
-// Throws TooLarge if the leaves are so large that visiting them all would seem to hang.
-void require_feasible(const Queries& queries, const Execution& execution);
+// Throws TooLarge if the leaves are so large that visiting all queries would seem to hang. It finds
+// out by visiting a few. The message gives no remedy, which depends on the method that was called.
+template <class MakeVisitor>
+void require_feasible(const Queries& queries, const Execution& execution,
+                      MakeVisitor make_visitor) {
+  // About ten minutes.
+  constexpr double kWorkPerThread = 3e11;
+  // Good to about a tenth, and done in seconds even if every leaf holds a million rows.
+  constexpr std::size_t kSamples = 100;
+  const double limit = kWorkPerThread * static_cast<double>(execution.threads);
+  const std::size_t most_per_query = queries.index->n_trees() * queries.index->n_rows();
+  if (static_cast<double>(queries.size()) * static_cast<double>(most_per_query) <= limit) return;
+  const double work = estimate_total(queries, kSamples, execution, [&] {
+    return [visitor = make_visitor()](RowKernel& kernel, std::size_t query) mutable {
+      const std::size_t before = kernel.work();
+      visitor(kernel, query);
+      return kernel.work() - before;
+    };
+  });
+  if (work <= limit) return;
+  throw TooLarge(
+      "The leaves hold so many rows that nearly every pair of rows would have to be compared.");
+}
 
-// The queries in an order where each reaches much the same leaves as the one before.
-std::vector<RowId> order_by_locality(const Queries& queries);
-
-// Calls make_visitor() once on each thread, then visitor(kernel, query) for each query.
+// Calls make_visitor() once on each thread, then visitor(kernel, query) for each query, and for a
+// few of them twice.
 template <class MakeVisitor>
 void for_each_query(const Queries& queries, const Execution& execution, MakeVisitor make_visitor) {
   // Long enough to reuse the leaves in the cache, and to be worth a thread.
   constexpr std::size_t kBlockQueries = 128;
-  require_feasible(queries, execution);
+  require_feasible(queries, execution, make_visitor);
   const std::vector<RowId> order = order_by_locality(queries);
   const Blocks blocks{order.size(), kBlockQueries};
   parallel_for(execution, blocks.count(), [&](Tasks& tasks) {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "analysis/proximity_gaps.hpp"
 #include "analysis/proximity_matrix.hpp"
 #include "analysis/proximity_operator.hpp"
-#include "analysis/proximity_summaries.hpp"
+#include "analysis/proximity_outliers.hpp"
+#include "analysis/proximity_quantiles.hpp"
 #include "bindings/areas.hpp"
 
 namespace gapforest {
@@ -18,10 +20,12 @@ Span<const T> span_of(const Array<T>& array) {
 std::unique_ptr<LeafIndex> make_index(ProximityKind kind, const Forest& forest,
                                       const Array<RowLeaves::Cell>& leaves,
                                       const Sampling& sampling, const Targets& targets,
-                                      const Execution& execution) {
+                                      const Execution& execution,
+                                      std::optional<std::size_t> n_rows) {
   const RowLeaves view = view_leaves(leaves, forest);
   return without_gil([&] {
-    return std::make_unique<LeafIndex>(kind, forest, view, sampling, targets, execution);
+    return std::make_unique<LeafIndex>(kind, forest, view, sampling, targets,
+                                       n_rows.value_or(view.n_rows), execution);
   });
 }
 
@@ -29,8 +33,8 @@ Queries make_queries(const LeafIndex& index, const Forest& forest,
                      const Array<RowLeaves::Cell>& leaves, const Array<RowId>& rows,
                      bool are_training_rows) {
   Queries queries{&index, view_leaves(leaves, forest), to_vector(rows), are_training_rows};
-  const std::size_t n_rows = queries.leaves.n_rows;
-  require(forest.size() == index.n_trees() && (!are_training_rows || n_rows == index.n_rows()),
+  const std::size_t n_rows = are_training_rows ? index.n_rows() : queries.leaves.n_rows;
+  require(forest.size() == index.n_trees() && n_rows <= queries.leaves.n_rows,
           "The leaves do not belong to this index.");
   require(std::all_of(queries.rows.begin(), queries.rows.end(),
                       [&](RowId row) { return static_cast<std::size_t>(row) < n_rows; }),
@@ -115,7 +119,10 @@ void bind_proximity(const py::module_& module) {
       .value("oob", ProximityKind::oob)
       .finalize();
 
-  py::class_<LeafIndex>(module, "LeafIndex").def(py::init(&make_index));
+  py::class_<LeafIndex>(module, "LeafIndex")
+      .def(py::init(&make_index), py::arg("kind"), py::arg("forest"), py::arg("leaves"),
+           py::arg("sampling"), py::arg("targets"), py::arg("execution"),
+           py::arg("n_rows") = py::none());
   bind_queries(module);
 
   py::class_<ProximityOperator>(module, "ProximityOperator")

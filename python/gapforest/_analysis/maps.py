@@ -36,7 +36,8 @@ def embed(
 ) -> NDArray[np.float64]:
     if method not in ("tsne", "mds"):
         raise ValueError(f"method must be 'tsne' or 'mds', not {method!r}.")
-    n_rows = model.leaf_samples("proximity_embedding").shape[1]
+    model.leaf_samples("proximity_embedding")
+    n_rows = proximity.n_training_rows(model)
     most = min(n_rows - 1, MAX_TSNE_COMPONENTS if method == "tsne" else n_rows)
     check_scalar(n_components, "n_components", Integral, min_val=1, max_val=most)
     generator = check_random_state(random_state)

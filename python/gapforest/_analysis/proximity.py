@@ -1,8 +1,11 @@
 """Proximities, and the other sums over a forest's leaf samples.
 
-`X=None` queries the training rows; any other `X` has been read, and counts as new rows.
+`X=None` queries the training rows; any other `X` has been read, and counts as new rows. Of an
+unsupervised forest's training table, only the real rows count, as queries and as neighbours.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -16,9 +19,22 @@ from gapforest import _core
 from gapforest._data.features import Features
 from gapforest._fit.oob import warn_never_out_of_bag
 from gapforest._model import FittedForest
-from gapforest._runtime import Runtime
+from gapforest._runtime import Runtime, require_memory
 
 _UNROUTED = np.iinfo(np.uint32).max
+
+
+def n_training_rows(model: FittedForest) -> int:
+    return model.n_real_rows or model.training.n_rows
+
+
+@contextmanager
+def suggesting(remedy: str) -> Iterator[None]:
+    """Add `remedy` to the core's refusal, which cannot know what the called method accepts."""
+    try:
+        yield
+    except MemoryError as error:
+        raise MemoryError(f"{str(error).rstrip('.')}. {remedy}") from None
 
 
 def matrix(
@@ -32,18 +48,28 @@ def matrix(
     if top_k is not None:
         check_scalar(top_k, "top_k", Integral, min_val=1)
     asked = queries(model, "proximity", X, kind, runtime, rows)
-    n_rows = model.training.n_rows
-    with runtime.running("Finding proximities") as execution:
+    n_rows = n_training_rows(model)
+    remedy = "Keep fewer for each row with top_k, or query fewer rows at a time (rows or X)."
+    if kind != "oob":
+        remedy += " Or use proximity_operator, which never forms the matrix."
+    with suggesting(remedy), runtime.running("Finding proximities") as execution:
         offsets, columns, weights = asked.matrix(min(top_k or n_rows, n_rows), execution)
     return csr_array((weights, columns, offsets), shape=(len(asked), n_rows))
 
 
 def nearest_rows(
-    model: FittedForest, X: "Features | None", k: int, kind: str, runtime: Runtime
+    model: FittedForest,
+    X: "Features | None",
+    k: int,
+    kind: str,
+    runtime: Runtime,
+    remedy: str = "Lower k, or pass fewer rows at a time as X.",
 ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
     check_scalar(k, "k", Integral, min_val=1, max_val=_core.MAX_ROWS)
+    n_queries = _n_queries(model, X)
+    require_memory(8 * n_queries * int(k), f"{k:,} neighbours of {n_queries:,} rows", remedy)
     asked = queries(model, "nearest_rows", X, kind, runtime)
-    with runtime.running("Finding nearest rows") as execution:
+    with suggesting(remedy), runtime.running("Finding nearest rows") as execution:
         _, indices, weights = asked.nearest_rows(k, execution)
     return weights.reshape(-1, k), indices.reshape(-1, k)
 
@@ -59,7 +85,7 @@ def operator(
     asked = queries(model, "proximity_operator", X, kind, runtime)
     product = _core.ProximityOperator(asked, runtime.step())
     return LinearOperator(
-        shape=(len(asked), model.training.n_rows),
+        shape=(len(asked), n_training_rows(model)),
         dtype=np.dtype(np.float64),
         matvec=lambda vector: product.multiply(vector, runtime.step()),
         rmatvec=lambda vector: product.multiply_transposed(vector, runtime.step()),
@@ -75,7 +101,8 @@ def closeness_to_class(
 ) -> NDArray[np.float64]:
     """By query, the sum of its squared proximities to the other rows of its entry in `classes`."""
     asked = queries(model, "outlier_scores", X, kind, runtime)
-    with runtime.running("Scoring outliers") as execution:
+    remedy = "Use kind='gap' or 'original', whose cost does not grow with the size of the leaves."
+    with suggesting(remedy), runtime.running("Scoring outliers") as execution:
         return asked.squared_proximity_to_class(classes, execution)
 
 
@@ -84,10 +111,17 @@ def quantiles(
 ) -> NDArray[np.float64]:
     levels = np.atleast_1d(np.asarray(wanted, np.float64))
     if levels.ndim != 1 or not levels.size or not ((levels >= 0) & (levels <= 1)).all():
-        raise ValueError(f"quantiles must be a list of numbers from 0 to 1, not {wanted!r}.")
+        raise ValueError(f"quantiles must be a list of numbers from 0 to 1, not {levels}.")
+    model.leaf_samples("predict_quantiles")
+    assert model.training.y is not None
+    n_queries = _n_queries(model, X)
+    # The result is held twice while it is put in the order of `wanted`.
+    n_bytes = 2 * levels.nbytes * n_queries * model.training.y.shape[1]
+    remedy = "Ask for fewer quantiles, or pass fewer rows at a time as X."
+    require_memory(n_bytes, f"{levels.size:,} quantiles of {n_queries:,} rows", remedy)
     rising, places = np.unique(levels, return_inverse=True)
     asked = queries(model, "predict_quantiles", X, "gap", runtime)
-    with runtime.running("Finding quantiles") as execution:
+    with suggesting(remedy), runtime.running("Finding quantiles") as execution:
         found = asked.quantiles(model.training.targets(), rising, execution)
     return model.drop_single_output(found.reshape(len(asked), len(rising), -1)[:, places])
 
@@ -113,7 +147,7 @@ def queries(
             _core.route_out_of_bag(model.forest, X, leaves, execution)
         return _core.Queries(index, model.forest, leaves, np.arange(X.shape[0]), False)
 
-    numbers = _row_numbers(rows, model.training.n_rows)
+    numbers = _row_numbers(rows, n_training_rows(model))
     asked = _core.Queries(index, model.forest, leaves, numbers, True)
     if warn:
         uncovered = np.unique(numbers[asked.count_trees(runtime.step()) == 0])
@@ -132,11 +166,15 @@ def _index(model: FittedForest, kind: str, runtime: Runtime) -> _core.LeafIndex:
         sampling, targets = training.bags.sampling(), training.targets()
         with runtime.running("Indexing leaves") as execution:
             index = _core.LeafIndex(
-                member, model.forest, model.leaves, sampling, targets, execution
+                member, model.forest, model.leaves, sampling, targets, execution, model.n_real_rows
             )
         model.cache["index"] = kind, index
     found: _core.LeafIndex = index
     return found
+
+
+def _n_queries(model: FittedForest, X: "Features | None") -> int:
+    return n_training_rows(model) if X is None else X.shape[0]
 
 
 def _row_numbers(rows: Any, n_rows: int) -> NDArray[np.intp]:
