@@ -1,6 +1,7 @@
 """Threads, instruction sets and by-products never change a bit of a result."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -40,23 +41,37 @@ MANY_FORESTS = """
         (gf.ExtraTreesRegressor(2, max_features=3), y),
         (gf.ExtraTreesRegressor(2, max_depth=5), y),
     ]
-    digests = {}
+    digests = {"instruction set": gf._core.instruction_set()}
     for name, features in tables.items():
         for forest, targets in forests:
             forest.set_params(random_state=0).fit(features, targets)
-            bits = forest.apply(features).tobytes() + forest.predict(features).tobytes()
+            predict = getattr(forest, "predict_proba", forest.predict)
+            results = forest.apply(features), predict(features), forest.feature_importances_
+            bits = b"".join(result.tobytes() for result in results)
             digests[f"{name} {forest}"] = hashlib.sha256(bits).hexdigest()
     print(json.dumps(digests))
 """
 
 
-def test_every_instruction_set_grows_the_same_forests(run_python):
-    baseline, *others = (
-        json.loads(run_python(MANY_FORESTS, GAPFOREST_ISA=isa))
-        for isa in ("baseline", "avx2", "avx512")
-    )
-    assert len(baseline) == 36
-    assert others == [baseline, baseline]
+@pytest.fixture(scope="module")
+def baseline_digests(run_python):
+    digests = json.loads(run_python(MANY_FORESTS, GAPFOREST_ISA="baseline"))
+    assert digests.pop("instruction set") == "baseline"
+    assert len(digests) == 36
+    return digests
+
+
+@pytest.mark.parametrize(
+    ("isa", "flags"),
+    [("avx2", "avx2 bmi2"), ("avx512", "avx512f avx512vl avx512bw avx512dq")],
+    ids=["avx2", "avx512"],
+)
+def test_every_instruction_set_grows_the_same_forests(run_python, baseline_digests, isa, flags):
+    processor = Path("/proc/cpuinfo")
+    if not processor.exists() or not set(flags.split()) <= set(processor.read_text().split()):
+        pytest.skip(f"the processor has no {isa}")
+    digests = json.loads(run_python(MANY_FORESTS, GAPFOREST_ISA=isa))
+    assert digests == baseline_digests | {"instruction set": isa}
 
 
 def test_an_unknown_instruction_set_is_refused(run_python):

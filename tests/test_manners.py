@@ -9,10 +9,12 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import gapforest as gf
-from gapforest._execution import thread_count
+from gapforest import _runtime
+from gapforest._runtime import Runtime
 from helpers import FORESTS, full_tree, outputs, table
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -51,19 +53,134 @@ def test_a_forked_child_fits_and_predicts(run_python):
 def test_a_limit_of_one_core_means_one_thread(run_python, limit, setting):
     script = f"""
         import os
-        from gapforest._execution import thread_count
+        from gapforest._runtime import Runtime
 
         {limit}
-        print(thread_count(None))
+        print(Runtime().threads)
     """
     assert run_python(script, **setting) == "1"
 
 
-def test_threadpoolctl_and_joblib_limit_the_default():
+def test_threadpoolctl_limits_the_default():
     with threadpool_limits(1):
-        assert (thread_count(None), thread_count(-1), thread_count(3)) == (1, 1, 3)
-    in_workers = joblib.Parallel(2)(joblib.delayed(thread_count)(None) for _ in range(2))
-    assert max(in_workers) <= max(1, joblib.cpu_count() // 2)
+        assert [Runtime(n_jobs).threads for n_jobs in (None, -1, -5, 3)] == [1, 1, 1, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
+def test_joblibs_workers_share_the_cores(backend):
+    calls = [joblib.delayed(getattr)(Runtime(n_jobs), "threads") for n_jobs in (None, -1, 3)]
+    *defaults, chosen = joblib.Parallel(2, backend=backend)(calls)
+    assert max(defaults) <= max(1, joblib.cpu_count() // 2)
+    assert chosen == 3
+
+
+def test_what_is_no_joblib_worker_keeps_every_core():
+    def in_a_plain_loop():
+        return joblib.Parallel(1)([joblib.delayed(getattr)(Runtime(), "threads")])[0]
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(in_a_plain_loop).result() == Runtime().threads
+
+
+@pytest.mark.parametrize("verbose", [0, 1])
+def test_the_interpreter_exits_while_daemon_threads_are_in_the_core(run_python, verbose):
+    script = f"""
+        import sys, threading, time
+        import numpy as np
+        import gapforest as gf
+
+        class SlowToGo:
+            # Keeps the interpreter shutting down for long enough that every thread notices.
+            def __del__(self, sleep=time.sleep):
+                sleep(0.4)
+
+        def short_calls():
+            while True:
+                small.predict(X[:500])
+
+        X = np.random.default_rng(0).normal(size=(50_000, 4))
+        small = gf.RandomForestRegressor(5, n_jobs=1).fit(X[:500], X[:500, 0])
+        large = gf.RandomForestRegressor(
+            50_000, max_depth=6, store_leaf_samples=False, n_jobs=3, verbose={verbose}
+        )
+        threading.Thread(target=short_calls, daemon=True).start()
+        threading.Thread(target=large.fit, args=(X, X[:, 0]), daemon=True).start()
+        time.sleep(0.5)
+        sys.slow_to_go = SlowToGo()
+        print("done")
+    """
+    assert run_python(script) == "done"
+
+
+@linux_only
+@pytest.mark.memory
+@pytest.mark.parametrize("setting", [{}, {"OMP_STACKSIZE": "1G"}], ids=["default", "large stacks"])
+def test_threads_that_cannot_start_are_done_without(run_python, setting):
+    script = """
+        import resource
+        import numpy as np
+        import gapforest as gf
+
+        X = np.random.default_rng(0).normal(size=(300, 2))
+        forest = gf.RandomForestRegressor(400, max_depth=2, n_jobs=1, random_state=0)
+        expected = forest.fit(X, X[:, 0]).predict(X)
+        # A thread's stack takes megabytes: room for none, for one, and for dozens.
+        for room in (4, 14, 400):
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + room * 2**20, resource.RLIM_INFINITY))
+            forest.set_params(n_jobs=400).fit(X, X[:, 0])
+            print((forest.predict(X) == expected).all())
+    """
+    assert run_python(script, **setting).split() == ["True"] * 3
+
+
+@pytest.mark.parametrize(
+    ("group", "limits", "expected"),
+    [
+        ("0::/", {"memory.max": "5000"}, 5000),
+        ("0::/pod/box", {"pod/box/memory.max": "max", "pod/memory.max": "6000"}, 6000),
+        ("4:memory:/seen/from/outside", {"memory/memory.limit_in_bytes": "7000"}, 7000),
+        ("3:cpu:/\n4:memory:/", {"memory/memory.limit_in_bytes": str(2**63 - 4096)}, None),
+        ("0::/", {}, None),
+    ],
+)
+def test_a_containers_memory_limit_is_read(tmp_path, group, limits, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    for name, text in (files | {"proc/self/cgroup": group}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert _runtime._memory_quota(tmp_path) == (expected or machine)
+
+
+@pytest.fixture
+def limit_memory(monkeypatch):
+    """Makes the process believe that its container has so many bytes."""
+
+    def limit(n_bytes):
+        monkeypatch.setattr(_runtime, "_memory_quota", lambda: n_bytes)
+        _runtime._silent_execution.cache_clear()
+
+    yield limit
+    _runtime._silent_execution.cache_clear()
+
+
+def test_the_guards_honour_the_containers_limit(limit_memory):
+    forest = gf.RandomForestRegressor(1).fit(np.zeros((2000, 1)), np.zeros(2000))
+    limit_memory(10**7)
+    with pytest.raises(MemoryError, match="top_k"):
+        forest.proximity(kind="original")
+    _runtime.require_memory(4 * 10**6, "It", "Ask for less.")
+    with pytest.raises(MemoryError, match=r"It would take 6.00MB, .* 10.0MB .* Ask for less"):
+        _runtime.require_memory(6 * 10**6, "It", "Ask for less.")
+
+
+def test_warnings_point_at_the_caller_through_a_pipeline():
+    X, y = table(gf.RandomForestClassifier)
+    with pytest.warns(UserWarning, match="never out of bag") as caught:
+        make_pipeline(gf.RandomForestClassifier(2, oob_score=True)).fit(X, y)
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_ctrl_c_ends_long_calls_and_leaves_the_estimator_whole(run_python):
@@ -183,11 +300,8 @@ def test_more_than_2_31_cells():
 
 
 @pytest.mark.slow
-def test_more_than_2_31_proximities_are_right_or_refused():
+def test_more_than_2_31_proximities_are_refused_however_much_memory_there_is(limit_memory):
     forest = gf.RandomForestRegressor(1).fit(np.zeros((46_400, 1)), np.zeros(46_400))
-    try:
-        P = forest.proximity(kind="original")
-    except MemoryError as error:
-        assert "top_k" in str(error)  # noqa: PT017
-    else:
-        assert (P.nnz, P.indptr[-1], P.indices[-1], P.data[-1]) == (46_400**2,) * 2 + (46_399, 1)
+    limit_memory(2**60)
+    with pytest.raises(MemoryError, match="top_k"):
+        forest.proximity(kind="original")

@@ -32,8 +32,15 @@ Isa chosen_isa() {
 }
 
 const char* name_of(Isa isa) {
-  if (isa == Isa::baseline) return "baseline";
-  return isa == Isa::avx2 ? "avx2" : "avx512";
+  switch (isa) {
+    case Isa::baseline:
+      return "baseline";
+    case Isa::avx2:
+      return "avx2";
+    case Isa::avx512:
+      return "avx512";
+  }
+  __builtin_unreachable();
 }
 
 }  // namespace gapforest
