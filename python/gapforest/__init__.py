@@ -1,7 +1,7 @@
 """Fast random forests with scikit-learn's interface and RF-GAP proximities."""
 
 from importlib import import_module as _import_module
-from types import ModuleType as _ModuleType
+from typing import Any as _Any
 
 from gapforest._classifiers import ExtraTreesClassifier, RandomForestClassifier
 from gapforest._data.ambiguity import AmbiguousColumnWarning
@@ -28,8 +28,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _ModuleType:
+def __getattr__(name: str) -> _Any:
     # These need extras, so they are imported on first use.
+    if name == "report":
+        return _import_module(f"{__name__}._report").report
     if name in ("dask", "plot"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from gapforest._analysis import oob, prediction, proximity
+from gapforest._analysis.residuals import Residuals
 from gapforest._data.features import Features
 from gapforest._fit.oob import oob_means
 from gapforest._model import FittedForest
@@ -118,6 +119,26 @@ def _scale_by_class(
             median = np.median(raw[rows])
             scale[:, classes[rows[0]]] = median, np.abs(raw[rows] - median).mean()
     return scale
+
+
+def residual_scores(
+    model: FittedForest,
+    X: "Features | None",
+    y: NDArray[np.float64] | None,
+    normalize: bool,
+    runtime: Runtime,
+) -> NDArray[np.float64]:
+    """A regressor's outlier scores; with several outputs, each row's largest."""
+    if X is not None and y is None:
+        raise ValueError("A regressor's outlier_scores needs the targets y of the new rows X.")
+    consequence = "they have no score" if X is None else "they do not shape the scale"
+    residuals = Residuals.of(model, "outlier_scores", consequence, runtime)
+    sizes, scales = residuals.sizes, residuals.scales
+    if X is not None:
+        predictions, scales = residuals.at(model, X, runtime)
+        sizes = np.abs(y - predictions)
+    scores: NDArray[np.float64] = (sizes / scales if normalize else sizes).max(axis=1)
+    return scores
 
 
 def most_outlying(

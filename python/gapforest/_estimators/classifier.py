@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Bunch, Tags
 
-from gapforest._analysis import audit, prediction
+from gapforest._analysis import audit, prediction, uncertainty
 from gapforest._data.targets import without_bytes
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.options import ClassifierOptions
@@ -103,6 +103,32 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         """The share of the rows of `X`, by weight, for which `predict` gives `y`."""
         given, predicted = without_bytes(y), without_bytes(self.predict(X))
         return float(accuracy_score(given, predicted, sample_weight=sample_weight))
+
+    def predict_set(
+        self, X: Any = None, *, coverage: float = 0.9, per_class: bool = False
+    ) -> NDArray[np.bool_]:
+        """Predict a set of classes that holds the true one for a given share of rows.
+
+        Sets are calibrated on the out-of-bag shares. They need `bootstrap`, and `oob_score` or
+        leaf samples.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_queries, n_features), optional
+            New rows. By default the training rows, out of bag.
+        coverage : float, default=0.9
+            The share of rows like the training rows whose class is to be in its set.
+        per_class : bool, default=False
+            Whether that is to hold within each class, however rare, and not only overall.
+
+        Returns
+        -------
+        members : ndarray of bool, of shape (n_queries, n_classes)
+            Columns are in the order of `classes_`. A set may be empty.
+        """
+        model, features, runtime = self._fitted(), self._read_new(X), self._runtime()
+        hard_voting = self._votes_hard()
+        return uncertainty.label_set(model, features, coverage, per_class, hard_voting, runtime)
 
     def label_issues(self, X: Any = None, y: Any = None, *, method: str = "margin") -> Bunch:
         """List the rows whose label the forest doubts, worst first.

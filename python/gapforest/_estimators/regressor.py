@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from gapforest._analysis import prediction, proximity
+from gapforest._analysis import audit, prediction, proximity, uncertainty
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.options import RegressorOptions
 from gapforest._runtime import warn
@@ -70,3 +70,53 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
         found = proximity.quantiles(self._fitted(), self._read_new(X), quantiles, self._runtime())
         self._warn_if_constrained("Quantiles")
         return found
+
+    def predict_interval(
+        self, X: Any = None, *, coverage: float = 0.9
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Predict a range that holds the target for a given share of rows.
+
+        The range is calibrated on the out-of-bag residuals, and is wider where they are larger.
+        The first call fits a small second forest to them. Needs `bootstrap` and leaf samples.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_queries, n_features), optional
+            New rows. By default the training rows, out of bag.
+        coverage : float, default=0.9
+            The share of rows like the training rows whose target is to lie in its range.
+
+        Returns
+        -------
+        low, high : ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            NaN for a training row that was never out of bag.
+        """
+        ends = uncertainty.interval(self._fitted(), self._read_new(X), coverage, self._runtime())
+        self._warn_if_constrained("The ends of intervals")
+        return ends
+
+    def outlier_scores(
+        self, X: Any = None, y: Any = None, *, kind: str = "gap", normalize: bool = True
+    ) -> NDArray[np.float64]:
+        """Score how far each row's target lies from its prediction.
+
+        Parameters
+        ----------
+        X, y : optional
+            New rows and their targets. By default the training rows, judged out of bag.
+        kind : {"gap"}, default="gap"
+            Only RF-GAP weighs rows as the prediction does, so there is no other choice.
+        normalize : bool, default=True
+            Whether to divide the absolute residual by its usual size among rows like this one,
+            which is the scale of `predict_interval`.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_queries,)
+            The higher, the odder; with several outputs, the largest of them. NaN for a training
+            row that was never out of bag.
+        """
+        if kind != "gap":
+            raise ValueError(f"A regressor scores residuals, so kind must be 'gap', not {kind!r}.")
+        model, (features, targets) = self._fitted(), self._read_labelled(X, y)
+        return audit.residual_scores(model, features, targets, normalize, self._runtime())
