@@ -10,5 +10,6 @@ target_sources(core PRIVATE
   proximity_outliers.cpp
   proximity_quantiles.cpp
   proximity_queries.cpp
-  proximity_row.cpp)
+  proximity_row.cpp
+  row_sketch.cpp)
 add_kernels(proximity_kernels.cpp)

@@ -2,6 +2,7 @@
 
 #include "analysis/importance_permutation.hpp"
 #include "analysis/oob_tracker.hpp"
+#include "analysis/row_sketch.hpp"
 #include "bindings/areas.hpp"
 
 namespace gapforest {
@@ -35,6 +36,16 @@ py::array_t<double> importance_array(const Forest& forest, const py::object& fea
   return drops;
 }
 
+py::array_t<double> sketch_array(const Forest& forest, const Array<RowLeaves::Cell>& leaves,
+                                 const std::vector<FeatureId>& features, std::size_t n_witnesses,
+                                 const Execution& execution) {
+  const RowLeaves view = view_leaves(leaves, forest);
+  py::array_t<double> sketch({view.n_rows, features.size()});
+  double* cells = sketch.mutable_data();
+  without_gil([&] { sketch_rows(forest, view, features, n_witnesses, execution, cells); });
+  return sketch;
+}
+
 }  // namespace
 
 void bind_oob(py::module_& module) {
@@ -55,6 +66,7 @@ void bind_oob(py::module_& module) {
       .finalize();
 
   module.def("permutation_importances", importance_array);
+  module.def("sketch_rows", sketch_array);
 }
 
 }  // namespace gapforest

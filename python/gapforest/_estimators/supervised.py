@@ -1,6 +1,7 @@
 """What the classifiers and regressors share."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -91,23 +92,38 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
         targets = oob.training_targets(model, y, type(self).__name__, runtime)
         return self._adopt(oob.with_leaf_samples(model, features, targets, runtime))
 
-    def oob_permutation_importance(self, X: Any, y: Any, *, random_state: Any = None) -> Bunch:
+    def oob_permutation_importance(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        scoring: str | None = None,
+        feature_groups: Mapping[Any, Any] | None = None,
+        random_state: Any = None,
+    ) -> Bunch:
         """Measure what each tree loses when a feature is shuffled among its out-of-bag rows.
 
         Parameters
         ----------
         X, y
             The training data, in its order. Any other data is refused.
+        scoring : str, optional
+            For classifiers "accuracy" (the default), "balanced_accuracy" or "neg_brier_score"; for
+            regressors "neg_mean_squared_error" (the default) or "neg_mean_absolute_error".
+        feature_groups : dict, optional
+            Maps a name to the columns, by name or position, that are shuffled together. Groups may
+            overlap, and need not cover every column. By default each feature is its own group.
         random_state : int or numpy.random.RandomState, optional
             Fixes the shuffles.
 
         Returns
         -------
         result : sklearn.utils.Bunch
-            ``importances`` (features x trees) is the drop in accuracy or the rise in mean squared
-            error; ``importances_mean`` and ``importances_std`` are over trees; ``z_scores`` is the
-            mean over its standard error; ``normalized`` is the positive means, summing to 1.
+            ``importances`` (groups x trees) is the drop in the score; ``importances_mean`` and
+            ``importances_std`` are over trees; ``z_scores`` is the mean over its standard error;
+            ``normalized`` is the positive means, summing to 1; ``feature_names`` names the groups.
         """
+        model, who = self._fitted(), type(self).__name__
         return importance.permutation_importance(
-            self._fitted(), self._read(X), y, random_state, type(self).__name__, self._runtime()
+            model, self._read(X), y, random_state, who, self._runtime(), scoring, feature_groups
         )
