@@ -29,36 +29,49 @@ def frame():
     return X, i * 7 % 48 / 4 + 3 * (i % 2)
 
 
-def features(name):
+def features(name, version):
     X, _ = frame()
-    return X.iloc[:, :2] if name in ("IsolationForest", "RandomTreesEmbedding") else X
+    if version == 1:
+        return X.iloc[:, :2] if name in ("IsolationForest", "RandomTreesEmbedding") else X
+    return X.assign(day=pd.to_datetime(np.arange(48) * 11 % 29, unit="D"))
+
+
+def jobs(version):
+    """By name, an unfitted estimator and the arguments of its fit."""
+    _, y = frame()
+    i, labels = np.arange(48), np.array(["low", "mid", "high"])[np.digitize(y, [5, 10])]
+    bagged = {"bootstrap": True, "oob_score": True, "min_samples_leaf": 3}
+    grouped = {"groups": i // 2} if version > 1 else {}
+    listed = [
+        (gf.RandomForestClassifier(class_weight="balanced_subsample", **bagged), labels, grouped),
+        (
+            gf.RandomForestRegressor(splitter="oblique", **bagged),
+            y,
+            {"sample_weight": 1 + i % 3 / 4},
+        ),
+        (gf.ExtraTreesClassifier(**bagged), np.column_stack([y > 6, y > 9]), {}),
+        (gf.ExtraTreesRegressor(max_depth=3), np.column_stack([y, -(y**2)]), {}),
+        (gf.IsolationForest(max_samples=16, contamination=0.1), None, {}),
+        (gf.RandomTreesEmbedding(max_depth=3), None, {}),
+        (gf.ForestImputer(max_iter=2), labels, {}),
+        (gf.UnsupervisedForest(min_samples_leaf=3), None, {}),
+    ]
+    return {
+        type(model).__name__: (
+            model.set_params(n_estimators=16, random_state=0),
+            {"X": features(type(model).__name__, version), "y": targets, **extra},
+        )
+        for model, targets, extra in listed
+    }
 
 
 def fit_all():
-    _, y = frame()
-    labels = np.array(["low", "mid", "high"])[np.digitize(y, [5, 10])]
-    bagged = {"bootstrap": True, "oob_score": True, "min_samples_leaf": 3}
-    jobs = [
-        (gf.RandomForestClassifier(class_weight="balanced_subsample", **bagged), labels, None),
-        (gf.RandomForestRegressor(splitter="oblique", **bagged), y, 1 + np.arange(48) % 3 / 4),
-        (gf.ExtraTreesClassifier(**bagged), np.column_stack([y > 6, y > 9]), None),
-        (gf.ExtraTreesRegressor(max_depth=3), np.column_stack([y, -(y**2)]), None),
-        (gf.IsolationForest(max_samples=16, contamination=0.1), None, None),
-        (gf.RandomTreesEmbedding(max_depth=3), None, None),
-        (gf.ForestImputer(max_iter=2), labels, None),
-    ]
-    models = {}
-    for model, targets, weights in jobs:
-        name = type(model).__name__
-        extra = {} if weights is None else {"sample_weight": weights}
-        model.set_params(n_estimators=16, random_state=0)
-        models[name] = model.fit(features(name), targets, **extra)
-    return models
+    return {name: model.fit(**given) for name, (model, given) in jobs(FORMAT_VERSION).items()}
 
 
-def behaviour(model):
+def behaviour(model, version=FORMAT_VERSION):
     """Arrays that between them depend on every part of a model's state."""
-    X = features(type(model).__name__)
+    X = features(type(model).__name__, version)
     results = {"names": model.feature_names_in_.astype(str)}
     for method in ("predict", "predict_proba", "score_samples", "apply"):
         if hasattr(model, method):

@@ -40,6 +40,51 @@ def test_a_fit_in_memory_equals_a_local_one(kind, patience):
     assert_array_equal(remote.proximity().toarray(), local.proximity().toarray())
 
 
+def test_weights_and_groups_reach_the_workers():
+    X, y = table(gf.RandomForestRegressor)
+    weights, groups = np.arange(120) % 3, np.arange(120) // 4
+    local = gf.RandomForestRegressor(30, oob_score=True, random_state=0).fit(X, y, weights, groups)
+    remote = gf.dask.fit(
+        clone(local), X, y, sample_weight=da.from_array(weights, 50), groups=groups
+    )
+    assert_array_equal(remote.oob_prediction_, local.oob_prediction_)
+    assert_array_equal(remote.proximity().toarray(), local.proximity().toarray())
+
+
+@pytest.mark.parametrize("container", ["array", "frame", "shuffled frame"])
+def test_rows_stay_with_their_targets_and_weights_in_a_graph_that_shuffles(container):
+    # A row without weight has the wrong label.
+    x, weights = np.arange(600) % 2, np.arange(600) % 3 == 0
+    rows = np.column_stack([x, np.where(weights, x, 1 - x), weights]).astype(float)
+    if container == "array":
+        mixed = da.from_array(rows, (200, 3)).map_blocks(
+            lambda block: np.random.default_rng().permutation(block), dtype=float
+        )
+        X, y, sample_weight = mixed[:, :1], mixed[:, 1], mixed[:, 2]
+    else:
+        frame = pd.DataFrame(rows, columns=["x", "y", "w"]).assign(key=np.arange(600) // 7)
+        mixed = dd.from_pandas(frame, npartitions=3)
+        if container == "frame":
+            mixed = mixed.map_partitions(lambda part: part.sample(frac=1))
+        else:
+            mixed = mixed.shuffle("key")
+        X, y, sample_weight = mixed[["x"]], mixed["y"], mixed["w"]
+    forest = gf.dask.fit(gf.RandomForestClassifier(6), X, y, sample_weight=sample_weight)
+    new = [[0], [1]] if container == "array" else pd.DataFrame({"x": [0, 1]})
+    assert_array_equal(forest.predict_proba(new), np.eye(2))
+
+
+def test_partitions_get_trees_by_their_weight():
+    X, y = da.zeros((90, 1), chunks=30), np.repeat([0.0, 10, 99], 30)
+    weights = np.repeat([1, 4, 0], 30)
+    forest = gf.dask.fit(gf.RandomForestRegressor(102), X, y, sample_weight=weights)
+    assert forest.predict([[0]]) == pytest.approx(8, abs=0.1)
+
+
+def test_all_cores_means_those_of_the_worker(client):
+    assert client.gather(client.map(gf.dask.threads_per_task, [None, -1, -5, 3])) == [1, 1, 1, 3]
+
+
 def test_a_partition_that_lacks_a_class_gives_the_right_columns():
     numbers = np.r_[np.tile([0, 1], 50), np.tile([1, 2], 50), np.tile([0, 2], 50)]
     X, y = np.eye(3)[numbers], np.array(["a", "b", "c"])[numbers]
@@ -66,6 +111,8 @@ def test_what_cannot_be_right_on_partitions_raises():
     for parameters in ({"oob_score": True}, {"n_iter_no_change": 2}, {"n_estimators": 2}):
         with pytest.raises(ValueError, match="partition"):
             gf.dask.fit(gf.RandomForestClassifier(**parameters), blocks, y)
+    with pytest.raises(ValueError, match=r"groups.*partition"):
+        gf.dask.fit(gf.RandomForestClassifier(), blocks, y, groups=np.arange(120) // 2)
     forest = gf.dask.fit(gf.RandomForestClassifier(6), blocks, y)
     for method in (forest.proximity, forest.outlier_scores, forest.label_issues):
         with pytest.raises(ValueError, match="Dask partitions"):

@@ -21,11 +21,11 @@ from helpers import SUPERVISED, table
 
 
 def namesake(kind):
-    return getattr(ensemble, kind.__name__)
+    return getattr(ensemble, kind.__name__, None)
 
 
 @parametrize_with_checks(
-    [kind(5) for kind in SUPERVISED],
+    [kind(5) for kind in [*SUPERVISED, gf.UnsupervisedForest]],
     expected_failed_checks=lambda forest: PER_ESTIMATOR_XFAIL_CHECKS.get(
         namesake(type(forest)), {}
     ),

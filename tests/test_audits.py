@@ -1,0 +1,179 @@
+"""Label issues and outlier scores, for rare classes, new rows and tables without labels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.datasets import load_digits, make_classification, make_friedman1
+from sklearn.metrics import f1_score, roc_auc_score
+
+import gapforest as gf
+import reference
+from helpers import table
+
+
+@pytest.fixture(scope="module")
+def audited():
+    """A forest, its training rows, and new rows."""
+    X, y = table(gf.RandomForestClassifier, 300)
+    forest = gf.RandomForestClassifier(40, oob_score=True, random_state=0)
+    return forest.fit(X[:200], y[:200]), (X[:200], y[:200]), (X[200:], y[200:])
+
+
+@pytest.mark.parametrize("method", ["margin", "confident"])
+@pytest.mark.parametrize("is_new", [False, True])
+def test_label_issues_follow_the_definition(audited, method, is_new):
+    forest, (_, y), new = audited
+    shares = forest.oob_decision_function_
+    thresholds = [shares[y == label, label].mean() for label in range(3)]
+    if is_new:
+        shares, y = forest.predict_proba(new[0]), new[1]
+    expected = []
+    for row, (label, votes) in enumerate(zip(y, shares, strict=True)):
+        rivals = [other for other in range(3) if other != label]
+        margin = votes[label] - votes[rivals].max()
+        is_issue = margin < 0
+        if method == "confident":
+            rivals = [other for other in rivals if votes[other] >= thresholds[other]]
+            is_issue &= bool(rivals) and votes[label] < thresholds[label]
+        if is_issue:
+            expected.append((margin, row, label, max(rivals, key=votes.__getitem__)))
+    issues = forest.label_issues(*(new if is_new else ()), method=method)
+    assert len(expected) > 5
+    assert_allclose(
+        np.transpose([issues.margin, issues.rows, issues.given, issues.suggested]), sorted(expected)
+    )
+
+
+def test_confident_issues_are_fair_to_a_rare_class():
+    X, truth = make_classification(
+        4000, 12, n_informative=6, weights=[0.95], flip_y=0, random_state=0
+    )
+    is_flipped = np.random.default_rng(0).random(4000) < 0.02
+    forest = gf.RandomForestClassifier(random_state=0).fit(X, truth ^ is_flipped)
+    margin, confident = (
+        f1_score(is_flipped, np.isin(np.arange(4000), forest.label_issues(method=method).rows))
+        for method in ("margin", "confident")
+    )
+    assert confident > margin
+
+
+@pytest.mark.parametrize("oob_score", [False, True])
+@pytest.mark.filterwarnings("ignore:Some inputs")
+def test_a_class_that_is_never_out_of_bag_is_named_at_each_call(oob_score):
+    X = np.random.default_rng(0).normal(size=(1000, 4))
+    y = np.where(np.arange(1000) < 10, "rare", "common")
+    forest = gf.RandomForestClassifier(
+        30, class_weight="balanced", oob_score=oob_score, store_leaf_samples=not oob_score
+    ).fit(X, y)
+    for method in 2 * [forest.label_issues, forest.predict_set]:
+        with pytest.warns(UserWarning, match="10 of class rare"):
+            method()
+
+
+@pytest.mark.parametrize("kind", ["gap", "original", "oob"])
+def test_new_rows_are_scored_on_the_training_rows_scale(audited, kind):
+    forest, (X, y), (X_new, y_new) = audited
+    weights = reference.bag_weights(forest, y)
+    known = reference.outlier_scores(reference.proximity(forest, X, weights, kind), y, False)
+    P = reference.proximity(forest, X, weights, kind, X_new)
+    raw = 200 / (1e-5 + (P**2 * (y_new[:, None] == y)).sum(axis=1))
+    assert_allclose(forest.outlier_scores(X_new, y_new, kind=kind, normalize=False), raw, rtol=1e-4)
+    medians = np.array([np.median(known[y == label]) for label in range(3)])
+    spreads = np.array([np.abs(known - medians[y])[y == label].mean() for label in range(3)])
+    expected = np.maximum((raw - medians[y_new]) / (1e-5 + spreads[y_new]), 0)
+    assert_allclose(forest.outlier_scores(X_new, y_new, kind=kind), expected, rtol=1e-3, atol=1e-4)
+    by_vote = forest.outlier_scores(X_new, forest.predict(X_new), kind=kind)
+    assert_array_equal(forest.outlier_scores(X_new, kind=kind), by_vote)
+
+
+@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.RandomForestRegressor])
+def test_planted_outliers_rank_as_well_among_new_rows(kind):
+    generator = np.random.default_rng(0)
+    is_for_classes = kind is gf.RandomForestClassifier
+    X, y = load_digits(return_X_y=True) if is_for_classes else make_friedman1(1797, random_state=0)
+    is_odd, is_new = generator.random(1797) < 0.04, generator.random(1797) < 0.5
+    y = np.where(is_odd, (y + 3) % 10 if is_for_classes else y + 12, y)
+    forest = kind(random_state=0).fit(X[~is_new], y[~is_new])
+    known = roc_auc_score(is_odd[~is_new], forest.outlier_scores())
+    new = roc_auc_score(is_odd[is_new], forest.outlier_scores(X[is_new], y[is_new]))
+    assert known > 0.95
+    assert new == pytest.approx(known, abs=0.03)
+
+
+@pytest.mark.parametrize("oob_score", [False, True])
+def test_equal_scores_are_listed_by_margin(audited, oob_score):
+    scored, (X, y), _ = audited
+    forest = gf.RandomForestClassifier(40, oob_score=oob_score, random_state=0).fit(X, y)
+    scores = np.r_[np.nan, 9, np.full(198, 5)]
+    expected = [1, *(2 + np.argsort(scored.oob_margin_[2:], kind="stable"))]
+    assert_array_equal(forest._most_outlying(scores), expected)
+
+
+def test_incomplete_requests_are_refused(audited):
+    forest, _, (X, y) = audited
+    regressor = gf.RandomForestRegressor(30).fit(X, y)
+    for call, cause in [
+        (lambda: forest.label_issues(X), "needs the labels y"),
+        (lambda: forest.label_issues(y=y), "y belongs to new rows"),
+        (lambda: forest.label_issues(method="best"), "'margin' or 'confident'"),
+        (lambda: forest.outlier_scores(X, y + 1), "the class 3"),
+        (lambda: forest.outlier_scores(X, y[1:]), "inconsistent numbers"),
+        (lambda: regressor.outlier_scores(X), "needs the targets y"),
+        (lambda: regressor.outlier_scores(kind="oob"), "kind must be 'gap'"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            call()
+
+
+def correlated(n_rows, n_odd, seed):
+    """The first `n_odd` rows have ordinary values, which do not belong together."""
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(n_rows, 1)) + generator.normal(0, 0.1, (n_rows, 4))
+    X[:n_odd] = generator.uniform(-1, 1, (n_odd, 4))
+    return X
+
+
+def test_rows_that_break_a_correlation_are_found_better_than_by_isolation():
+    X, X_new, is_odd = correlated(1000, 20, 0), correlated(1000, 20, 1), np.arange(1000) < 20
+    forest = gf.UnsupervisedForest(random_state=0).fit(X)
+    isolated = roc_auc_score(is_odd, -gf.IsolationForest(random_state=0).fit(X).score_samples(X))
+    assert forest.oob_score_ > 0.9
+    assert roc_auc_score(is_odd, forest.outlier_scores()) > isolated
+    assert roc_auc_score(is_odd, forest.outlier_scores(X_new)) > isolated
+
+
+def test_independent_columns_score_one_half():
+    X = np.random.default_rng(0).normal(size=(1500, 4))
+    assert gf.UnsupervisedForest(random_state=0).fit(X).oob_score_ == pytest.approx(0.5, abs=0.07)
+
+
+def test_unsupervised_proximities_are_among_the_real_rows():
+    X = correlated(80, 0, 0)
+    forest = gf.UnsupervisedForest(40, min_samples_leaf=4, random_state=0).fit(X)
+    leaves, weights = forest._model.leaves // 2, reference.bag_weights(forest, np.zeros(160))
+    P = np.zeros((80, 160))
+    for leaf, weight in zip(leaves, weights, strict=True):
+        together = (leaf[:80, None] == leaf) * weight
+        P += (weight[:80, None] == 0) * together / together.sum(axis=1, keepdims=True)
+    P = P[:, :80] / P[:, :80].sum(axis=1, keepdims=True)
+    assert_array_equal(forest.apply(X).T, leaves[:, :80])
+    assert_allclose(forest.proximity().toarray(), P, atol=1e-6)
+    assert_allclose(forest.proximity_operator() @ X[:, 0], P @ X[:, 0], atol=1e-5)
+    assert_allclose(forest.proximity(X[:5]).sum(axis=1), 1, rtol=1e-5)
+    assert_allclose(forest.outlier_scores(), reference.outlier_scores(P, np.zeros(80)), atol=1e-3)
+    assert forest.nearest_rows(k=79)[1].max() < 80
+    assert forest.proximity_embedding(method="mds").shape == (80, 2)
+
+
+@pytest.mark.parametrize("container", ["sparse", "frame"])
+def test_an_unsupervised_forest_takes_other_tables(container):
+    X = correlated(400, 0, 0).clip(0)
+    if container == "sparse":
+        X = csr_array(X)
+    else:
+        X = pd.DataFrame(X[:, :3]).add_prefix("x").assign(sign=np.where(X[:, 3] > 0, "up", None))
+    forest = gf.UnsupervisedForest(40, random_state=0).fit(X)
+    assert forest.oob_score_ > 0.8
+    assert np.isfinite(forest.outlier_scores(X)).all()
