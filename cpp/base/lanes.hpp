@@ -50,6 +50,7 @@ void store(T* target, Vector lanes) {
 
 inline Ints repeat(std::int32_t value) { return Ints{} + value; }
 inline Floats to_floats(Ints lanes) { return __builtin_convertvector(lanes, Floats); }
+inline Ints to_ints(Floats lanes) { return __builtin_convertvector(lanes, Ints); }
 
 template <class Vector = Ints>
 Vector lane_numbers() {
@@ -80,13 +81,25 @@ Vector greatest(Vector a, Vector b) {
   return a > b ? a : b;
 }
 
-// greater          the lanes where the comparison holds
+// greater, equal   the lanes where the comparison holds
+// to_ints          the whole parts of two vectors of doubles
+// store_first      writes that many lanes, and nothing else
 // shifted<n>       lane i gets lane i + n, or zero
 // compress         writes the lanes of `mask` side by side, and may overwrite a whole vector
 #ifdef __AVX512F__
 
 inline __m512i raw(Ints lanes) { return same_bits<__m512i>(lanes); }
 inline Mask greater(Ints a, Ints b) { return _mm512_cmpgt_epi32_mask(raw(a), raw(b)); }
+inline Mask equal(Ints a, Ints b) { return _mm512_cmpeq_epi32_mask(raw(a), raw(b)); }
+
+inline Ints to_ints(Doubles low, Doubles high) {
+  const __m512i first = _mm512_castsi256_si512(_mm512_maskz_cvttpd_epi32(0xff, low));
+  return same_bits<Ints>(_mm512_inserti32x8(first, _mm512_maskz_cvttpd_epi32(0xff, high), 1));
+}
+
+inline void store_first(void* target, Ints lanes, int count) {
+  _mm512_mask_storeu_epi32(target, static_cast<__mmask16>(first_lanes(count)), raw(lanes));
+}
 
 template <int kBy>
 Ints shifted(Ints lanes) {
@@ -101,6 +114,15 @@ inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
 
 inline __m256i raw(Ints lanes) { return same_bits<__m256i>(lanes); }
 inline Mask greater(Ints a, Ints b) { return _mm256_movemask_ps(same_bits<__m256>(a > b)); }
+inline Mask equal(Ints a, Ints b) { return _mm256_movemask_ps(same_bits<__m256>(a == b)); }
+
+inline Ints to_ints(Doubles low, Doubles high) {
+  return same_bits<Ints>(_mm256_set_m128i(_mm256_cvttpd_epi32(high), _mm256_cvttpd_epi32(low)));
+}
+
+inline void store_first(void* target, Ints lanes, int count) {
+  _mm256_maskstore_epi32(static_cast<int*>(target), raw(lane_numbers() < count), raw(lanes));
+}
 
 inline Ints pick(Ints lanes, Ints sources) {
   return same_bits<Ints>(_mm256_permutevar8x32_epi32(raw(lanes), raw(sources)));
@@ -143,6 +165,18 @@ inline Mask mask_of(Ints truths) {
 }
 
 inline Mask greater(Ints a, Ints b) { return mask_of(a > b); }
+inline Mask equal(Ints a, Ints b) { return mask_of(a == b); }
+
+inline Ints to_ints(Doubles low, Doubles high) {
+  using Half = std::int32_t __attribute__((vector_size(2 * kLanes)));
+  const Half first = __builtin_convertvector(low, Half);
+  const Half second = __builtin_convertvector(high, Half);
+  return Ints{first[0], first[1], second[0], second[1]};
+}
+
+inline void store_first(void* target, Ints lanes, int count) {
+  std::memcpy(target, &lanes, count * sizeof(std::int32_t));
+}
 
 template <int kBy>
 Ints shifted(Ints lanes) {
@@ -158,6 +192,21 @@ inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
 }
 
 #endif
+
+// `sums`, plus `amounts` in the lanes where a > b.
+inline Ints add_if_greater(Ints sums, Ints amounts, Ints a, Ints b) {
+#ifdef __AVX512F__
+  const auto where = static_cast<__mmask16>(greater(a, b));
+  return same_bits<Ints>(_mm512_mask_add_epi32(raw(sums), where, raw(sums), raw(amounts)));
+#else
+  return sums + (amounts & (a > b));
+#endif
+}
+
+// The items from `first` on. Lanes past the end repeat the first item of all.
+inline Ints load_or_first(const std::int32_t* items, int first, int count) {
+  return lane_numbers() < count - first ? load(items + first) : repeat(items[0]);
+}
 
 // Writes `first` plus the number of each lane of `mask`, as `compress` does.
 inline void list_lanes(std::int32_t* target, int first, Mask mask) {

@@ -8,18 +8,24 @@
 namespace gapforest {
 namespace {
 
-std::unique_ptr<Trainer> make_trainer(const py::object& features, const Targets& targets,
-                                      const Sampling& sampling, const GrowOptions& options,
-                                      std::uint64_t seed, std::size_t first, std::size_t last,
-                                      const Execution& execution) {
-  const HeldMatrix matrix(features);
-  return without_gil([&] {
-    return std::make_unique<Trainer>(matrix.view(), targets, sampling, options, seed,
+// A trainer reads the features for as long as it lives.
+struct HeldTrainer {
+  HeldMatrix features;
+  std::unique_ptr<Trainer> trainer;
+};
+
+HeldTrainer make_trainer(const py::object& features, const Targets& targets,
+                         const Sampling& sampling, const GrowOptions& options, std::uint64_t seed,
+                         std::size_t first, std::size_t last, const Execution& execution) {
+  HeldTrainer held{HeldMatrix(features), nullptr};
+  held.trainer = without_gil([&] {
+    return std::make_unique<Trainer>(held.features.view(), targets, sampling, options, seed,
                                      TreeRange{first, last}, execution);
   });
+  return held;
 }
 
-Forest grow(const Trainer& trainer, std::size_t first, std::size_t last,
+Forest grow(const HeldTrainer& held, std::size_t first, std::size_t last,
             std::optional<Array<RowLeaves::Cell>> leaves, const Execution& execution) {
   RowLeaves view;
   if (leaves) {
@@ -30,7 +36,7 @@ Forest grow(const Trainer& trainer, std::size_t first, std::size_t last,
         static_cast<std::size_t>(leaves->shape(1)),
     };
   }
-  return without_gil([&] { return trainer.grow({first, last}, view, execution); });
+  return without_gil([&] { return held.trainer->grow({first, last}, view, execution); });
 }
 
 void bind_options(const py::module_& module) {
@@ -70,7 +76,7 @@ void bind_options(const py::module_& module) {
 
 void bind_train(const py::module_& module) {
   bind_options(module);
-  py::class_<Trainer>(module, "Trainer")
+  py::class_<HeldTrainer>(module, "Trainer")
       .def(py::init(&make_trainer), py::arg("X"), py::arg("targets"), py::arg("sampling"),
            py::arg("options"), py::arg("seed"), py::arg("first"), py::arg("last"),
            py::arg("execution"))

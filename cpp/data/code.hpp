@@ -1,3 +1,4 @@
+// The searches see each value as a code: a whole number that never falls as the value rises.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +8,9 @@
 
 namespace gapforest {
 
-// The rank of a value among its column's distinct values, from 1.
 using Code = std::int32_t;
+// In a column that has NaN, its code. In others, that of the least value.
 constexpr Code kMissingCode = 0;
-constexpr Code kLeastCode = 1;
 constexpr Code kNoCode = std::numeric_limits<Code>::max();
 
 struct CodeRange {

@@ -1,4 +1,4 @@
-// The training features, encoded once a fit as order-preserving codes.
+// The training features as codes. How they are stored affects speed and memory, never the forest.
 #pragma once
 
 #include <cstdint>
@@ -6,36 +6,30 @@
 
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
-#include "base/parallel.hpp"
 #include "data/code.hpp"
 
 namespace gapforest {
 
-// Codes less `base`, in the narrowest of 1, 2 or 4 bytes. Without NaN the base is kLeastCode, so
-// that a byte holds 256 values.
-struct PackedCodes {
-  Buffer<std::uint8_t> bytes;
-  int width = 0;
-  Code base = 0;
+// What the codes of a column are.
+enum class Coding : std::uint8_t {
+  // The rank among the column's distinct values, NaN being the least.
+  ranks,
+  // The value itself, which is a small whole number.
+  counts,
+  // As in rough_code.hpp; but a level's code is its number plus one.
+  rough,
+};
 
-  PackedCodes() = default;
-  // Room for `count` codes within `range`.
-  PackedCodes(std::size_t count, CodeRange range)
-      : bytes(count * width_for(range)), width(width_for(range)), base(range.low) {}
-
-  static int width_for(CodeRange range) {
-    if (range.high - range.low < power_of_two(8)) return 1;
-    return range.high - range.low < power_of_two(16) ? 2 : 4;
-  }
-
-  // Calls `use` with a pointer of the right type.
-  template <class Use>
-  void visit(Use use) const {
-    void* data = bytes.data();
-    if (width == 1) return use(static_cast<std::uint8_t*>(data));
-    if (width == 2) return use(static_cast<std::uint16_t*>(data));
-    return use(static_cast<Code*>(data));
-  }
+struct Column {
+  // The code of 0.0, if the column holds it and is not rough.
+  Code zero_code = kNoCode;
+  Coding coding = Coding::ranks;
+  // Whether kMissingCode stands for NaN.
+  bool has_missing = false;
+  // Whether rows with one code may differ in value.
+  bool merges_values = false;
+  // Whether the table lists the cells that are not zero.
+  bool has_entries = false;
 };
 
 struct Entry {
@@ -43,39 +37,48 @@ struct Entry {
   Code code;
 };
 
-// How a column is stored affects speed and memory, never the forest.
-struct Column {
-  // A code for every row; the cells that are not zero, by rising row; or both.
-  PackedCodes codes;
-  std::vector<Entry> entries;
-  bool has_entries = false;
-  // The code of 0.0, if the column holds it.
-  Code zero_code = kNoCode;
-  // Whether each value equals its code less kLeastCode, which spares a look-up.
-  bool counts_from_zero = false;
-  // Values by code, NaN first. Only one of the two is filled, to suit the precision of the input.
-  std::vector<float> narrow_values;
-  std::vector<double> wide_values;
-
-  [[nodiscard]] bool has_codes() const { return codes.width != 0; }
-
-  [[nodiscard]] std::size_t n_codes() const { return narrow_values.size() + wide_values.size(); }
-
-  [[nodiscard]] double value(Code code) const {
-    if (counts_from_zero) return code - kLeastCode;
-    return wide_values.empty() ? narrow_values[code] : wide_values[code];
-  }
-};
-
 struct Table {
-  std::size_t n_rows = 0;
+  // Row i of the table is row source_rows[i] of `source`. Both must outlive it.
+  Matrix source;
+  Span<const RowId> source_rows;
   std::vector<Column> columns;
-  bool has_entries = false;
-  // A second copy, row after row, where that makes small nodes cheaper to read; else of width 0.
-  PackedCodes by_row;
-};
 
-// Row i of the table is row rows[i] of `matrix`; other rows are never read.
-Table encode(const Matrix& matrix, const std::vector<RowId>& rows, const Execution& execution);
+  // A code for every cell, of `width` bytes, in either order or both. A sparse table has neither.
+  std::size_t width = 0;
+  Buffer<std::uint8_t> by_row;
+  Buffer<std::uint8_t> by_column;
+
+  // Column c lists entries[entry_starts[c] .. entry_starts[c + 1]), by rising row. Both are empty
+  // if no column has entries.
+  std::vector<std::size_t> entry_starts;
+  Buffer<Entry> entries;
+
+  // Only if asked for: by column of ranks, its values by code.
+  std::vector<std::vector<double>> values;
+
+  [[nodiscard]] std::size_t n_rows() const { return source_rows.size; }
+
+  // The distance between the columns of `by_column`: an odd number of cache lines, or the columns
+  // would compete for the same few cache sets.
+  [[nodiscard]] std::size_t column_stride() const {
+    return (divide_up(n_rows() * width, kCacheLine) | 1U) * kCacheLine / width;
+  }
+
+  [[nodiscard]] Span<const Entry> entries_of(std::size_t column) const {
+    return {entries.data() + entry_starts[column], entry_starts[column + 1] - entry_starts[column]};
+  }
+
+  // Calls `use` with `by_row` or `by_column` as a pointer of the right type.
+  template <class Use>
+  void visit(const Buffer<std::uint8_t>& cells, Use use) const {
+    void* data = cells.data();
+    if (width == 1) return use(static_cast<std::uint8_t*>(data));
+    if (width == 2) return use(static_cast<std::uint16_t*>(data));
+    return use(static_cast<Code*>(data));
+  }
+
+  // From the source, which is rarely in the cache.
+  [[nodiscard]] double value(RowId row, std::size_t column) const;
+};
 
 }  // namespace gapforest

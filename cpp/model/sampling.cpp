@@ -261,24 +261,6 @@ std::vector<RowId> Sampling::draws(std::uint64_t tree_seed) const {
   return rows;
 }
 
-std::vector<RowId> Sampling::reachable_rows(const std::vector<std::uint64_t>& seeds) const {
-  // Past a few draws a row nearly all are reached, and finding the others would not pay.
-  constexpr std::size_t kDrawsPerRow = 4;
-  if (scheme_ == Scheme::all_rows || seeds.size() * mean_rows_drawn() > kDrawsPerRow * n_rows_) {
-    return positive_rows();
-  }
-  std::vector<bool> reached(n_rows_);
-  for (const std::uint64_t seed : seeds) {
-    for_each_draw(seed, [&](RowId row) { reached[row] = true; });
-  }
-  std::vector<RowId> rows;
-  for (std::size_t row = 0; row < n_rows_; ++row) {
-    if (reached[row] && weight_of(static_cast<RowId>(row)) > 0)
-      rows.push_back(static_cast<RowId>(row));
-  }
-  return rows;
-}
-
 void Sampling::count_by_sorting(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const {
   bag.rows.clear();
   for_each_draw(tree_seed, [&](RowId row) {

@@ -53,10 +53,10 @@ class Sampling {
   // Rising: the rows whose weight is not zero.
   [[nodiscard]] std::vector<RowId> positive_rows() const;
 
-  // Rising; includes every row that a tree with one of these seeds trains on.
-  [[nodiscard]] std::vector<RowId> reachable_rows(const std::vector<std::uint64_t>& seeds) const;
+  // How many rows `draws` returns, on average.
+  [[nodiscard]] std::size_t mean_rows_drawn() const;
 
-  // Fills `bag`, in the numbering of `order`, which must cover the reachable rows.
+  // Fills `bag`, in the numbering of `order`, which must cover the positive rows.
   void fill_bag(std::uint64_t tree_seed, const Targets& targets, const RowOrder& order,
                 Bag& bag) const;
 
@@ -71,7 +71,6 @@ class Sampling {
   [[nodiscard]] double weight_of(RowId row) const { return weights_.empty() ? 1 : weights_[row]; }
   [[nodiscard]] std::size_t n_groups() const { return group_offsets_.size() - 1; }
   [[nodiscard]] bool weights_multiply_counts() const;
-  [[nodiscard]] std::size_t mean_rows_drawn() const;
   [[nodiscard]] Span<const RowId> rows_of_group(std::size_t group) const;
   [[nodiscard]] Span<const RowId> stored_bag(std::uint64_t tree_seed) const;
   [[nodiscard]] double total_weight(Span<const RowId> rows) const;

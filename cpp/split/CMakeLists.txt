@@ -1,11 +1,12 @@
 target_sources(core PRIVATE
   column_reader.cpp
   level_order.cpp
+  node_amounts.cpp
   node_statistics.cpp
   projector.cpp
+  random_cuts.cpp
   sample.cpp
+  screen_search.cpp
   split_finder.cpp
-  sweep_search.cpp
-  tally.cpp
-  tally_search.cpp)
-add_kernels(kernels.cpp)
+  sweep_search.cpp)
+add_kernels(kernels.cpp screen_kernels.cpp)

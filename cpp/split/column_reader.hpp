@@ -1,26 +1,17 @@
 // Fetches the codes of a node's rows from the table. Most of a fit's cache misses happen here.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "base/buffer.hpp"
+#include "split/node_column.hpp"
 #include "split/sample.hpp"
 
 namespace gapforest {
 
-// One column within one node.
-struct NodeColumn {
-  Code* codes;
-  int count;
-  // Null if there is a code for every row. Otherwise the rising places, among the node's rows, of
-  // the listed codes; at least one row is not listed, and those all have the code `rest`, which is
-  // below the listed ones and is not the missing code.
-  const std::int32_t* places;
-  Code rest;
-
-  // Writes a code for each of the node's `n_rows` rows.
-  void copy_to(Code* target, int n_rows) const;
-};
+// Writes a code for each of the node's `n_rows` rows, whether or not `column` is a list.
+void expand(const NodeColumn& column, int n_rows, Code* target);
 
 class ColumnReader {
  public:
@@ -31,24 +22,32 @@ class ColumnReader {
   // Starts to fetch what reading these features will need first.
   void announce(Span<const FeatureId> features) const;
 
-  // How many columns to read at once, so that they are still in the cache when they are searched.
-  [[nodiscard]] std::size_t batch_size() const;
+  // How many columns to read at once: at most kMaxBatch.
+  [[nodiscard]] std::size_t batch_size() const { return batch_size_; }
+  // Room for one column of the node.
+  [[nodiscard]] std::size_t stride() const { return stride_; }
 
-  // The result lasts until the next call. Columns come as lists only if `allow_lists` is set.
-  const NodeColumn* read(Span<const FeatureId> features, bool allow_lists);
+  // Sets the codes and range of each column; they last until the next call. Columns come as lists
+  // only if `allow_lists` is set.
+  NodeColumn* read(Span<const FeatureId> features, bool allow_lists);
 
  private:
-  void read_by_row(Span<const FeatureId> features);
-  void read_by_column(const Column& column, Code* codes) const;
+  void read_by_row(Span<const FeatureId> features, NodeColumn* columns);
+  void read_by_column(FeatureId feature, NodeColumn& column) const;
+  void read_entries(FeatureId feature, bool allow_list, std::int32_t* places, NodeColumn& column);
+  int list_entries(Span<const Entry> entries, std::int32_t* places, Code* codes);
   void number_rows();
-  void read_sparse(const Column& column, bool allow_list, std::int32_t* places, NodeColumn& out);
 
   const Table* table_;
-  int batch_limit_;
+  const Kernels* kernels_;
+  // Nodes with fewer rows read the row-major copy.
+  std::size_t by_row_limit_;
   const RowId* rows_ = nullptr;
   int count_ = 0;
+  bool reads_by_row_ = false;
+  std::size_t batch_size_ = 0;
   std::size_t stride_ = 0;
-  std::vector<NodeColumn> columns_;
+  std::array<NodeColumn, kMaxBatch> columns_{};
   Buffer<Code> codes_;
   Buffer<std::int32_t> places_;
   Buffer<Code> listed_;

@@ -1,18 +1,20 @@
-// Where to cut one ordered column of one node.
+// Where to cut the ordered columns of one node.
 #pragma once
 
 #include <memory>
 
-#include "split/column_reader.hpp"
+#include "split/node_column.hpp"
 #include "split/node_statistics.hpp"
 
 namespace gapforest {
 
 struct Cut {
-  // Comparable only within a node.
+  // In proportion to the fall in impurity, and comparable only within a node.
   double gain = -kInfinity;
   // Rows with a greater code go right.
   Code code = 0;
+  // Its place among the columns that were searched.
+  int column = 0;
   // Where a better cut of the column may have been passed over; empty if there is no such place.
   Window doubt{0, 0};
 
@@ -27,6 +29,8 @@ struct ChildLimits {
   double highest = kInfinity;
 };
 
+// A search is given 1 to kMaxBatch columns at a time, none of them constant. Among equal cuts it
+// takes the first column's, and then the lowest, so that batches never change a tree.
 class CutSearch {
  public:
   CutSearch() = default;
@@ -40,20 +44,22 @@ class CutSearch {
   // `node` must stay as it is until the next call.
   virtual void start_node(const NodeStatistics& node, const ChildLimits& limits) = 0;
 
-  // The best cut of a column whose codes span `range`; among equals, the lowest. One that does not
-  // gain more than `to_beat` need not be reported. `sign` is the column's monotonic constraint.
-  virtual Cut best_cut(const NodeColumn& column, CodeRange range, int sign, double to_beat) = 0;
+  virtual Cut best_cut(Span<const NodeColumn> columns) = 0;
 
-  // The cut at `code`, if the limits allow it.
-  virtual Cut cut_at(const NodeColumn& column, Code code, int sign) = 0;
+  // The best of the cuts that the columns name, among those that the limits allow.
+  virtual Cut best_given_cut(Span<const NodeColumn> columns) = 0;
+
+  // For a search that does not try every cut: whether, with `best` found, all the node's columns
+  // deserve a second look. If so, `best_cut` tries other cuts for the rest of the node.
+  virtual bool looks_again(const Cut& /*best*/) { return false; }
 
   // Looks where `cut` is in doubt. Only the winning column of a node is worth that.
   virtual Cut refine(const NodeColumn& /*column*/, Cut cut) { return cut; }
 };
 
-// Sums integers in vectors. It serves the common criteria, and only those for which `can_tally`.
-bool can_tally(const Problem& problem);
-std::unique_ptr<CutSearch> make_tally_search(const Problem& problem);
+// Sums integers in vectors. It serves the common criteria: those for which `can_screen`.
+bool can_screen(const Problem& problem);
+std::unique_ptr<CutSearch> make_screen_search(const Problem& problem);
 
 // Sorts the rows and scores every cut in double precision. It serves all criteria and constraints.
 std::unique_ptr<CutSearch> make_sweep_search(const Problem& problem);

@@ -61,14 +61,12 @@ double NodeStatistics::constrained_value() const {
 // Only for whole weights, whose sums are exact in any order.
 void NodeStatistics::count_long_groups() {
   const double* classes = node_.targets(0);
-  std::int32_t* groups = groups_.at_least(node_.count + kPadding);
   weight_ = 0;
   n_values_ = 0;
   for (int begin = 0; begin < node_.count; begin = group_ends_[n_values_++]) {
     const double* end = std::upper_bound(classes + begin, classes + node_.count, classes[begin]);
     const auto count = static_cast<int>(end - classes) - begin;
     const double total = std::reduce(node_.weights + begin, node_.weights + begin + count);
-    std::fill_n(groups + begin, count, static_cast<std::int32_t>(n_values_));
     group_ends_[n_values_] = begin + count;
     values_[n_values_] = {static_cast<Slot>(classes[begin]), total};
     weight_ += total;
@@ -79,7 +77,6 @@ void NodeStatistics::count_grouped_classes() {
   const int count = node_.count;
   const double* classes = node_.targets(0);
   const double* weights = node_.weights;
-  std::int32_t* groups = groups_.at_least(count + kPadding);
   std::int32_t* ends = group_ends_.data();
   SlotValue* values = values_.data();
   // Free of branches, because where a class ends cannot be predicted.
@@ -89,7 +86,6 @@ void NodeStatistics::count_grouped_classes() {
   for (int i = 0; i < count; ++i) {
     last += static_cast<int>(classes[i] > previous);
     previous = classes[i];
-    groups[i] = last;
     ends[last] = i + 1;
     values[last].value = running += weights[i];
   }

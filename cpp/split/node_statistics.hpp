@@ -21,7 +21,7 @@ class NodeStatistics {
 
   // For a node that has not been partitioned yet, so that its rows are still grouped by class.
   void measure(const NodeRows& node);
-  // For rows in any order. Leaves `groups` and `group_ends` alone.
+  // For rows in any order. Leaves `group_ends` alone.
   void measure_unordered(const NodeRows& node);
 
   [[nodiscard]] const NodeRows& node() const { return node_; }
@@ -40,9 +40,7 @@ class NodeStatistics {
   // In regression, one target's part of the weighted impurity.
   [[nodiscard]] double loss(std::size_t output) const { return losses_[output]; }
 
-  // With a single class target: by row, the place of its class in `values`; and by class, one past
-  // its last row.
-  [[nodiscard]] std::int32_t* groups() const { return groups_.data(); }
+  // With a single class target: by class in `values`, one past its last row.
   [[nodiscard]] std::int32_t* group_ends() const { return group_ends_.data(); }
 
  private:
@@ -62,7 +60,6 @@ class NodeStatistics {
   Buffer<SlotValue> values_;
   std::size_t n_values_ = 0;
   std::vector<double> losses_;
-  Buffer<std::int32_t> groups_;
   Buffer<std::int32_t> group_ends_;
   // All zero between calls.
   std::vector<double> slot_weights_;

@@ -15,7 +15,7 @@ struct Problem {
   // In the order of the table's rows. With a single class target, that order is by class.
   Targets targets;
   GrowOptions options;
-  // Every bag's weights are whole numbers, with a total that fits an Amount.
+  // Every bag's weights are whole numbers, with a total that fits 31 bits.
   bool has_whole_weights = false;
   // Weights stand for repeated rows, and must give the very trees that repeating would.
   bool weights_are_repeats = false;

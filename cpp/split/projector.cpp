@@ -2,38 +2,46 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace gapforest {
 namespace {
 
-std::vector<double> counts_by_code(const Column& column, std::size_t n_rows) {
-  std::vector<double> counts(column.n_codes());
-  if (!column.has_codes()) {
-    for (const Entry entry : column.entries) ++counts[entry.code];
-    if (column.entries.size() < n_rows) {
-      counts[column.zero_code] += static_cast<double>(n_rows - column.entries.size());
+std::vector<double> counts_by_code(const Table& table, std::size_t feature) {
+  std::vector<double> counts(table.values[feature].size());
+  const std::size_t n_rows = table.n_rows();
+  if (table.columns[feature].has_entries) {
+    const Span<const Entry> entries = table.entries_of(feature);
+    for (const Entry entry : entries) ++counts[entry.code];
+    if (entries.size < n_rows) {
+      counts[table.columns[feature].zero_code] = static_cast<double>(n_rows - entries.size);
     }
-  } else {
-    column.codes.visit([&](const auto* codes) {
-      for (std::size_t row = 0; row < n_rows; ++row) ++counts[codes[row] + column.codes.base];
-    });
+    return counts;
   }
+  const bool is_by_column = table.by_column.size() > 0;
+  table.visit(is_by_column ? table.by_column : table.by_row, [&](const auto* codes) {
+    codes += is_by_column ? feature * table.column_stride() : feature;
+    const std::size_t step = is_by_column ? 1 : table.columns.size();
+    for (std::size_t row = 0; row < n_rows; ++row) ++counts[codes[row * step]];
+  });
   return counts;
 }
 
-double standard_scale(const Column& column, std::size_t n_rows) {
-  const auto last = static_cast<Code>(column.n_codes() - 1);
-  if (last < 2) return 0;
-  const std::vector<double> counts = counts_by_code(column, n_rows);
-  const double n_present = static_cast<double>(n_rows) - counts[kMissingCode];
+double standard_scale(const Table& table, std::size_t feature) {
+  const std::vector<double>& values = table.values[feature];
+  const auto first = static_cast<Code>(table.columns[feature].has_missing);
+  const auto last = static_cast<Code>(values.size()) - 1;
+  if (last <= first) return 0;
+  const std::vector<double> counts = counts_by_code(table, feature);
+  const double n_present = std::accumulate(counts.begin() + first, counts.end(), 0.0);
   // In units of the largest value, so that squares neither overflow nor vanish.
-  const double unit = std::max(std::abs(column.value(1)), std::abs(column.value(last)));
+  const double unit = std::max(std::abs(values[first]), std::abs(values[last]));
   double mean = 0;
-  for (Code code = 1; code <= last; ++code) mean += counts[code] * (column.value(code) / unit);
+  for (Code code = first; code <= last; ++code) mean += counts[code] * (values[code] / unit);
   mean /= n_present;
   double squares = 0;
-  for (Code code = 1; code <= last; ++code) {
-    const double distance = (column.value(code) / unit) - mean;
+  for (Code code = first; code <= last; ++code) {
+    const double distance = (values[code] / unit) - mean;
     squares += counts[code] * distance * distance;
   }
   const double scale = 1 / (std::sqrt(squares / n_present) * unit);
@@ -47,7 +55,7 @@ std::vector<double> standard_scales(const Problem& problem, const Execution& exe
   std::vector<double> scales(table.columns.size());
   parallel_blocks(execution, {scales.size(), 1}, [&](std::size_t feature, std::size_t /*end*/) {
     if (problem.options.is_categorical(feature)) return;
-    scales[feature] = standard_scale(table.columns[feature], table.n_rows);
+    scales[feature] = standard_scale(table, feature);
   });
   return scales;
 }
@@ -80,9 +88,9 @@ const double* Projector::values(const Projection& projection, const NodeRows& no
   // The very operations of Projection::of, so that prediction sends these rows the same way.
   std::fill_n(sums, node.count, 0.0);
   for (std::size_t term = 0; term < Projection::kTerms; ++term) {
-    const Column& column = problem_->table.columns[features[term]];
+    const double* by_code = problem_->table.values[features[term]].data();
     for (int i = 0; i < node.count; ++i) {
-      sums[i] += projection.weights[term] * column.value(columns[term].codes[i]);
+      sums[i] += projection.weights[term] * by_code[columns[term].codes[i]];
     }
   }
   return sums;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/parallel.hpp"
 #include "base/random.hpp"
 #include "model/tree.hpp"
 #include "split/column_reader.hpp"

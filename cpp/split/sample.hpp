@@ -39,8 +39,8 @@ class Sample {
   }
 
   // Moves the rows whose code is above `cut` to the end of `range`, keeping the order on both
-  // sides. Returns the number of the others.
-  int partition(Range range, const Code* codes, Code cut);
+  // sides. Returns the number of the others. Threads may partition different nodes at once.
+  int partition(Range range, const Code* codes, Code cut, Buffer<double>& spare);
 
  private:
   const Problem* problem_;
@@ -50,8 +50,6 @@ class Sample {
   Buffer<RowId> rows_;
   // The weights, then the targets of each output.
   Buffer<double> reals_;
-  Buffer<RowId> spare_rows_;
-  Buffer<double> spare_reals_;
 };
 
 }  // namespace gapforest

@@ -2,52 +2,36 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
+#include "split/screen_kernels.hpp"
 
 namespace gapforest {
 namespace {
 
-// A threshold that sends `low` left and `high` right, even if they are huge or adjacent.
-double between(double low, double high, double share) {
-  const double threshold = (low * (1 - share)) + (high * share);
-  return threshold >= low && threshold < high ? threshold : low;
-}
-
-// The greatest code from `low` to `high` whose value is at most `threshold`, as that of `low` is.
-Code last_code_within(const Column& column, Code low, Code high, double threshold) {
-  for (Code count = high - low + 1; count > 1;) {
-    const Code half = count / 2;
-    low += column.value(low + half) <= threshold ? half : 0;
-    count -= half;
-  }
-  return low;
-}
-
 std::unique_ptr<CutSearch> choose_search(const Problem& problem) {
-  const bool tallies = problem.options.splitter != Splitter::exact && can_tally(problem);
-  return tallies ? make_tally_search(problem) : make_sweep_search(problem);
+  const bool screens = problem.options.splitter != Splitter::exact && can_screen(problem);
+  return screens ? make_screen_search(problem) : make_sweep_search(problem);
 }
 
 }  // namespace
 
-double middle(const Column& column, CodeRange gap) {
-  return between(column.value(gap.low), column.value(gap.high), 0.5);
-}
-
 SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
     : problem_(&problem),
       tasks_(&tasks),
-      is_random_(problem.options.splitter == Splitter::random),
+      splitter_(problem.options.splitter),
       search_(choose_search(problem)),
       allow_lists_(search_->takes_lists() && problem.options.categorical.empty()),
       reader_(problem),
       level_order_(problem),
-      projector_(problem) {}
+      projector_(problem),
+      random_cuts_(problem) {}
 
-void SplitFinder::start_tree(std::uint64_t seed) {
+void SplitFinder::start(std::uint64_t tree_seed, std::uint64_t seed) {
   const std::size_t n_features = problem_->table.columns.size();
   const std::size_t count = std::min(n_features, problem_->options.max_features_per_tree);
-  std::vector<FeatureId> features = draw_subspace(seed, n_features, count);
-  if (problem_->options.splitter == Splitter::oblique) projector_.start_tree(features);
+  std::vector<FeatureId> features = draw_subspace(tree_seed, n_features, count);
+  if (splitter_ == Splitter::oblique) projector_.start_tree(features);
   draw_.start_tree(std::move(features));
   rng_ = Rng(seed, Stream::splits);
 }
@@ -55,8 +39,10 @@ void SplitFinder::start_tree(std::uint64_t seed) {
 bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
                        std::size_t n_constant) {
   node_ = &node;
-  best_cut_ = {};
-  best_merit_ = -kInfinity;
+  best_.cut = {};
+  best_.merit = -kInfinity;
+  n_reads_and_searches_ = 0;
+  varying_.clear();
   reader_.start_node(node.node());
   search_->start_node(node, limits);
 
@@ -66,233 +52,249 @@ bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
     if (another.size == 0) break;
     varies = try_features(another);
   }
-  if (!best_cut_.exists()) return false;
-  if (best_.column.places != nullptr) secure_best();
-  best_cut_ = search_->refine(best_.column, best_cut_);
+  if (!best_.cut.exists()) return false;
+  if (splitter_ == Splitter::histogram && search_->looks_again(best_.cut)) look_again();
+  best_.cut = search_->refine(best_.column, best_.cut);
   return true;
 }
 
 // Returns whether any of them is usable: it varies within the node, and its levels are credible.
 bool SplitFinder::try_features(Span<const FeatureId> features) {
-  const GrowOptions& options = problem_->options;
   reader_.announce(features);
-  const std::size_t batch_size = reader_.batch_size();
   bool varies = false;
-  for (std::size_t first = 0; first < features.size; first += batch_size) {
-    const Span<const FeatureId> batch{
-        &features[first],
-        std::min(batch_size, features.size - first),
-    };
-    secure_best();
-    tasks_->checkpoint(batch.size * node_->node().count);
-    const NodeColumn* columns = reader_.read(batch, allow_lists_);
-    for (std::size_t j = 0; j < batch.size; ++j) {
-      const NodeColumn& column = columns[j];
-      CodeRange range{column.rest, column.rest};
-      if (column.count > 0) range = problem_->kernels->range(column.codes, column.count);
-      if (column.places != nullptr) range.low = column.rest;
-      if (range.low == range.high) {
-        draw_.mark_constant(&batch[j]);
-        continue;
-      }
-      Candidate candidate{NodeKind::threshold, batch[j], column, range};
-      if (options.is_categorical(batch[j])) {
-        varies = try_levels(candidate) || varies;
-        continue;
-      }
-      varies = true;
-      if (options.splitter == Splitter::oblique && try_projection(batch[j])) continue;
-      if (range.low == kMissingCode) {
-        try_with_missing(candidate);
-      } else {
-        try_ordered(candidate);
-      }
-    }
+  for (std::size_t first = 0; first < features.size; first += reader_.batch_size()) {
+    const std::size_t count = std::min(reader_.batch_size(), features.size - first);
+    NodeColumn* columns = read({&features[first], count});
+    for (std::size_t j = 0; j < count; ++j)
+      varies |= offer_feature(features[first + j], columns[j]);
+    search_offers();
   }
   return varies;
 }
 
+// `feature` lies in the list that was drawn. Returns whether it is usable.
+inline bool SplitFinder::offer_feature(const FeatureId& feature, NodeColumn& column) {
+  const bool has_levels = problem_->options.is_categorical(feature);
+  if (splitter_ == Splitter::random && !has_levels) {
+    const auto [threshold, missing] = random_cuts_.draw(feature, node_->node(), column, rng_);
+    if (!std::isnan(threshold)) {
+      offer({NodeKind::threshold, feature, missing, threshold}, column);
+      return true;
+    }
+  } else if (column.range.low < column.range.high) {
+    if (has_levels) return try_levels(feature, column);
+    if (splitter_ == Splitter::oblique && offer_projection(feature)) return true;
+    if (column.range.high - column.range.low > kSpreadCuts) varying_.push_back(feature);
+    offer_numbers(feature, column);
+    return true;
+  }
+  draw_.mark_constant(&feature);
+  return false;
+}
+
+inline void SplitFinder::offer_numbers(FeatureId feature, const NodeColumn& column) {
+  if (problem_->table.columns[feature].has_missing && column.range.low == kMissingCode) {
+    offer_with_missing({NodeKind::threshold, feature}, column);
+  } else {
+    offer({NodeKind::threshold, feature}, column);
+  }
+}
+
+// Fails if there is no sum that varies.
+bool SplitFinder::offer_projection(FeatureId lead) {
+  const std::optional<Projection> projection = projector_.draw(lead, rng_);
+  if (!projection) return false;
+  projection_ = *projection;
+  const int count = node_->node().count;
+  NodeColumn sums{scratch_codes_.at_least(count + kPadding), count, nullptr, {kNoCode, 0}, 0, 0};
+  projector_.encode(projection_, node_->node(), sums.codes);
+  problem_->kernels->cover(&sums, 1, 0, count);
+  if (sums.range.low == sums.range.high) return false;
+  if (sums.range.low == kMissingCode) {
+    offer_with_missing({NodeKind::oblique, lead}, sums);
+  } else {
+    NodeColumn copy = make_column();
+    std::copy_n(sums.codes, count, copy.codes);
+    copy.range = sums.range;
+    offer({NodeKind::oblique, lead}, copy);
+  }
+  return true;
+}
+
+// Offers NaN as the greatest value, and as the least.
+void SplitFinder::offer_with_missing(Candidate candidate, const NodeColumn& column) {
+  const Code* codes = column.codes;
+  const Code low = codes[problem_->kernels->neighbours(codes, column.count, kMissingCode).right];
+  const Code high = column.range.high;
+  const auto offer_as = [&](Code missing) {
+    NodeColumn recoded = make_column();
+    recoded.range = {std::min(low, missing), std::max(high, missing)};
+    std::transform(codes, codes + column.count, recoded.codes,
+                   [=](Code code) { return code == kMissingCode ? missing : code; });
+    candidate.missing = missing;
+    offer(candidate, recoded);
+  };
+  offer_as(high + 1);
+  if (low < high) offer_as(low - 1);
+}
+
 // Returns whether the levels are credible.
-bool SplitFinder::try_levels(const Candidate& candidate) {
-  const Standing standing =
-      level_order_.start(*node_, candidate.column.codes, candidate.range.high, rng_);
-  if (!standing.is_credible && best_merit_ > 0 && best_.share > standing.share) return false;
+bool SplitFinder::try_levels(FeatureId feature, const NodeColumn& column) {
+  search_offers();
+  // What was searched is not to be searched again as if it were numbers.
+  n_reads_and_searches_ += 2;
+  const Standing standing = level_order_.start(*node_, column.codes, column.range.high, rng_);
+  if (!standing.is_credible && best_.merit > 0 && best_.share > standing.share) return false;
   for (std::size_t order = 0; order < level_order_.n_orders(); ++order) {
-    secure_best();
-    Candidate ranked{
-        NodeKind::subset,
-        candidate.feature,
-        dense(derived_codes_),
-        CodeRange{0, level_order_.n_levels() - 1},
-    };
-    ranked.share = standing.share;
-    level_order_.rank(order, ranked.column.codes);
-    try_ordered(ranked);
+    NodeColumn ranks = make_column();
+    level_order_.rank(order, ranks.codes);
+    ranks.range = {0, level_order_.n_levels() - 1};
+    if (splitter_ == Splitter::random) ranks.cut = static_cast<Code>(rng_.below(ranks.range.high));
+    offer({NodeKind::subset, feature}, ranks);
+    search_offers(standing.share);
   }
   return standing.is_credible;
 }
 
-// Fails if there is no sum that varies.
-bool SplitFinder::try_projection(FeatureId lead) {
-  const std::optional<Projection> projection = projector_.draw(lead, rng_);
-  if (!projection) return false;
+void SplitFinder::look_again() {
+  if (varying_.empty()) return;
+  if (n_reads_and_searches_ == 2) {
+    n_offers_ = n_last_offers_;
+    search_offers();
+    return;
+  }
+  for (std::size_t first = 0; first < varying_.size(); first += reader_.batch_size()) {
+    const std::size_t count = std::min(reader_.batch_size(), varying_.size() - first);
+    const NodeColumn* columns = read({&varying_[first], count});
+    for (std::size_t j = 0; j < count; ++j) offer_numbers(varying_[first + j], columns[j]);
+    search_offers();
+  }
+}
+
+// Room for the codes of the next offer.
+NodeColumn SplitFinder::make_column() {
+  if (n_offers_ == reader_.batch_size()) search_offers();
   secure_best();
-  const NodeColumn column = dense(derived_codes_);
-  projector_.encode(*projection, node_->node(), column.codes);
-  Candidate candidate{
-      NodeKind::oblique,
-      lead,
-      column,
-      problem_->kernels->range(column.codes, column.count),
-  };
-  if (candidate.range.low == candidate.range.high) return false;
-
-  const double merit_before = best_merit_;
-  if (candidate.range.low == kMissingCode) {
-    try_with_missing(candidate);
-  } else {
-    try_ordered(candidate);
-  }
-  if (best_merit_ > merit_before) best_projection_ = *projection;
-  return true;
+  const std::size_t stride = reader_.stride();
+  Code* codes = made_codes_.at_least((reader_.batch_size() * stride) + kPadding);
+  return {codes + (n_offers_ * stride), node_->node().count, nullptr, {}, 0, 0};
 }
 
-// Tries NaN as the greatest value, and as the least.
-void SplitFinder::try_with_missing(const Candidate& candidate) {
-  const NodeColumn& column = candidate.column;
-  const Code low = problem_->kernels->neighbours(column.codes, column.count, kMissingCode).high;
-  const Code high = candidate.range.high;
-  const auto try_as = [&](Code missing) {
-    secure_best();
-    const CodeRange range{std::min(low, missing), std::max(high, missing)};
-    Candidate recoded{candidate.kind, candidate.feature, dense(recoded_), range, missing};
-    std::replace_copy(column.codes, column.codes + column.count, recoded.column.codes, kMissingCode,
-                      missing);
-    try_ordered(recoded);
-  };
-  if (low == high) {
-    try_as(high + 1);
-  } else if (is_random_) {
-    try_as(rng_.below(2) == 0 ? low - 1 : high + 1);
-  } else {
-    try_as(high + 1);
-    try_as(low - 1);
-  }
+inline void SplitFinder::offer(const Candidate& candidate, const NodeColumn& column) {
+  if (n_offers_ == reader_.batch_size()) search_offers();
+  if (candidate.kind == NodeKind::oblique) projections_[n_offers_] = projection_;
+  candidates_[n_offers_] = candidate;
+  columns_[n_offers_] = column;
+  columns_[n_offers_++].sign = problem_->options.sign_of(candidate.feature);
 }
 
-void SplitFinder::try_ordered(Candidate& candidate) {
-  const int sign = problem_->options.sign_of(candidate.feature);
-  const double to_beat = best_merit_ / candidate.share;
-  const Cut cut = is_random_ ? search_->cut_at(candidate.column, draw_cut(candidate), sign)
-                             : search_->best_cut(candidate.column, candidate.range, sign, to_beat);
-  if (cut.gain <= to_beat) return;
-  best_merit_ = cut.gain * candidate.share;
-  best_cut_ = cut;
-  best_ = candidate;
+// Only `share` of their gains competes.
+void SplitFinder::search_offers(double share) {
+  if (n_offers_ == 0) return;
+  ++n_reads_and_searches_;
+  const Span<const NodeColumn> columns{columns_.data(),
+                                       n_last_offers_ = std::exchange(n_offers_, 0)};
+  const Cut cut =
+      splitter_ == Splitter::random ? search_->best_given_cut(columns) : search_->best_cut(columns);
+  if (cut.gain * share <= best_.merit) return;
+  best_ = {cut, share, cut.gain * share, candidates_[cut.column], columns_[cut.column]};
+  best_is_secure_ = false;
+  if (best_.candidate.kind == NodeKind::oblique) best_projection_ = projections_[cut.column];
 }
 
-// Uniform between the least and the greatest value in the node.
-Code SplitFinder::draw_cut(Candidate& candidate) {
-  // Each step of a binary search among all of a column's values may miss the cache.
-  constexpr int kScannedCells = 16;
-  auto [low, high] = candidate.range;
-  if (candidate.kind == NodeKind::subset) return static_cast<Code>(rng_.below(high));
-  low += static_cast<Code>(low == candidate.missing);
-  high -= static_cast<Code>(high == candidate.missing);
-  if (low == high) return low;
-
-  const Column& column = problem_->table.columns[candidate.feature];
-  const double share = rng_.uniform();
-  const double threshold = between(column.value(low), column.value(high), share);
-  candidate.threshold = threshold;
-  // Right if the values are evenly spaced, as those of pixels and counts are.
-  const Code guess = std::min(low + static_cast<Code>(share * (high - low)), high - 1);
-  if (column.value(guess) <= threshold && threshold < column.value(guess + 1)) return guess;
-  if (candidate.column.count > kScannedCells) {
-    return last_code_within(column, low, high - 1, threshold);
-  }
-  Code cut = low;
-  for (int i = 0; i < candidate.column.count; ++i) {
-    const Code code = std::clamp(candidate.column.codes[i], low, high);
-    cut = std::max(cut, column.value(code) <= threshold ? code : low);
-  }
-  return cut;
+NodeColumn* SplitFinder::read(Span<const FeatureId> features) {
+  secure_best();
+  ++n_reads_and_searches_;
+  tasks_->checkpoint(features.size * node_->node().count);
+  return reader_.read(features, allow_lists_);
 }
 
 // Copies the winner's codes out of memory that is about to be reused.
 void SplitFinder::secure_best() {
-  if (!best_cut_.exists() || best_.column.codes == best_codes_.data()) return;
-  const NodeColumn copy = dense(best_codes_);
-  best_.column.copy_to(copy.codes, copy.count);
-  best_.column = copy;
-}
-
-NodeColumn SplitFinder::dense(Buffer<Code>& codes) const {
-  const int count = node_->node().count;
-  return {codes.at_least(count + kPadding), count, nullptr, kNoCode};
+  if (!best_.cut.exists() || best_is_secure_) return;
+  best_is_secure_ = true;
+  NodeColumn& column = best_.column;
+  const bool is_list = column.places != nullptr;
+  Code* codes = best_codes_.at_least((std::size_t{is_list ? 2U : 1U} * column.count) + kPadding);
+  std::int32_t* places = std::copy_n(column.codes, column.count, codes);
+  column.codes = codes;
+  if (!is_list) return;
+  std::copy_n(column.places, column.count, places);
+  column.places = places;
 }
 
 int SplitFinder::apply(Sample& sample, Range range, SplitRule& rule) {
-  rule.kind = best_.kind;
-  rule.feature = best_.feature;
-  rule.projection = best_projection_;
-  if (best_.kind == NodeKind::subset) {
-    collect_levels(rule);
-    return sample.partition(range, best_.column.codes, best_cut_.code);
+  const Candidate& candidate = best_.candidate;
+  NodeColumn& column = best_.column;
+  if (column.places != nullptr) {
+    Code* codes = scratch_codes_.at_least(range.count + kPadding);
+    expand(column, range.count, codes);
+    column = {codes, range.count, nullptr, column.range, 0, 0};
   }
-  move_lone_missing_right();
-  rule.threshold = threshold_of_best(rule.gap);
-  const int n_left = sample.partition(range, best_.column.codes, best_cut_.code);
+  rule.kind = candidate.kind;
+  rule.feature = candidate.feature;
+  if (candidate.kind == NodeKind::subset) {
+    collect_levels(rule);
+    return sample.partition(range, column.codes, best_.cut.code, spare_);
+  }
+  if (candidate.kind == NodeKind::oblique) rule.projection = best_projection_;
+  rule.threshold = candidate.threshold;
+  if (std::isnan(rule.threshold)) {
+    move_lone_missing_right();
+    rule.threshold = threshold_of_best(rule.gap);
+  }
+  const int n_left = sample.partition(range, column.codes, best_.cut.code, spare_);
   // NaN that the node never saw follows the majority.
   rule.missing_goes_right =
-      best_.missing == kNoCode ? 2 * n_left <= range.count : best_.missing > best_cut_.code;
+      candidate.missing == kNoCode ? 2 * n_left <= range.count : candidate.missing > best_.cut.code;
   return n_left;
 }
 
 // One form for the split of NaN from all else: an infinite threshold, with NaN going right.
 void SplitFinder::move_lone_missing_right() {
-  if (best_.missing != best_cut_.code) return;
+  Code& missing = best_.candidate.missing;
+  if (missing != best_.cut.code) return;
   const NodeColumn& column = best_.column;
-  const Code high = best_.range.high;
-  std::replace(column.codes, column.codes + column.count, best_.missing, high + 1);
-  best_.missing = high + 1;
-  best_cut_.code = high;
+  const Code high = column.range.high;
+  std::replace(column.codes, column.codes + column.count, missing, high + 1);
+  missing = high + 1;
+  best_.cut.code = high;
 }
 
-double SplitFinder::threshold_of_best(CodeRange& gap) {
-  if (!std::isnan(best_.threshold)) return best_.threshold;
-  const NodeColumn& column = best_.column;
-  gap = problem_->kernels->neighbours(column.codes, column.count, best_cut_.code);
-  const auto [left, right] = gap;
-  if (right == best_.missing) return kInfinity;
-  if (best_.kind == NodeKind::threshold) return kNaN;
-  const double* sums = projector_.values(best_projection_, node_->node());
+double SplitFinder::threshold_of_best(Gap& gap) {
+  const Code* codes = best_.column.codes;
+  const NodeRows& node = node_->node();
+  const auto [left, right] = problem_->kernels->neighbours(codes, node.count, best_.cut.code);
+  if (codes[right] == best_.candidate.missing) return kInfinity;
+  gap = {node.rows[left], node.rows[right]};
+  if (best_.candidate.kind == NodeKind::threshold) return kNaN;
+  const double* sums = projector_.values(best_projection_, node);
   double low = -kInfinity;
   double high = kInfinity;
-  for (int i = 0; i < column.count; ++i) {
-    if (column.codes[i] == left) low = std::max(low, sums[i]);
-    if (column.codes[i] == right) high = std::min(high, sums[i]);
+  for (int i = 0; i < node.count; ++i) {
+    if (codes[i] == codes[left]) low = std::max(low, sums[i]);
+    if (codes[i] == codes[right]) high = std::min(high, sums[i]);
   }
   return between(low, high, 0.5);
 }
 
 void SplitFinder::collect_levels(SplitRule& rule) {
-  const int count = best_.column.count;
+  const NodeRows& node = node_->node();
   const Code* ranks = best_.column.codes;
-  const auto goes_right = [&](Code rank) { return rank > best_cut_.code; };
-  const Code* codes = reader_.read({&best_.feature, 1}, false)->codes;
-  const auto missing = std::find(codes, codes + count, kMissingCode) - codes;
-  rule.missing_goes_right = missing < count
-                                ? goes_right(ranks[missing])
-                                : 2 * std::count_if(ranks, ranks + count, goes_right) >= count;
+  const auto goes_right = [&](Code rank) { return rank > best_.cut.code; };
+  std::vector<RowId> row_of(best_.column.range.high + 1);
+  for (int i = 0; i < node.count; ++i) row_of[ranks[i]] = node.rows[i];
 
-  const Column& column = problem_->table.columns[best_.feature];
-  std::vector<bool> is_listed(best_.range.high + 1);
+  std::vector<double> levels(row_of.size());
+  rule.missing_goes_right = 2 * std::count_if(ranks, ranks + node.count, goes_right) >= node.count;
+  for (Code rank = 0; rank <= best_.column.range.high; ++rank) {
+    levels[rank] = problem_->table.value(row_of[rank], rule.feature);
+    if (std::isnan(levels[rank])) rule.missing_goes_right = goes_right(rank);
+  }
   rule.levels.clear();
-  for (int i = 0; i < count; ++i) {
-    if (goes_right(ranks[i]) == rule.missing_goes_right || is_listed[ranks[i]]) continue;
-    is_listed[ranks[i]] = true;
-    rule.levels.push_back(static_cast<Level>(column.value(codes[i])));
+  for (Code rank = 0; rank <= best_.column.range.high; ++rank) {
+    if (goes_right(rank) == rule.missing_goes_right) continue;
+    rule.levels.push_back(static_cast<Level>(levels[rank]));
   }
   std::sort(rule.levels.begin(), rule.levels.end());
 }

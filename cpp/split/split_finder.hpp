@@ -2,16 +2,25 @@
 // search serves numbers, missing values, categories and sums of features.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
 #include "base/parallel.hpp"
+#include "split/column_reader.hpp"
 #include "split/cut_search.hpp"
 #include "split/feature_draw.hpp"
 #include "split/level_order.hpp"
 #include "split/projector.hpp"
+#include "split/random_cuts.hpp"
 
 namespace gapforest {
+
+// The rows whose values lie next to a threshold.
+struct Gap {
+  RowId left;
+  RowId right;
+};
 
 // A split, in the terms of the tree format.
 struct SplitRule {
@@ -19,21 +28,23 @@ struct SplitRule {
   FeatureId feature = 0;
   // Infinite if the split sets NaN against all else; NaN if it is the `middle` of `gap`.
   double threshold = 0;
-  CodeRange gap{};
+  Gap gap{};
   bool missing_goes_right = false;
   Projection projection;
   std::vector<Level> levels;
 };
 
-// The threshold between two codes. Their values are rarely in the cache, so a tree's are best
-// looked up together.
-double middle(const Column& column, CodeRange gap);
+// The rows' values are rarely in the cache, so a tree's thresholds are best looked up together.
+inline double middle(const Table& table, FeatureId feature, Gap gap) {
+  return between(table.value(gap.left, feature), table.value(gap.right, feature), 0.5);
+}
 
 class SplitFinder {
  public:
   SplitFinder(const Problem& problem, Tasks& tasks);
 
-  void start_tree(std::uint64_t seed);
+  // Starts on a tree, or on a part of it whose random choices follow from a `seed` of its own.
+  void start(std::uint64_t tree_seed, std::uint64_t seed);
 
   // Whether `node` has a split. `n_constant` is 0, or what `n_constant()` was after its parent in a
   // depth-first walk.
@@ -45,53 +56,74 @@ class SplitFinder {
   int apply(Sample& sample, Range range, SplitRule& rule);
 
  private:
-  // A column of codes, and what they stand for.
+  // What a column of codes stands for.
   struct Candidate {
     NodeKind kind;
     FeatureId feature;
-    NodeColumn column;
-    CodeRange range;
-    // The code that NaN was given, at one end of `range`, or kNoCode.
+    // The code that NaN was given, at one end of the column's range, or kNoCode.
     Code missing = kNoCode;
     // Only from the random splitter.
     double threshold = kNaN;
-    // The share of its gain that competes.
+  };
+
+  struct Best {
+    Cut cut;
+    // The share of its gain that competes, and that part of the gain.
     double share = 1;
+    double merit = -kInfinity;
+    Candidate candidate{};
+    NodeColumn column{};
   };
 
   bool try_features(Span<const FeatureId> features);
-  bool try_levels(const Candidate& candidate);
-  bool try_projection(FeatureId lead);
-  void try_with_missing(const Candidate& candidate);
-  void try_ordered(Candidate& candidate);
-  Code draw_cut(Candidate& candidate);
+  bool offer_feature(const FeatureId& feature, NodeColumn& column);
+  void offer_numbers(FeatureId feature, const NodeColumn& column);
+  bool offer_projection(FeatureId lead);
+  void offer_with_missing(Candidate candidate, const NodeColumn& column);
+  bool try_levels(FeatureId feature, const NodeColumn& column);
+  void look_again();
+
+  NodeColumn make_column();
+  void offer(const Candidate& candidate, const NodeColumn& column);
+  void search_offers(double share = 1);
+  NodeColumn* read(Span<const FeatureId> features);
   void secure_best();
 
   void move_lone_missing_right();
-  [[nodiscard]] double threshold_of_best(CodeRange& gap);
+  [[nodiscard]] double threshold_of_best(Gap& gap);
   void collect_levels(SplitRule& rule);
-  [[nodiscard]] NodeColumn dense(Buffer<Code>& codes) const;
 
   const Problem* problem_;
   Tasks* tasks_;
-  bool is_random_;
+  Splitter splitter_;
   std::unique_ptr<CutSearch> search_;
   bool allow_lists_;
   ColumnReader reader_;
   LevelOrder level_order_;
   Projector projector_;
+  RandomCuts random_cuts_;
   FeatureDraw draw_;
   Rng rng_{0, Stream::splits};
 
   const NodeStatistics* node_ = nullptr;
-  Cut best_cut_;
-  // The share of its gain that competes.
-  double best_merit_ = 0;
-  Candidate best_{};
+  // The columns on offer, which are searched together.
+  std::size_t n_offers_ = 0;
+  std::array<NodeColumn, kMaxBatch> columns_{};
+  std::array<Candidate, kMaxBatch> candidates_{};
+  std::array<Projection, kMaxBatch> projections_{};
+  Projection projection_;
+  // How many columns the node's one search took, if there was just one read and one search.
+  std::size_t n_last_offers_ = 0;
+  std::size_t n_reads_and_searches_ = 0;
+  std::vector<FeatureId> varying_;
+
+  Best best_;
   Projection best_projection_;
+  bool best_is_secure_ = false;
   Buffer<Code> best_codes_;
-  Buffer<Code> derived_codes_;
-  Buffer<Code> recoded_;
+  Buffer<Code> made_codes_;
+  Buffer<Code> scratch_codes_;
+  Buffer<double> spare_;
 };
 
 }  // namespace gapforest

@@ -27,13 +27,17 @@ class SweepSearch final : public CutSearch {
     right_sides_.at_least(rows_.count);
   }
 
-  Cut best_cut(const NodeColumn& column, CodeRange /*range*/, int sign,
-               double /*to_beat*/) override {
-    return sweep([&](int i) { return column.codes[i]; }, sign);
+  Cut best_cut(Span<const NodeColumn> columns) override {
+    return best_of(columns, [&](const NodeColumn& column) {
+      return sweep([&](int i) { return column.codes[i]; }, column.sign);
+    });
   }
 
-  Cut cut_at(const NodeColumn& column, Code code, int sign) override {
-    return {sweep([&](int i) { return column.codes[i] > code ? 1 : 0; }, sign).gain, code};
+  Cut best_given_cut(Span<const NodeColumn> columns) override {
+    return best_of(columns, [&](const NodeColumn& column) {
+      const auto side_of = [&](int i) { return column.codes[i] > column.cut ? 1 : 0; };
+      return Cut{sweep(side_of, column.sign).gain, column.cut};
+    });
   }
 
  private:
@@ -43,6 +47,16 @@ class SweepSearch final : public CutSearch {
     double score;
     double value;
   };
+
+  template <class Search>
+  static Cut best_of(Span<const NodeColumn> columns, Search search) {
+    Cut best;
+    for (std::size_t j = 0; j < columns.size; ++j) {
+      const Cut cut = search(columns[j]);
+      if (cut.gain > best.gain) best = {cut.gain, cut.code, static_cast<int>(j)};
+    }
+    return best;
+  }
 
   // The rows added so far; their score is minus infinity if the limits forbid such a child.
   // The bounds bind only a constrained feature's cuts; other leaves are clipped to them.

@@ -8,23 +8,6 @@
 #include "train/prune.hpp"
 
 namespace gapforest {
-namespace {
-
-// Keeps the memory of the arrays.
-void clear(Tree& tree) {
-  tree.nodes.clear();
-  tree.row_counts.clear();
-  tree.weights.clear();
-  tree.impurities.clear();
-  tree.vector_offsets.resize(1);
-  tree.vector_slots.clear();
-  tree.vector_values.clear();
-  tree.level_offsets.resize(1);
-  tree.levels.clear();
-  tree.projections.clear();
-}
-
-}  // namespace
 
 Grower::Grower(const Problem& problem, Tasks& tasks)
     : problem_(&problem),
@@ -32,42 +15,69 @@ Grower::Grower(const Problem& problem, Tasks& tasks)
       tasks_(&tasks),
       weighs_children_(options_->min_impurity_decrease > 0 ||
                        options_->max_leaf_nodes != kUnlimited || !options_->monotonic.empty()),
-      sample_(problem),
       statistics_(problem),
       finder_(problem, tasks) {}
 
-Tree Grower::grow(std::uint64_t seed, const Bag& bag) {
-  clear(tree_);
-  tree_.seed = seed;
-  places_.clear();
-  finder_.start_tree(seed);
-  add_node({sample_.fill(bag), -kInfinity, kInfinity});
+void Grower::grow(Sample& sample, Branch& branch, Shoot shoot) {
+  sample_ = &sample;
+  branch_ = &branch;
+  root_weight_ = shoot.root_weight;
+  open_thresholds_.clear();
+  finder_.start(branch.tree.seed, shoot.seed);
   if (options_->max_leaf_nodes == kUnlimited) {
-    grow_depth_first();
+    grow_depth_first(shoot);
   } else {
     grow_best_first();
   }
-
-  if (options_->ccp_alpha > 0) {
-    std::vector<Place> kept;
-    for (const NodeId id : prune(tree_, options_->ccp_alpha)) kept.push_back(places_[id]);
-    places_ = std::move(kept);
+  for (const auto [id, gap] : open_thresholds_) {
+    Node& node = branch.tree.nodes[id];
+    node.value = middle(problem_->table, node.feature, gap);
   }
-  for (NodeId id = 0; id < tree_.nodes.size(); ++id) finish(id);
-  // A copy has no spare capacity.
-  return tree_;
 }
 
-void Grower::grow_depth_first() {
-  std::vector<OpenNode> stack{{0, 0, 0}};
+void Grower::finish(Sample& sample, Branch& branch) {
+  branch_ = &branch;
+  if (options_->ccp_alpha > 0) {
+    std::vector<Place> kept;
+    for (const NodeId id : prune(branch.tree, options_->ccp_alpha)) {
+      kept.push_back(branch.places[id]);
+    }
+    branch.places = std::move(kept);
+  } else if (!weighs_children_) {
+    return;
+  }
+  for (NodeId id = 0; id < branch.places.size(); ++id) {
+    const Place& place = branch.places[id];
+    if (place.has_prediction || !branch.tree.nodes[id].is_leaf()) continue;
+    tasks_->checkpoint(place.range.count);
+    // A split that was turned down has left the rows partitioned.
+    statistics_.measure_unordered(sample[place.range]);
+    write_leaf(id);
+  }
+}
+
+void Grower::grow_depth_first(const Shoot& shoot) {
+  // Enough work, some milliseconds, to be worth handing to another thread.
+  constexpr int kShootRows = 1U << 14U;
+  // Repeated rows must give the tree that weights do, so their number may decide nothing.
+  const int shoot_rows = problem_->weights_are_repeats ? static_cast<int>(kMaxRows) : kShootRows;
+  std::vector<OpenNode> stack{{shoot.id, shoot.depth, 0}};
+  std::uint64_t n_shoots = 0;
   Proposal proposal;
   while (!stack.empty()) {
     const OpenNode node = stack.back();
     stack.pop_back();
     if (!propose(node, proposal)) continue;
     const NodeId left = commit(proposal);
-    stack.push_back({left + 1, node.depth + 1, finder_.n_constant()});
-    stack.push_back({left, node.depth + 1, finder_.n_constant()});
+    if (std::min(proposal.left.range.count, proposal.right.range.count) >= shoot_rows) {
+      for (const NodeId id : {left, left + 1}) {
+        const std::uint64_t seed = derive_seed(scramble(shoot.seed), n_shoots++);
+        branch_->shoots.push_back({id, node.depth + 1, seed, root_weight_});
+      }
+    } else {
+      stack.push_back({left + 1, node.depth + 1, finder_.n_constant()});
+      stack.push_back({left, node.depth + 1, finder_.n_constant()});
+    }
   }
 }
 
@@ -96,14 +106,16 @@ void Grower::grow_best_first() {
 
 // Measures `node`, and returns whether it is to be split.
 bool Grower::propose(OpenNode node, Proposal& proposal) {
-  const Place place = places_[node.id];
+  const Place place = branch_->places[node.id];
   const auto [begin, count] = place.range;
   tasks_->checkpoint(count);
-  statistics_.measure(sample_[place.range]);
-  tree_.weights[node.id] = statistics_.weight();
-  tree_.impurities[node.id] = statistics_.impurity();
+  statistics_.measure((*sample_)[place.range]);
+  if (node.depth == 0) root_weight_ = statistics_.weight();
+  Tree& tree = branch_->tree;
+  tree.weights[node.id] = statistics_.weight();
+  tree.impurities[node.id] = statistics_.impurity();
 
-  const double min_weight = options_->min_weight_fraction_leaf * tree_.weights[0];
+  const double min_weight = options_->min_weight_fraction_leaf * root_weight_;
   const auto n_rows = static_cast<std::size_t>(count);
   if (statistics_.is_pure() || node.depth >= options_->max_depth ||
       n_rows < options_->min_samples_split || n_rows / 2 < options_->min_samples_leaf ||
@@ -114,7 +126,7 @@ bool Grower::propose(OpenNode node, Proposal& proposal) {
     return false;
   }
 
-  const int n_left = finder_.apply(sample_, place.range, proposal.rule);
+  const int n_left = finder_.apply(*sample_, place.range, proposal.rule);
   proposal.parent = node;
   proposal.left = {{begin, n_left}, place.lowest, place.highest};
   proposal.right = {{begin + n_left, count - n_left}, place.lowest, place.highest};
@@ -129,7 +141,7 @@ bool Grower::weigh_children(Proposal& proposal) {
   double decrease = statistics_.weight() * statistics_.impurity();
   double middle = 0;
   for (const Range range : {proposal.left.range, proposal.right.range}) {
-    statistics_.measure(sample_[range]);
+    statistics_.measure((*sample_)[range]);
     decrease -= statistics_.weight() * statistics_.impurity();
     if (sign != 0) middle += statistics_.constrained_value() / 2;
   }
@@ -138,7 +150,7 @@ bool Grower::weigh_children(Proposal& proposal) {
     (sign > 0 ? proposal.left : proposal.right).highest = middle;
     (sign > 0 ? proposal.right : proposal.left).lowest = middle;
   }
-  proposal.improvement = std::max(decrease / tree_.weights[0], 0.0);
+  proposal.improvement = std::max(decrease / root_weight_, 0.0);
   return proposal.improvement + std::numeric_limits<double>::epsilon() >=
          options_->min_impurity_decrease;
 }
@@ -146,46 +158,34 @@ bool Grower::weigh_children(Proposal& proposal) {
 // Returns the left child.
 NodeId Grower::commit(const Proposal& proposal) {
   const SplitRule& rule = proposal.rule;
-  const auto left = static_cast<NodeId>(tree_.nodes.size());
+  Tree& tree = branch_->tree;
+  const auto left = static_cast<NodeId>(tree.nodes.size());
   Node node = Node::make(rule.kind, rule.threshold, left, rule.feature, rule.missing_goes_right);
   if (rule.kind == NodeKind::subset) {
-    node.value = tree_.add_level_set({rule.levels.data(), rule.levels.size()});
+    node.value = tree.add_level_set({rule.levels.data(), rule.levels.size()});
   } else if (rule.kind == NodeKind::oblique) {
-    node.feature = tree_.add_projection(rule.projection);
+    node.feature = tree.add_projection(rule.projection);
   }
-  tree_.nodes[proposal.parent.id] = node;
-  places_[proposal.parent.id].gap = rule.gap;
-  add_node(proposal.left);
-  add_node(proposal.right);
+  tree.nodes[proposal.parent.id] = node;
+  if (std::isnan(node.value)) open_thresholds_.push_back({proposal.parent.id, rule.gap});
+  branch_->add_node(proposal.left);
+  branch_->add_node(proposal.right);
   return left;
-}
-
-void Grower::add_node(const Place& place) {
-  places_.push_back(place);
-  tree_.nodes.push_back(Node::make(NodeKind::scalar_leaf, 0));
-  tree_.row_counts.push_back(place.range.count);
-  tree_.weights.push_back(0);
-  tree_.impurities.push_back(0);
-}
-
-// Fills in the threshold or the prediction, if that is still to do.
-void Grower::finish(NodeId id) {
-  const Place& place = places_[id];
-  Node& node = tree_.nodes[id];
-  if (std::isnan(node.value)) {
-    node.value = middle(problem_->table.columns[node.feature], place.gap);
-  } else if (!place.has_prediction && node.is_leaf()) {
-    tasks_->checkpoint(place.range.count);
-    // A split that was turned down has left the rows partitioned.
-    statistics_.measure_unordered(sample_[place.range]);
-    write_leaf(id);
-  }
 }
 
 // For the node just measured.
 void Grower::write_leaf(NodeId id) {
-  Place& place = places_[id];
+  Place& place = branch_->places[id];
   place.has_prediction = true;
+  Tree& tree = branch_->tree;
+  const auto plain_leaf = [&](SlotValue only) {
+    return problem_->is_classification() ? Node::make(NodeKind::pure_leaf, only.slot)
+                                         : Node::make(NodeKind::scalar_leaf, only.value);
+  };
+  if (statistics_.values().size == 1 && options_->monotonic.empty()) {
+    tree.nodes[id] = plain_leaf(statistics_.values()[0]);
+    return;
+  }
   std::vector<SlotValue>& values = leaf_values_;
   values.assign(statistics_.values().begin(), statistics_.values().end());
   if (problem_->is_classification()) {
@@ -194,18 +194,16 @@ void Grower::write_leaf(NodeId id) {
   if (!options_->monotonic.empty()) clip(place, values);
 
   if (values.size() == 1) {
-    tree_.nodes[id] = problem_->is_classification()
-                          ? Node::make(NodeKind::pure_leaf, values[0].slot)
-                          : Node::make(NodeKind::scalar_leaf, values[0].value);
+    tree.nodes[id] = plain_leaf(values[0]);
     return;
   }
-  const auto number = static_cast<double>(tree_.vector_offsets.size() - 1);
-  tree_.nodes[id] = Node::make(NodeKind::vector_leaf, number);
+  const auto number = static_cast<double>(tree.vector_offsets.size() - 1);
+  tree.nodes[id] = Node::make(NodeKind::vector_leaf, number);
   for (const auto [slot, value] : values) {
-    tree_.vector_slots.push_back(slot);
-    tree_.vector_values.push_back(value);
+    tree.vector_slots.push_back(slot);
+    tree.vector_values.push_back(value);
   }
-  tree_.vector_offsets.push_back(tree_.vector_slots.size());
+  tree.vector_offsets.push_back(tree.vector_slots.size());
 }
 
 // Moves the prediction of the leaf just measured into its bounds.

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "model/forest.hpp"
 #include "split/split_finder.hpp"
+#include "train/branch.hpp"
 
 namespace gapforest {
 
@@ -13,29 +13,14 @@ class Grower {
  public:
   Grower(const Problem& problem, Tasks& tasks);
 
-  Tree grow(std::uint64_t seed, const Bag& bag);
+  // Grows the subtree of a node of `branch`. Large parts of it are left as further shoots, whatever
+  // the number of threads, so that threads can share a tree without changing it.
+  void grow(Sample& sample, Branch& branch, Shoot shoot);
 
-  // Calls use(row, leaf) for each row in the bag of `tree`, which was the last to be grown.
-  template <class Use>
-  void for_each_row(const Tree& tree, Use use) const {
-    for (NodeId id = 0; id < tree.nodes.size(); ++id) {
-      if (!tree.nodes[id].is_leaf()) continue;
-      const NodeRows node = sample_[places_[id].range];
-      for (int i = 0; i < node.count; ++i) use(node.rows[i], id);
-    }
-  }
+  // Prunes a whole tree without shoots, and fills in the predictions that are still missing.
+  void finish(Sample& sample, Branch& branch);
 
  private:
-  // Where a node lies in the sample, and the bounds that monotonic constraints put on it.
-  struct Place {
-    Range range;
-    double lowest;
-    double highest;
-    // In a split, that of its rule.
-    CodeRange gap{};
-    bool has_prediction = false;
-  };
-
   struct OpenNode {
     NodeId id;
     std::size_t depth;
@@ -51,13 +36,17 @@ class Grower {
     double improvement = 0;
   };
 
-  void grow_depth_first();
+  // A split whose threshold is still to be looked up.
+  struct OpenThreshold {
+    NodeId id;
+    Gap gap;
+  };
+
+  void grow_depth_first(const Shoot& shoot);
   void grow_best_first();
   bool propose(OpenNode node, Proposal& proposal);
   bool weigh_children(Proposal& proposal);
   NodeId commit(const Proposal& proposal);
-  void add_node(const Place& place);
-  void finish(NodeId id);
   void write_leaf(NodeId id);
   void clip(const Place& place, std::vector<SlotValue>& values) const;
 
@@ -65,12 +54,12 @@ class Grower {
   const GrowOptions* options_;
   Tasks* tasks_;
   bool weighs_children_;
-  Sample sample_;
   NodeStatistics statistics_;
   SplitFinder finder_;
-  Tree tree_;
-  // By node.
-  std::vector<Place> places_;
+  Sample* sample_ = nullptr;
+  Branch* branch_ = nullptr;
+  double root_weight_ = 0;
+  std::vector<OpenThreshold> open_thresholds_;
   std::vector<SlotValue> leaf_values_;
 };
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/random.hpp"
+#include "data/encode.hpp"
 #include "train/grower.hpp"
 
 namespace gapforest {
@@ -42,16 +44,17 @@ GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_f
   return options;
 }
 
-void require_levels(const Problem& problem) {
-  for (std::size_t feature = 0; feature < problem.options.categorical.size(); ++feature) {
-    if (!problem.options.is_categorical(feature)) continue;
-    const Column& column = problem.table.columns[feature];
-    for (Code code = 1; code < static_cast<Code>(column.n_codes()); ++code) {
-      const double level = column.value(code);
-      require(level >= 0 && level < kMaxLevels && level == std::floor(level),
-              "A categorical feature must hold level numbers.");
-    }
+Need need_of(Splitter splitter) {
+  switch (splitter) {
+    case Splitter::oblique:
+      return Need::ranks_and_values;
+    case Splitter::random:
+      return Need::values;
+    case Splitter::histogram:
+    case Splitter::exact:
+      break;
   }
+  return Need::ranks;
 }
 
 Targets reordered(const Targets& targets, const std::vector<RowId>& rows) {
@@ -74,77 +77,201 @@ std::vector<RowId> grouped_by_class(const std::vector<RowId>& rows, const Target
   return grouped;
 }
 
+// Every row that any tree may draw: ranks must not depend on which trees are asked for.
+std::vector<RowId> usable_rows(const Sampling& sampling, const Targets& targets) {
+  require(sampling.n_rows() == targets.n_rows, "The weights and the targets differ in length.");
+  const bool is_grouped = targets.outputs.is_classification && targets.outputs.count() == 1;
+  return is_grouped ? grouped_by_class(sampling.positive_rows(), targets)
+                    : sampling.positive_rows();
+}
+
 }  // namespace
+
+// One tree while it grows.
+struct Trainer::Sapling {
+  explicit Sapling(const Problem& problem) : sample(problem) {}
+
+  void plant(std::uint64_t seed, const Bag& bag) {
+    branch.plant(seed, {sample.fill(bag)});
+    branch.shoots.push_back({0, 0, seed, kNaN});
+  }
+
+  void grow(Grower& grower) {
+    // NOLINTNEXTLINE(modernize-loop-convert): growing adds shoots.
+    for (std::size_t i = 0; i < branch.shoots.size(); ++i) {
+      grower.grow(sample, branch, branch.shoots[i]);
+    }
+  }
+
+  Sample sample;
+  Branch branch;
+};
+
+// Where the trees of one call go.
+struct Trainer::Harvest {
+  void take(std::size_t index, const Problem& problem, Sapling& sapling, Grower& grower) {
+    const Branch& branch = sapling.branch;
+    grower.finish(sapling.sample, sapling.branch);
+    // A copy has no spare capacity.
+    forest.trees[index] = std::make_shared<const Tree>(branch.tree);
+    if (leaves.cells == nullptr) return;
+    RowLeaves::Cell* cells = leaves.of_tree(index);
+    std::fill_n(cells, leaves.n_rows, RowLeaves::kUnrouted);
+    const RowId* source_rows = problem.table.source_rows.data;
+    for (NodeId id = 0; id < branch.places.size(); ++id) {
+      if (!branch.tree.nodes[id].is_leaf()) continue;
+      const NodeRows node = sapling.sample[branch.places[id].range];
+      for (int i = 0; i < node.count; ++i) {
+        cells[source_rows[node.rows[i]]] = RowLeaves::pack(id, true);
+      }
+    }
+  }
+
+  TreeRange trees;
+  RowLeaves leaves;
+  Forest forest;
+};
 
 Trainer::Trainer(const Matrix& features, Targets targets, Sampling sampling, GrowOptions options,
                  std::uint64_t seed, TreeRange trees, const Execution& execution)
-    : targets_(std::move(targets)),
+    : features_(features),
+      targets_(std::move(targets)),
       sampling_(std::move(sampling)),
+      options_(checked(std::move(options), targets_.outputs, shape_of(features).n_columns)),
       seed_(seed),
       trees_(trees),
-      order_(table_rows(options), targets_.n_rows) {
+      order_(usable_rows(sampling_, targets_), targets_.n_rows) {
+  // A hundred trees with smaller bags than this encode about as many rows as there are.
+  constexpr std::size_t kRowsByDraw = 64;
   // Sums of weights must fit an Amount; with few enough, scaled targets keep their precision too.
   constexpr double kMaxWholeWeight = 1U << 30U;
   constexpr double kMaxRepeats = 1U << 18U;
-  const auto [n_rows, n_features] = shape_of(features);
-  require(n_rows == targets_.n_rows, "The features and the targets differ in length.");
-  problem_.options = checked(std::move(options), targets_.outputs, n_features);
-  problem_.kernels = &chosen_kernels<Kernels>();
-  problem_.targets = reordered(targets_, order_.rows);
-  problem_.has_whole_weights = sampling_.has_whole_weights(kMaxWholeWeight);
-  problem_.weights_are_repeats =
+  require(shape_of(features).n_rows == targets_.n_rows,
+          "The features and the targets differ in length.");
+  require(trees_.first <= trees_.last, "The range of trees is reversed.");
+  has_whole_weights_ = sampling_.has_whole_weights(kMaxWholeWeight);
+  weights_are_repeats_ =
       sampling_.scheme() == Scheme::all_rows && sampling_.has_whole_weights(kMaxRepeats);
-  problem_.table = encode(features, order_.rows, execution);
-  require_levels(problem_);
-  if (problem_.options.splitter == Splitter::oblique) {
-    problem_.scales = standard_scales(problem_, execution);
+  if (sampling_.mean_rows_drawn() * kRowsByDraw > order_.rows.size()) {
+    shared_ = make_problem(order_.rows, execution);
   }
 }
 
-std::vector<RowId> Trainer::table_rows(const GrowOptions& options) const {
-  require(sampling_.n_rows() == targets_.n_rows, "The weights and the targets differ in length.");
-  require(trees_.first <= trees_.last, "The range of trees is reversed.");
-  std::vector<RowId> rows;
-  // Random cuts depend on values alone. Other searches see the ranks, which must therefore be the
-  // same whichever trees are asked for.
-  if (options.splitter == Splitter::random) {
-    std::vector<std::uint64_t> seeds;
-    for (std::size_t tree = trees_.first; tree < trees_.last; ++tree) {
-      seeds.push_back(derive_seed(seed_, tree));
-    }
-    rows = sampling_.reachable_rows(seeds);
-  } else {
-    rows = sampling_.positive_rows();
-  }
-  const bool is_grouped = targets_.outputs.is_classification && targets_.outputs.count() == 1;
-  return is_grouped ? grouped_by_class(rows, targets_) : rows;
+Problem Trainer::make_problem(const std::vector<RowId>& rows, const Execution& execution) const {
+  Problem problem;
+  problem.options = options_;
+  problem.kernels = &chosen_kernels<Kernels>();
+  problem.has_whole_weights = has_whole_weights_;
+  problem.weights_are_repeats = weights_are_repeats_;
+  problem.table = encode(features_, {rows.data(), rows.size()}, need_of(options_.splitter),
+                         options_.categorical, execution);
+  problem.targets = reordered(targets_, rows);
+  if (options_.splitter == Splitter::oblique) problem.scales = standard_scales(problem, execution);
+  return problem;
+}
+
+std::uint64_t Trainer::draw_bag(std::size_t tree, Bag& bag) const {
+  const std::uint64_t seed = derive_seed(seed_, tree);
+  sampling_.fill_bag(seed, targets_, order_, bag);
+  return seed;
 }
 
 Forest Trainer::grow(TreeRange trees, const RowLeaves& leaves, const Execution& execution) const {
   require(trees_.first <= trees.first && trees.first <= trees.last && trees.last <= trees_.last,
           "The trainer was not prepared for these trees.");
-  const bool keeps_leaves = leaves.cells != nullptr;
-  require(!keeps_leaves || (leaves.n_trees == trees.size() && leaves.n_rows == targets_.n_rows),
+  require(leaves.cells == nullptr ||
+              (leaves.n_trees == trees.size() && leaves.n_rows == targets_.n_rows),
           "The leaf samples must be trees x rows.");
-  Forest forest{problem_.table.columns.size(), targets_.outputs, {}};
-  forest.trees.resize(trees.size());
+  Harvest harvest{trees, leaves, {shape_of(features_).n_columns, targets_.outputs, {}}};
+  harvest.forest.trees.resize(trees.size());
+  if (!shared_) {
+    grow_on_own_tables(harvest, execution);
+  } else if (trees.size() < execution.threads) {
+    grow_together(harvest, *shared_, execution);
+  } else {
+    grow_apart(harvest, *shared_, execution);
+  }
+  return std::move(harvest.forest);
+}
 
-  parallel_for(execution, trees.size(), [&](Tasks& tasks) {
-    Grower grower(problem_, tasks);
+// Each thread takes whole trees.
+void Trainer::grow_apart(Harvest& harvest, const Problem& problem,
+                         const Execution& execution) const {
+  parallel_for(execution, harvest.trees.size(), [&](Tasks& tasks) {
+    Grower grower(problem, tasks);
+    Sapling sapling(problem);
     Bag bag;
     while (const auto index = tasks.next()) {
-      const std::uint64_t seed = derive_seed(seed_, trees.first + *index);
-      sampling_.fill_bag(seed, targets_, order_, bag);
-      forest.trees[*index] = std::make_shared<const Tree>(grower.grow(seed, bag));
-      if (!keeps_leaves) continue;
-      RowLeaves::Cell* cells = leaves.of_tree(*index);
-      std::fill_n(cells, leaves.n_rows, RowLeaves::kUnrouted);
-      grower.for_each_row(forest[*index], [&](RowId row, NodeId leaf) {
-        cells[order_.rows[row]] = RowLeaves::pack(leaf, true);
-      });
+      sapling.plant(draw_bag(harvest.trees.first + *index, bag), bag);
+      sapling.grow(grower);
+      harvest.take(*index, problem, sapling, grower);
     }
   });
-  return forest;
+}
+
+// Each tree encodes its own bag.
+void Trainer::grow_on_own_tables(Harvest& harvest, const Execution& execution) const {
+  parallel_for(execution, harvest.trees.size(), [&](Tasks& tasks) {
+    Bag bag;
+    while (const auto index = tasks.next()) {
+      const std::uint64_t seed = draw_bag(harvest.trees.first + *index, bag);
+      std::vector<RowId> rows = bag.rows;
+      for (RowId& row : rows) row = order_.rows[row];
+      std::iota(bag.rows.begin(), bag.rows.end(), 0);
+      const Problem problem = make_problem(rows, within_task(tasks, 1));
+      Grower grower(problem, tasks);
+      Sapling sapling(problem);
+      sapling.plant(seed, bag);
+      sapling.grow(grower);
+      harvest.take(*index, problem, sapling, grower);
+    }
+  });
+}
+
+// The threads share the shoots of all trees, a generation at a time.
+void Trainer::grow_together(Harvest& harvest, const Problem& problem,
+                            const Execution& execution) const {
+  struct Cutting {
+    Sapling* sapling;
+    Shoot shoot;
+    Branch branch;
+  };
+  std::vector<Sapling> saplings;
+  for (std::size_t i = 0; i < harvest.trees.size(); ++i) saplings.emplace_back(problem);
+  parallel_blocks(execution.quiet(), {saplings.size(), 1}, [&](std::size_t index, std::size_t) {
+    Bag bag;
+    saplings[index].plant(draw_bag(harvest.trees.first + index, bag), bag);
+  });
+
+  while (true) {
+    std::vector<Cutting> cuttings;
+    for (Sapling& sapling : saplings) {
+      for (const Shoot& shoot : std::exchange(sapling.branch.shoots, {})) {
+        cuttings.push_back({&sapling, shoot, {}});
+        cuttings.back().branch.plant(sapling.branch.tree.seed, sapling.branch.places[shoot.id]);
+      }
+    }
+    if (cuttings.empty()) break;
+    // The largest first, so that the threads finish together.
+    std::vector<Cutting*> queue(cuttings.size());
+    std::iota(queue.begin(), queue.end(), cuttings.data());
+    std::sort(queue.begin(), queue.end(), [](const Cutting* a, const Cutting* b) {
+      return a->branch.places[0].range.count > b->branch.places[0].range.count;
+    });
+    parallel_for(execution.quiet(), queue.size(), [&](Tasks& tasks) {
+      Grower grower(problem, tasks);
+      while (const auto index = tasks.next()) {
+        auto& [sapling, shoot, branch] = *queue[*index];
+        grower.grow(sapling->sample, branch, {0, shoot.depth, shoot.seed, shoot.root_weight});
+      }
+    });
+    for (const auto& [sapling, shoot, branch] : cuttings) sapling->branch.graft(shoot.id, branch);
+  }
+
+  parallel_for(execution, saplings.size(), [&](Tasks& tasks) {
+    Grower grower(problem, tasks);
+    while (const auto index = tasks.next()) harvest.take(*index, problem, saplings[*index], grower);
+  });
 }
 
 }  // namespace gapforest

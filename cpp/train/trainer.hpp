@@ -1,5 +1,9 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
+#include "base/parallel.hpp"
 #include "model/forest.hpp"
 #include "model/sampling.hpp"
 #include "split/problem.hpp"
@@ -18,6 +22,7 @@ struct TreeRange {
 // so a forest is the same however its trees are shared among threads, calls and machines.
 class Trainer {
  public:
+  // The memory that `features` views must outlive the trainer.
   Trainer(const Matrix& features, Targets targets, Sampling sampling, GrowOptions options,
           std::uint64_t seed, TreeRange trees, const Execution& execution);
 
@@ -27,14 +32,29 @@ class Trainer {
                             const Execution& execution) const;
 
  private:
-  [[nodiscard]] std::vector<RowId> table_rows(const GrowOptions& options) const;
+  struct Sapling;
+  struct Harvest;
 
+  // `rows` must outlive the result.
+  [[nodiscard]] Problem make_problem(const std::vector<RowId>& rows,
+                                     const Execution& execution) const;
+  // Returns the seed of the tree.
+  std::uint64_t draw_bag(std::size_t tree, Bag& bag) const;
+  void grow_apart(Harvest& harvest, const Problem& problem, const Execution& execution) const;
+  void grow_together(Harvest& harvest, const Problem& problem, const Execution& execution) const;
+  void grow_on_own_tables(Harvest& harvest, const Execution& execution) const;
+
+  Matrix features_;
   Targets targets_;
   Sampling sampling_;
+  GrowOptions options_;
   std::uint64_t seed_;
   TreeRange trees_;
   RowOrder order_;
-  Problem problem_;
+  bool has_whole_weights_ = false;
+  bool weights_are_repeats_ = false;
+  // For all trees, unless their bags are a small part of the rows.
+  std::optional<Problem> shared_;
 };
 
 }  // namespace gapforest

@@ -6,37 +6,36 @@
 
 #include "base/buffer.hpp"
 #include "split/cut_search.hpp"
+#include "split/screen_kernels.hpp"
 
 namespace gapforest {
 
 // Room for some of a node's cells.
 class CellStore {
  public:
-  // Empty, with the groups and layers of `like` and room for `capacity` cells.
-  Cells& reset(const Cells& like, int capacity);
-
-  // Sets group_ends from the groups of the cells.
-  static void find_group_ends(const Cells& cells);
+  // With room for `count` cells, and as many codes.
+  Cells& reset(const Screen& node, int count);
+  [[nodiscard]] Code* codes() const { return memory_.data(); }
 
  private:
   Cells cells_{};
   Buffer<std::int32_t> memory_;
 };
 
-class Tally {
+class NodeAmounts {
  public:
-  explicit Tally(const Problem& problem);
+  explicit NodeAmounts(const Problem& problem);
 
   void start_node(const NodeStatistics& node, const ChildLimits& limits);
 
-  [[nodiscard]] const NodeTotals& totals() const { return node_; }
-  [[nodiscard]] int n_planes() const { return cells_.n_groups + cells_.n_layers - 1; }
+  [[nodiscard]] const Screen& screen() const { return screen_; }
+
+  // The gain of a cut that would leave no impurity.
+  [[nodiscard]] double whole_gain(const NodeStatistics& node) const;
 
   // The cells that `column` has codes for. The result lasts until the next call.
   const Cells& cells_of(const NodeColumn& column) {
-    if (column.places != nullptr) return listed_cells(column);
-    cells_.codes = column.codes;
-    return cells_;
+    return column.places == nullptr ? cells_ : listed_cells(column);
   }
 
  private:
@@ -45,14 +44,17 @@ class Tally {
   const Cells& listed_cells(const NodeColumn& column);
 
   const Problem* problem_;
+  const ScreenKernels* kernels_;
+  Screen screen_{};
   Cells cells_{};
-  NodeTotals node_{};
+  double weight_scale_ = 1;
+  double target_scale_ = 1;
   Buffer<Amount> amounts_;
+  Buffer<Amount> sums_;
+  // By plane.
   std::vector<Amount> totals_;
   std::vector<float> rates_;
-  // The groups of a regression node: all rows are in the first.
-  std::vector<std::int32_t> zeros_;
-  std::int32_t only_group_end_ = 0;
+  std::vector<Amount> zeros_;
   CellStore listed_;
 };
 

@@ -1,0 +1,341 @@
+#include "data/encode.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <numeric>
+#include <type_traits>
+
+#include "data/ranker.hpp"
+#include "data/rough_code.hpp"
+
+namespace gapforest {
+namespace {
+
+using Cell = Ranker::Cell;
+
+constexpr Code kByteValues = 256;
+// How far ahead of its use a row of the source is fetched.
+constexpr std::size_t kRowsAhead = 16;
+
+std::size_t width_for(Code highest) {
+  if (highest < kByteValues) return 1;
+  return highest < kByteValues * kByteValues ? 2 : 4;
+}
+
+bool is_whole_below(double value, double limit) {
+  return value >= 0 && value < limit && value == static_cast<Code>(value);
+}
+
+void require_level(double value) {
+  require(std::isnan(value) || is_whole_below(value, kMaxLevels),
+          "A categorical feature must hold level numbers.");
+}
+
+class Encoder {
+ public:
+  Encoder(Table& table, Need need, const std::vector<bool>& categorical, const Execution& execution)
+      : table_(&table),
+        rows_(table.source_rows),
+        need_(need),
+        categorical_(&categorical),
+        execution_(&execution) {}
+
+  // The width is not known until all columns are ranked, and the codes are not to be held twice.
+  // So the work starts again if a column overflows; usually that is the first.
+  template <class T>
+  void operator()(const DenseMatrix<T>& matrix) {
+    // With fewer rows, a column that fits in bytes is no sign of few values, which sort quickly.
+    constexpr std::size_t kTellingRows = 4 * std::size_t{kByteValues};
+    if (need_ == Need::values) {
+      const bool tries_bytes = rows_.size >= kTellingRows && probe_width(matrix, kTellingRows) == 1;
+      if (!tries_bytes || rank_columns(matrix, 1) > 1) code_roughly(matrix);
+      return;
+    }
+    std::size_t width = 0;
+    for (std::size_t needed = probe_width(matrix, 2 * kByteValues * kByteValues); needed > width;) {
+      needed = rank_columns(matrix, width = needed);
+    }
+  }
+
+  void operator()(const SparseMatrix& matrix);
+
+ private:
+  template <class T>
+  using RealFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+  [[nodiscard]] bool is_categorical(std::size_t column) const {
+    return !categorical_->empty() && (*categorical_)[column];
+  }
+
+  // Leaves threads to the sorting of a column only if there are too few columns to occupy them.
+  [[nodiscard]] Ranker make_ranker(Tasks& tasks) const {
+    const std::size_t threads = divide_up(execution_->threads, table_->columns.size());
+    return Ranker(within_task(tasks, threads));
+  }
+
+  // A width that the table needs at least, from the start of its first column.
+  template <class T>
+  [[nodiscard]] std::size_t probe_width(const DenseMatrix<T>& matrix, std::size_t n_rows) const {
+    std::vector<RealFor<T>> values(std::min(n_rows, rows_.size));
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = matrix.at(rows_[i], 0);
+    Ranker ranker({});
+    ranker.rank<RealFor<T>>({values.data(), values.size()}, false);
+    return width_for(ranker.highest());
+  }
+
+  void lay_out(std::size_t width);
+  template <class Real>
+  void rank(Ranker& ranker, std::size_t column, Span<const Real> values);
+  template <class T>
+  std::size_t rank_columns(const DenseMatrix<T>& matrix, std::size_t width);
+  template <class T, class Real>
+  void copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std::size_t count,
+                    Real* target, std::size_t stride) const;
+  template <class Packed>
+  void store_by_row(const Packed* codes, std::size_t first, std::size_t count) const;
+  void join_entries(const std::vector<std::vector<Entry>>& lists);
+  template <class T>
+  void code_roughly(const DenseMatrix<T>& matrix);
+
+  Table* table_;
+  Span<const RowId> rows_;
+  Need need_;
+  const std::vector<bool>* categorical_;
+  const Execution* execution_;
+};
+
+// Never takes more than four bytes a cell.
+void Encoder::lay_out(std::size_t width) {
+  // A longer row is no denser in drawn features than a column is in a small node's rows.
+  constexpr std::size_t kLongRow = 4096;
+  // A shorter one is read whole in any case.
+  constexpr std::size_t kShortRow = 2 * kCacheLine;
+  const std::size_t n_columns = table_->columns.size();
+  const std::size_t row_bytes = n_columns * width;
+  table_->width = width;
+  table_->by_row = {};
+  table_->by_column = {};
+  if (row_bytes <= kLongRow) table_->by_row = Buffer<std::uint8_t>(row_bytes * rows_.size);
+  if (row_bytes > kLongRow || (row_bytes > kShortRow && width < 4)) {
+    table_->by_column = Buffer<std::uint8_t>(row_bytes * table_->column_stride());
+  }
+}
+
+// Describes the column, and leaves its cells with the ranker.
+template <class Real>
+void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) {
+  if (is_categorical(column)) std::for_each(values.begin(), values.end(), require_level);
+  Column& described = table_->columns[column] = ranker.rank(values, values.size < rows_.size);
+  if (need_ == Need::ranks) return;
+
+  std::vector<double> by_code(ranker.highest() + 1);
+  for (const Cell cell : ranker.cells()) by_code[cell.key] = values[cell.index];
+  const auto is_count = [](double value) { return is_whole_below(value, kByteValues); };
+  if (need_ == Need::values && std::all_of(by_code.begin(), by_code.end(), is_count)) {
+    described.coding = Coding::counts;
+    for (Cell& cell : ranker.cells()) cell.key = static_cast<Code>(by_code[cell.key]);
+  } else {
+    table_->values[column] = std::move(by_code);
+  }
+}
+
+// Returns `width`, or a greater one if it proved too small.
+template <class T>
+std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t width) {
+  using Real = RealFor<T>;
+  // With more than one cell in this many filled, a list is no quicker to read than the codes.
+  constexpr std::size_t kSparseRatio = 8;
+  // Neighbouring columns share cache lines, so they are handled together; but every thread should
+  // get several groups, and the copies should stay small beside the table.
+  constexpr std::size_t kMaxGroup = 16;
+  const std::size_t share = matrix.n_columns / (2 * std::max<std::size_t>(execution_->threads, 2));
+  const Blocks groups{matrix.n_columns, std::clamp<std::size_t>(share, 1, kMaxGroup)};
+  const std::size_t n_rows = rows_.size;
+  lay_out(width);
+  const std::size_t stride = table_->column_stride();
+  const bool has_columns = table_->by_column.size() > 0;
+  const bool may_list = matrix.n_columns * width > 2 * kCacheLine;
+  std::vector<std::vector<Entry>> lists(may_list ? matrix.n_columns : 0);
+  std::atomic<std::size_t> needed{width};
+
+  const auto rank_groups = [&](Tasks& tasks, auto* by_column) {
+    using Packed = std::remove_pointer_t<decltype(by_column)>;
+    Ranker ranker = make_ranker(tasks);
+    const Buffer<Real> values(groups.length * stride);
+    const Buffer<Packed> spare(has_columns ? 0 : groups.length * stride);
+    for (auto group = tasks.next(); group && needed == width; group = tasks.next()) {
+      const std::size_t first = groups.begin(*group);
+      const std::size_t count = groups.end(*group) - first;
+      Packed* group_codes = has_columns ? by_column + (first * stride) : spare.data();
+      copy_columns(matrix, first, count, values.data(), stride);
+      for (std::size_t j = 0; j < count; ++j) {
+        tasks.checkpoint(n_rows);
+        rank<Real>(ranker, first + j, {&values[j * stride], n_rows});
+        if (width_for(ranker.highest()) > width) {
+          needed = width_for(ranker.highest());
+          return;
+        }
+        Column& column = table_->columns[first + j];
+        Packed* codes = group_codes + (j * stride);
+        const auto zero = static_cast<Packed>(column.zero_code);
+        if (column.zero_code != kNoCode) std::fill_n(codes, n_rows, zero);
+        for (const Cell cell : ranker.cells()) codes[cell.index] = static_cast<Packed>(cell.key);
+        column.has_entries = may_list && ranker.cells().size * kSparseRatio < n_rows;
+        if (column.has_entries) lists[first + j] = ranker.entries();
+      }
+      if (table_->by_row.size() > 0) store_by_row(group_codes, first, count);
+    }
+  };
+  parallel_for(*execution_, groups.count(), [&](Tasks& tasks) {
+    table_->visit(table_->by_column, [&](auto* by_column) { rank_groups(tasks, by_column); });
+  });
+  if (needed == width) join_entries(lists);
+  return needed;
+}
+
+template <class T, class Real>
+void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std::size_t count,
+                           Real* target, std::size_t stride) const {
+  const Span<const RowId> rows = rows_;
+  const std::ptrdiff_t row_stride = matrix.row_stride;
+  const std::ptrdiff_t column_stride = matrix.column_stride;
+  const T* corner = matrix.data + (static_cast<std::ptrdiff_t>(first) * column_stride);
+  if (column_stride != 1) {
+    for (std::size_t j = 0; j < count; ++j, target += stride) {
+      for (std::size_t i = 0; i < rows.size; ++i) target[i] = matrix.at(rows[i], first + j);
+    }
+    return;
+  }
+  for (std::size_t i = 0; i < rows.size; ++i) {
+    const T* ahead = corner + (rows[std::min(i + kRowsAhead, rows.size - 1)] * row_stride);
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + count - 1);
+    const T* cells = corner + (rows[i] * row_stride);
+#pragma GCC unroll 4
+    for (std::size_t j = 0; j < count; ++j) target[(j * stride) + i] = cells[j];
+  }
+}
+
+template <class Packed>
+void Encoder::store_by_row(const Packed* codes, std::size_t first, std::size_t count) const {
+  const std::size_t n_rows = rows_.size;
+  const std::size_t length = table_->columns.size();
+  const std::size_t stride = table_->column_stride();
+  void* cells = table_->by_row.data();
+  Packed* corner = static_cast<Packed*>(cells) + first;
+  for (std::size_t i = 0; i < n_rows; ++i) {
+    __builtin_prefetch(corner + (std::min(i + kRowsAhead, n_rows - 1) * length), 1);
+#pragma GCC unroll 4
+    for (std::size_t j = 0; j < count; ++j) corner[(i * length) + j] = codes[(j * stride) + i];
+  }
+}
+
+void Encoder::join_entries(const std::vector<std::vector<Entry>>& lists) {
+  const auto has_entries = [](const Column& column) { return column.has_entries; };
+  if (std::none_of(table_->columns.begin(), table_->columns.end(), has_entries)) return;
+  std::vector<std::size_t>& starts = table_->entry_starts = {0};
+  for (const auto& list : lists) starts.push_back(starts.back() + list.size());
+  Entry* next = (table_->entries = Buffer<Entry>(starts.back())).data();
+  for (const auto& list : lists) next = std::copy(list.begin(), list.end(), next);
+}
+
+template <class T>
+void Encoder::code_roughly(const DenseMatrix<T>& matrix) {
+  // Tasks are tiles, so that both orders of the source and of the table are kind to the cache.
+  constexpr std::size_t kTileRows = 256;
+  constexpr std::size_t kTileColumns = 32;
+  lay_out(sizeof(Code));
+  table_->values = {};
+  const bool is_by_row = table_->by_row.size() > 0;
+  const std::size_t row_step = is_by_row ? matrix.n_columns : 1;
+  const std::size_t column_step = is_by_row ? 1 : table_->column_stride();
+  void* cells = (is_by_row ? table_->by_row : table_->by_column).data();
+  const Blocks rows{rows_.size, kTileRows};
+  const Blocks columns{matrix.n_columns, kTileColumns};
+  std::vector<std::atomic<bool>> merges_values(matrix.n_columns);
+
+  const auto code_column = [&](std::size_t column, std::size_t begin, std::size_t end) {
+    Code* codes = static_cast<Code*>(cells) + (column * column_step);
+    const bool has_levels = is_categorical(column);
+    std::uint64_t all_bits = 0;
+    for (std::size_t row = begin; row < end; ++row) {
+      const double value = matrix.at(rows_[row], column);
+      Code code = kMissingCode;
+      if (has_levels) {
+        require_level(value);
+        if (!std::isnan(value)) code = static_cast<Code>(value) + 1;
+      } else {
+        all_bits |= ordinal_of(value);
+        code = std::isnan(value) ? kMissingCode : rough_code(value);
+      }
+      codes[row * row_step] = code;
+    }
+    if (all_bits % kDoublesByCode != 0 && !merges_values[column]) merges_values[column] = true;
+  };
+  parallel_blocks(*execution_, {rows.count() * columns.count(), 1}, [&](std::size_t tile, auto) {
+    const std::size_t down = tile / columns.count();
+    const std::size_t across = tile % columns.count();
+    for (std::size_t column = columns.begin(across); column < columns.end(across); ++column) {
+      code_column(column, rows.begin(down), rows.end(down));
+    }
+  });
+  for (std::size_t column = 0; column < matrix.n_columns; ++column) {
+    table_->columns[column] = {kNoCode, Coding::rough, true, merges_values[column], false};
+  }
+}
+
+void Encoder::operator()(const SparseMatrix& matrix) {
+  constexpr std::size_t kColumnsPerTask = 256;
+  const auto for_each_cell = [&](auto visit) {
+    for (std::size_t i = 0; i < rows_.size; ++i) {
+      const std::size_t row = rows_[i];
+      matrix.for_each_cell(row, row + 1, [&](std::size_t, std::size_t column, double value) {
+        if (value != 0) visit(static_cast<RowId>(i), column, value);
+      });
+    }
+  };
+  // Shifted by one, so that filling each column leaves starts[c] at the start of column c.
+  std::vector<std::size_t>& starts = table_->entry_starts;
+  starts.resize(matrix.n_columns + 2);
+  for_each_cell([&](RowId, std::size_t column, double) { ++starts[column + 2]; });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  Entry* entries = (table_->entries = Buffer<Entry>(starts.back())).data();
+  const Buffer<double> values(starts.back());
+  for_each_cell([&](RowId row, std::size_t column, double value) {
+    const std::size_t place = starts[column + 1]++;
+    entries[place].row = row;
+    values[place] = value;
+  });
+
+  const Blocks groups{matrix.n_columns, kColumnsPerTask};
+  parallel_for(*execution_, groups.count(), [&](Tasks& tasks) {
+    Ranker ranker = make_ranker(tasks);
+    while (const auto group = tasks.next()) {
+      for (std::size_t column = groups.begin(*group); column < groups.end(*group); ++column) {
+        const std::size_t start = starts[column];
+        rank<double>(ranker, column, {values.data() + start, starts[column + 1] - start});
+        table_->columns[column].has_entries = true;
+        for (const Cell cell : ranker.cells()) {
+          entries[start + cell.index].code = static_cast<Code>(cell.key);
+        }
+        tasks.checkpoint(ranker.cells().size);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+Table encode(const Matrix& matrix, Span<const RowId> rows, Need need,
+             const std::vector<bool>& categorical, const Execution& execution) {
+  Table table;
+  table.source = matrix;
+  table.source_rows = rows;
+  table.columns.resize(shape_of(matrix).n_columns);
+  if (need != Need::ranks) table.values.resize(table.columns.size());
+  std::visit(Encoder(table, need, categorical, execution), matrix);
+  return table;
+}
+
+}  // namespace gapforest

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "base/parallel.hpp"
+#include "data/table.hpp"
+
+namespace gapforest {
+
+// What a splitter needs of the codes.
+enum class Need : std::uint8_t {
+  ranks,
+  ranks_and_values,
+  // Any coding from which values can be had.
+  values,
+};
+
+// For a loop inside a task, which is to stop when the task's own loop is cancelled.
+inline Execution within_task(Tasks& tasks, std::size_t threads) {
+  return {threads, [&tasks] { tasks.checkpoint(kMaxRows); }, nullptr};
+}
+
+// Only `rows` of `matrix` are ever read. `categorical` is empty, or has one entry a column.
+Table encode(const Matrix& matrix, Span<const RowId> rows, Need need,
+             const std::vector<bool>& categorical, const Execution& execution);
+
+}  // namespace gapforest

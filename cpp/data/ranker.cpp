@@ -1,0 +1,167 @@
+#include "data/ranker.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "data/rough_code.hpp"
+
+namespace gapforest {
+namespace {
+
+using Cell = Ranker::Cell;
+
+// Keys sort as floats do, with NaN first.
+constexpr std::uint32_t kMissingKey = 0;
+constexpr std::uint32_t kZeroKey = 1U << 31U;
+
+// A double is rounded, but never to zero or infinity.
+template <class Real>
+float narrowed(Real value) {
+  if constexpr (sizeof(Real) == sizeof(float)) {
+    return value;
+  } else {
+    using Limits = std::numeric_limits<float>;
+    const double size = std::clamp<double>(std::abs(value), Limits::min(), Limits::max());
+    return static_cast<float>(std::copysign(size, value));
+  }
+}
+
+std::uint32_t key_of(float value) {
+  std::uint32_t bits = 0;
+  std::memcpy(&bits, &value, sizeof bits);
+  // Negating, unlike inverting, keeps the trailing zeros of round numbers, which sorting skips.
+  const std::uint32_t flip = 0 - (bits >> 31U);
+  return std::isnan(value) ? kMissingKey : ((bits ^ flip) - flip) | (kZeroKey & ~flip);
+}
+
+}  // namespace
+
+template <class Real>
+Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
+  Cell* cells = first_.at_least(values.size);
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < values.size; ++i) {
+    cells[count].index = static_cast<std::int32_t>(i);
+    count += static_cast<std::size_t>(!(std::abs(values[i]) <= 0));
+  }
+  bool keys_are_exact = true;
+  for (Cell& cell : Span<Cell>{cells, count}) {
+    const Real value = values[cell.index];
+    cell.key = key_of(narrowed(value));
+    if constexpr (sizeof(Real) > sizeof(float)) {
+      keys_are_exact &= !std::islessgreater(static_cast<Real>(narrowed(value)), value);
+    }
+  }
+  sort(count);
+
+  Column column;
+  Cell* next = cells_.begin();
+  const auto take_below = [&](std::uint64_t limit) {
+    Cell* first = next;
+    next = std::partition_point(first, cells_.end(), [=](Cell cell) { return cell.key < limit; });
+    return Span<Cell>{first, static_cast<std::size_t>(next - first)};
+  };
+  const auto rank_all = [&](Span<Cell> some) {
+    return keys_are_exact ? rank_keys(some) : rank_values(some, values.data);
+  };
+  // The key of NaN is its code already.
+  column.has_missing = take_below(kMissingKey + 1).size > 0;
+  highest_ = column.has_missing ? kMissingCode : kMissingCode - 1;
+  rank_all(take_below(kZeroKey));
+  if (has_more_zeros || count < values.size) column.zero_code = ++highest_;
+  rank_all(take_below(std::numeric_limits<std::uint64_t>::max()));
+  return column;
+}
+
+template Column Ranker::rank(Span<const float>, bool);
+template Column Ranker::rank(Span<const double>, bool);
+
+std::vector<Entry> Ranker::entries() {
+  for (Cell& cell : cells_) {
+    cell = {static_cast<std::uint32_t>(cell.index), static_cast<Code>(cell.key)};
+  }
+  Cell* spare = cells_.data == first_.data() ? second_.data() : first_.data();
+  const Cell* sorted = radix_sort(cells_.data, spare, cells_.size);
+  std::vector<Entry> entries(cells_.size);
+  for (std::size_t i = 0; i < cells_.size; ++i) {
+    entries[i] = {static_cast<RowId>(sorted[i].key), sorted[i].index};
+  }
+  return entries;
+}
+
+void Ranker::sort(std::size_t count) {
+  // Beyond this, the two arrays of a sort no longer fit the second-level cache.
+  constexpr std::size_t kLongColumn = 1U << 17U;
+  second_.at_least(count);
+  if (count > kLongColumn) return sort_in_parts(count);
+  cells_ = {radix_sort(first_.data(), second_.data(), count), count};
+}
+
+// Deals the cells into ranges of keys, which are then sorted apart: each within the cache, and on
+// whichever thread is free.
+void Ranker::sort_in_parts(std::size_t count) {
+  // Sign, exponent and five bits more tell the part of a key.
+  constexpr unsigned kPrefixShift = 18;
+  constexpr std::size_t kPrefixes = std::size_t{1} << (32 - kPrefixShift);
+  // Few enough to write to all of them at once without missing the cache.
+  constexpr std::size_t kParts = 64;
+
+  const Span<Cell> cells{first_.data(), count};
+  std::vector<std::uint32_t> part_of(kPrefixes);
+  for (const Cell cell : cells) ++part_of[cell.key >> kPrefixShift];
+  std::vector<std::size_t> starts{0};
+  std::size_t total = 0;
+  for (std::uint32_t& entry : part_of) {
+    if (total - starts.back() > count / kParts) starts.push_back(total);
+    total += std::exchange(entry, starts.size() - 1);
+  }
+  std::vector<std::size_t> ends = starts;
+  Cell* dealt = second_.data();
+  for (const Cell cell : cells) dealt[ends[part_of[cell.key >> kPrefixShift]]++] = cell;
+
+  parallel_blocks(execution_, {starts.size(), 1}, [&](std::size_t part, std::size_t /*end*/) {
+    const std::size_t size = ends[part] - starts[part];
+    Cell* target = cells.data + starts[part];
+    const Cell* sorted = radix_sort(dealt + starts[part], target, size);
+    if (sorted != target) std::copy_n(sorted, size, target);
+  });
+  cells_ = cells;
+}
+
+// Both replace each key by its code, counting on from highest_.
+void Ranker::rank_keys(Span<Cell> cells) {
+  Code code = highest_;
+  std::uint32_t previous = kMissingKey;
+  for (Cell& cell : cells) {
+    code += static_cast<Code>(cell.key != previous);
+    previous = std::exchange(cell.key, code);
+  }
+  highest_ = code;
+}
+
+// Cells with the same key are sorted again, by their whole values.
+template <class Real>
+void Ranker::rank_values(Span<Cell> cells, const Real* values) {
+  for (Cell* run = cells.begin(); run != cells.end();) {
+    const auto differs = [key = run->key](Cell cell) { return cell.key != key; };
+    const std::size_t count = std::find_if(run + 1, cells.end(), differs) - run;
+    if (count == 1) {
+      run++->key = ++highest_;
+      continue;
+    }
+    auto* tied = tied_.at_least(2 * count);
+    for (std::size_t i = 0; i < count; ++i) {
+      tied[i] = {ordinal_of(values[run[i].index]), run[i].index};
+    }
+    tied = radix_sort(tied, tied + count, count);
+    for (std::size_t i = 0; i < count; ++i) {
+      highest_ += static_cast<Code>(i == 0 || tied[i].key != tied[i - 1].key);
+      *run++ = {static_cast<std::uint32_t>(highest_), tied[i].index};
+    }
+  }
+}
+
+}  // namespace gapforest

@@ -1,0 +1,48 @@
+// Ranks one column at a time. Zeros are never sorted, which serves sparse matrices and images.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/parallel.hpp"
+#include "base/radix_sort.hpp"
+#include "data/table.hpp"
+
+namespace gapforest {
+
+class Ranker {
+ public:
+  // A cell that is not zero: its code, and its place among the column's values.
+  using Cell = Keyed<std::uint32_t>;
+
+  // A long column is sorted on all the threads of `execution`.
+  explicit Ranker(Execution execution) : execution_(std::move(execution)) {}
+
+  // `has_more_zeros` says that the column has cells besides `values`. Real is float or double.
+  template <class Real>
+  Column rank(Span<const Real> values, bool has_more_zeros);
+
+  // Of the column just ranked: by rising code; and the greatest code of all.
+  [[nodiscard]] Span<Cell> cells() const { return cells_; }
+  [[nodiscard]] Code highest() const { return highest_; }
+
+  // The cells by rising place. This spoils `cells`.
+  std::vector<Entry> entries();
+
+ private:
+  void sort(std::size_t count);
+  void sort_in_parts(std::size_t count);
+  void rank_keys(Span<Cell> cells);
+  template <class Real>
+  void rank_values(Span<Cell> cells, const Real* values);
+
+  Execution execution_;
+  Buffer<Cell> first_;
+  Buffer<Cell> second_;
+  Buffer<Keyed<std::uint64_t>> tied_;
+  Span<Cell> cells_;
+  Code highest_ = 0;
+};
+
+}  // namespace gapforest

@@ -1,0 +1,82 @@
+#include "train/branch.hpp"
+
+namespace gapforest {
+namespace {
+
+template <class T>
+void append(std::vector<T>& whole, const std::vector<T>& part) {
+  whole.insert(whole.end(), part.begin(), part.end());
+}
+
+template <class T>
+void graft_by_node(std::vector<T>& whole, NodeId id, const std::vector<T>& part) {
+  whole[id] = part[0];
+  whole.insert(whole.end(), part.begin() + 1, part.end());
+}
+
+void append_offsets(std::vector<std::uint64_t>& whole, const std::vector<std::uint64_t>& part) {
+  const std::uint64_t start = whole.back();
+  for (std::size_t i = 1; i < part.size(); ++i) whole.push_back(start + part[i]);
+}
+
+}  // namespace
+
+void Branch::plant(std::uint64_t tree_seed, const Place& root) {
+  tree.seed = tree_seed;
+  tree.nodes.clear();
+  tree.row_counts.clear();
+  tree.weights.clear();
+  tree.impurities.clear();
+  tree.vector_offsets.resize(1);
+  tree.vector_slots.clear();
+  tree.vector_values.clear();
+  tree.level_offsets.resize(1);
+  tree.levels.clear();
+  tree.projections.clear();
+  places.clear();
+  shoots.clear();
+  add_node(root);
+}
+
+void Branch::graft(NodeId id, const Branch& part) {
+  const auto shift = static_cast<NodeId>(tree.nodes.size() - 1);
+  const auto renumbered = [&](Node node) {
+    if (!node.is_leaf()) node.left += shift;
+    switch (node.kind()) {
+      case NodeKind::subset:
+        node.value += static_cast<double>(tree.level_offsets.size() - 1);
+        break;
+      case NodeKind::oblique:
+        node.feature += tree.projections.size();
+        break;
+      case NodeKind::vector_leaf:
+        node.value += static_cast<double>(tree.vector_offsets.size() - 1);
+        break;
+      case NodeKind::threshold:
+      case NodeKind::scalar_leaf:
+      case NodeKind::pure_leaf:
+        break;
+    }
+    return node;
+  };
+  tree.nodes[id] = renumbered(part.tree.nodes[0]);
+  for (std::size_t i = 1; i < part.tree.nodes.size(); ++i) {
+    tree.nodes.push_back(renumbered(part.tree.nodes[i]));
+  }
+  graft_by_node(places, id, part.places);
+  graft_by_node(tree.row_counts, id, part.tree.row_counts);
+  graft_by_node(tree.weights, id, part.tree.weights);
+  graft_by_node(tree.impurities, id, part.tree.impurities);
+  append_offsets(tree.vector_offsets, part.tree.vector_offsets);
+  append(tree.vector_slots, part.tree.vector_slots);
+  append(tree.vector_values, part.tree.vector_values);
+  append_offsets(tree.level_offsets, part.tree.level_offsets);
+  append(tree.levels, part.tree.levels);
+  for (const Projection& projection : part.tree.projections) tree.add_projection(projection);
+  for (Shoot shoot : part.shoots) {
+    shoot.id += shift;
+    shoots.push_back(shoot);
+  }
+}
+
+}  // namespace gapforest
