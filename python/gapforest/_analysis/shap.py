@@ -1,0 +1,69 @@
+"""SHAP values: how much each feature moves each row's output away from the forest's mean."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Bunch
+
+from gapforest import _core
+from gapforest._data.columns import Columns
+from gapforest._data.features import Features
+from gapforest._model import FittedForest
+from gapforest._runtime import Runtime, require_memory
+
+
+class Explanation(Bunch):
+    """A Bunch whose `values` are the SHAP values, and not the method that every dict has."""
+
+    @property
+    def values(self) -> Any:
+        return self["values"]
+
+
+def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtime) -> Bunch:
+    """The arguments of `shap.Explanation`. The classes of several outputs lie end to end."""
+    n_rows, n_features = X.shape
+    n_slots = sum(model.forest.n_classes or [model.n_outputs])
+    # One more slot stands for the dense copy of X that the result may hold.
+    require_memory(
+        n_rows * n_features * (n_slots + 1) * np.float64().itemsize,
+        f"The SHAP values of {n_rows:,} rows x {n_features:,} features x {n_slots:,} outputs",
+        "Explain a sample of the rows, or a batch at a time: a row's values do not depend on the "
+        "other rows.",
+    )
+    with runtime.running("Explaining") as execution:
+        values, base_values = _core.shap_values(model.forest, X, hard_voting, execution)
+    if model.isolation is not None:
+        # Its leaves hold path lengths as multiples of this.
+        unit = _expected_path_length(model.isolation.max_samples)
+        values *= unit
+        base_values *= unit
+    names = model.columns.names
+    return Explanation(
+        values=model.drop_single_output(values),
+        base_values=model.drop_single_output(np.tile(base_values, (n_rows, 1))),
+        data=_as_seen(model.columns, X),
+        feature_names=None if names is None else list(names),
+    )
+
+
+def _expected_path_length(n_rows: int) -> float:
+    """c(n) of Liu, Ting and Zhou."""
+    if n_rows <= 2:
+        return n_rows - 1.0
+    return 2 * (math.log(n_rows - 1) + np.euler_gamma) - 2 * (n_rows - 1) / n_rows
+
+
+def _as_seen(columns: Columns, X: Features) -> NDArray[Any]:
+    """A dense table of numbers and levels. An unseen level is missing, as it is to the trees."""
+    numbers = X if isinstance(X, np.ndarray) else X.toarray()
+    if columns.categories is None:
+        return numbers
+    cells = numbers.astype(object)
+    for column, levels in enumerate(columns.categories):
+        if levels is not None:
+            places = np.nan_to_num(numbers[:, column], nan=len(levels)).astype(np.intp)
+            cells[:, column] = np.array([*levels, np.nan], object)[places]
+    return cells
