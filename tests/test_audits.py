@@ -16,9 +16,20 @@ from helpers import table
 @pytest.fixture(scope="module")
 def audited():
     """A forest, its training rows, and new rows."""
-    X, y = table(gf.RandomForestClassifier, 300)
+    X, y = table(gf.RandomForestClassifier, 500)
     forest = gf.RandomForestClassifier(40, oob_score=True, random_state=0)
     return forest.fit(X[:200], y[:200]), (X[:200], y[:200]), (X[200:], y[200:])
+
+
+def pruning_leads(shares, y, thresholds):
+    joint, leads = np.zeros((3, 3)), np.full((3, 3), np.inf)
+    for label, votes in zip(y, shares, strict=True):
+        if reached := [each for each in range(3) if votes[each] >= thresholds[each]]:
+            joint[label, max(reached, key=votes.__getitem__)] += 1
+    for label, other in np.argwhere(joint):
+        count = round(joint[label, other] * np.sum(y == label) / joint[label].sum())
+        leads[label, other] = sorted(shares[y == label, other] - shares[y == label, label])[-count]
+    return leads
 
 
 @pytest.mark.parametrize("method", ["margin", "confident"])
@@ -27,17 +38,18 @@ def test_label_issues_follow_the_definition(audited, method, is_new):
     forest, (_, y), new = audited
     shares = forest.oob_decision_function_
     thresholds = [shares[y == label, label].mean() for label in range(3)]
+    leads = pruning_leads(shares, y, thresholds)
     if is_new:
         shares, y = forest.predict_proba(new[0]), new[1]
     expected = []
     for row, (label, votes) in enumerate(zip(y, shares, strict=True)):
         rivals = [other for other in range(3) if other != label]
         margin = votes[label] - votes[rivals].max()
-        is_issue = margin < 0
-        if method == "confident":
-            rivals = [other for other in rivals if votes[other] >= thresholds[other]]
-            is_issue &= bool(rivals) and votes[label] < thresholds[label]
-        if is_issue:
+        is_confident = votes[label] < thresholds[label] and any(
+            votes[other] >= thresholds[other] or votes[other] - votes[label] >= leads[label, other]
+            for other in rivals
+        )
+        if margin < 0 and (method == "margin" or is_confident):
             expected.append((margin, row, label, max(rivals, key=votes.__getitem__)))
     issues = forest.label_issues(*(new if is_new else ()), method=method)
     assert len(expected) > 5
@@ -94,7 +106,8 @@ def test_planted_outliers_rank_as_well_among_new_rows(kind):
     is_for_classes = kind is gf.RandomForestClassifier
     X, y = load_digits(return_X_y=True) if is_for_classes else make_friedman1(1797, random_state=0)
     is_odd, is_new = generator.random(1797) < 0.04, generator.random(1797) < 0.5
-    y = np.where(is_odd, (y + 3) % 10 if is_for_classes else y + 12, y)
+    wrong = (y + generator.integers(1, 10, 1797)) % 10 if is_for_classes else y + 12
+    y = np.where(is_odd, wrong, y)
     forest = kind(random_state=0).fit(X[~is_new], y[~is_new])
     known = roc_auc_score(is_odd[~is_new], forest.outlier_scores())
     new = roc_auc_score(is_odd[is_new], forest.outlier_scores(X[is_new], y[is_new]))
@@ -152,17 +165,21 @@ def test_independent_columns_score_one_half():
 def test_unsupervised_proximities_are_among_the_real_rows():
     X = correlated(80, 0, 0)
     forest = gf.UnsupervisedForest(40, min_samples_leaf=4, random_state=0).fit(X)
-    leaves, weights = forest._model.leaves // 2, reference.bag_weights(forest, np.zeros(160))
+    leaves = forest._model.leaves // 2
+    weights = np.array([np.bincount(rows, minlength=160) for rows in forest.estimators_samples_])
     P = np.zeros((80, 160))
     for leaf, weight in zip(leaves, weights, strict=True):
         together = (leaf[:80, None] == leaf) * weight
         P += (weight[:80, None] == 0) * together / together.sum(axis=1, keepdims=True)
+    assert_allclose(forest.outlier_scores(normalize=False), P[:, 80:].sum(axis=1) / P.sum(axis=1))
     P = P[:, :80] / P[:, :80].sum(axis=1, keepdims=True)
     assert_array_equal(forest.apply(X).T, leaves[:, :80])
     assert_allclose(forest.proximity().toarray(), P, atol=1e-6)
     assert_allclose(forest.proximity_operator() @ X[:, 0], P @ X[:, 0], atol=1e-5)
     assert_allclose(forest.proximity(X[:5]).sum(axis=1), 1, rtol=1e-5)
-    assert_allclose(forest.outlier_scores(), reference.outlier_scores(P, np.zeros(80)), atol=1e-3)
+    together = (leaves[:, :80, None] == leaves[:, None, :80]).mean(axis=0)
+    expected = reference.outlier_scores(together, np.zeros(80))
+    assert_allclose(forest.outlier_scores(kind="original"), expected, atol=1e-3)
     assert forest.nearest_rows(k=79)[1].max() < 80
     assert forest.proximity_embedding(method="mds").shape == (80, 2)
 

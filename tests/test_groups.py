@@ -36,8 +36,17 @@ def test_coin_flips_by_subject_are_not_learnt_out_of_bag():
 def test_the_score_is_that_of_grouped_cross_validation():
     X, y, groups = visits(10, signal=2)
     forest = gf.RandomForestClassifier(oob_score=True, random_state=0)
-    folds = cross_val_score(forest, X, y, groups=groups, cv=GroupKFold(10))
-    assert forest.fit(X, y, groups=groups).oob_score_ == pytest.approx(folds.mean(), abs=0.03)
+    # One seed's score is uncertain by 0.015 on 200 subjects, so both sides are means of three.
+    scores = []
+    for seed in range(3):
+        splitter = GroupKFold(10, shuffle=True, random_state=seed)
+        folds = cross_val_score(
+            clone(forest).set_params(oob_score=False), X, y, groups=groups, cv=splitter
+        )
+        scores.append(
+            forest.set_params(random_state=seed).fit(X, y, groups=groups).oob_score_ - folds.mean()
+        )
+    assert abs(np.mean(scores)) < 0.03
 
 
 @settings(max_examples=25)

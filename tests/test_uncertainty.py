@@ -47,6 +47,7 @@ def test_intervals_cover_what_they_claim(kind, n_features, is_even):
     assert np.mean(high - low) < (1.05 if is_even else 0.9) * constant
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["power_plant", "elevators"])
 def test_intervals_cover_real_rows(dataset, name):
     data = dataset(name)

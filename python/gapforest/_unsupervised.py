@@ -130,7 +130,8 @@ class UnsupervisedForest(LeafForest):
         y : None
             Unused, as in `fit`.
         kind : {"gap", "original", "oob"}, default="gap"
-            As for `proximity`.
+            With "gap", the raw score is the share of the row's weight that falls on shuffled rows.
+            With the others it is Breiman's, for one class.
         normalize : bool, default=True
             Whether to measure each score from the training rows' median, in their mean absolute
             deviations.

@@ -1,70 +1,20 @@
-"""Rows that deserve a second look: doubtful labels and outliers."""
+"""Outlier scores: Breiman's for classes, and scaled residuals for numbers."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import Bunch
 
-from gapforest._analysis import oob, prediction, proximity
+from gapforest._analysis import prediction, proximity
 from gapforest._analysis.residuals import Residuals
 from gapforest._data.features import Features
-from gapforest._fit.oob import oob_means
+from gapforest._fit.oob import oob_means, warn_never_out_of_bag
 from gapforest._model import FittedForest
 from gapforest._model.figures import margins
 from gapforest._runtime import Runtime
 
 # Keeps Breiman's outlier score finite.
 _EPSILON = 1e-5
-
-
-def label_issues(
-    model: FittedForest,
-    X: "Features | None",
-    y: NDArray[np.float64] | None,
-    method: str,
-    hard_voting: bool,
-    runtime: Runtime,
-) -> Bunch:
-    """Among the training rows, or among new rows `X` with the class numbers `y`."""
-    if method not in ("margin", "confident"):
-        raise ValueError(f"method must be 'margin' or 'confident', not {method!r}.")
-    model.require_single_output("label_issues")
-    if X is None or method == "confident":
-        consequence = "their labels are not checked" if X is None else "they set no threshold"
-        shares, given = oob.class_shares(model, "label_issues", consequence, hard_voting, runtime)
-        thresholds = _mean_own_shares(shares, given)
-    if X is not None:
-        if y is None:
-            raise ValueError("label_issues needs the labels y of the new rows X.")
-        shares, given = prediction.means(model, X, hard_voting, runtime), y[:, 0].astype(np.intp)
-
-    margin, rivals = margins(shares, given), shares
-    is_issue = margin < 0
-    if method == "confident":
-        is_confident = shares >= thresholds
-        is_doubted = shares[np.arange(len(given)), given] < thresholds[given]
-        is_issue, rivals = is_doubted & is_confident.any(axis=1), np.where(is_confident, shares, -1)
-    rows = np.flatnonzero(is_issue)
-    rows = rows[np.argsort(margin[rows], kind="stable")]
-    assert model.classes is not None
-    return Bunch(
-        rows=rows,
-        given=model.classes[0][given[rows]],
-        suggested=model.classes[0][rivals[rows].argmax(axis=1)],
-        margin=margin[rows],
-    )
-
-
-def _mean_own_shares(shares: NDArray[np.float64], given: NDArray[np.intp]) -> NDArray[np.float64]:
-    """By class. NaN, which no share reaches or falls below, if none of its rows was out of bag."""
-    own = shares[np.arange(len(given)), given]
-    is_covered, n_classes = ~np.isnan(own), shares.shape[1]
-    totals = np.bincount(given[is_covered], own[is_covered], n_classes)
-    counts = np.bincount(given[is_covered], minlength=n_classes)
-    # A class that wins no vote at all is no evidence against any other.
-    means: NDArray[np.float64] = np.where(totals > 0, totals, np.nan) / np.maximum(counts, 1)
-    return means
 
 
 def outlier_scores(
@@ -103,8 +53,24 @@ def _raw_scores(
     kind: str,
     runtime: Runtime,
 ) -> NDArray[np.float64]:
+    if model.n_real_rows is not None and kind == "gap":
+        return _weight_on_shuffled_rows(model, X, runtime)
     closeness = proximity.closeness_to_class(model, X, classes, kind, runtime)
     return (model.n_real_rows or model.training.n_rows) / (_EPSILON + closeness)
+
+
+def _weight_on_shuffled_rows(
+    model: FittedForest, X: "Features | None", runtime: Runtime
+) -> NDArray[np.float64]:
+    """What RF-GAP loses before it is rescaled.
+
+    Breiman's sum would rank backwards: rescaling heaps an odd row's weight on its few neighbours.
+    """
+    if X is not None:
+        return prediction.means(model, X, False, runtime)[:, 0]
+    weights = oob_means(model, False, runtime)[: model.n_real_rows, 0]
+    warn_never_out_of_bag(model, np.flatnonzero(np.isnan(weights)), "they have no score")
+    return weights
 
 
 def _scale_by_class(

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Bunch, Tags
 
-from gapforest._analysis import audit, prediction, uncertainty
+from gapforest._analysis import audit, labels, prediction, uncertainty
 from gapforest._data.targets import without_bytes
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.options import ClassifierOptions
@@ -48,9 +48,9 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         return _one_or_all(self._fitted().classes or [])
 
     @classes_.setter
-    def classes_(self, labels: Any) -> None:
+    def classes_(self, names: Any) -> None:
         model = self._fitted()
-        classes = [np.asarray(each) for each in (labels if model.n_outputs > 1 else [labels])]
+        classes = [np.asarray(each) for each in (names if model.n_outputs > 1 else [names])]
         if [each.shape for each in classes] != [each.shape for each in model.classes or []]:
             raise ValueError("classes_ must keep one label for each class.")
         self._adopt(replace(model, classes=classes))
@@ -149,7 +149,7 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         """
         model, (features, given) = self._fitted(), self._read_labelled(X, y)
         hard_voting = self._votes_hard()
-        return audit.label_issues(model, features, given, method, hard_voting, self._runtime())
+        return labels.label_issues(model, features, given, method, hard_voting, self._runtime())
 
     def outlier_scores(
         self, X: Any = None, y: Any = None, *, kind: str = "gap", normalize: bool = True
