@@ -8,7 +8,7 @@ from gapforest._data.ambiguity import AmbiguousColumnWarning
 from gapforest._embedding import RandomTreesEmbedding
 from gapforest._imputer import ForestImputer
 from gapforest._isolation import IsolationForest
-from gapforest._persistence import load
+from gapforest._persistence import from_sklearn, load
 from gapforest._regressors import ExtraTreesRegressor, RandomForestRegressor
 from gapforest._unsupervised import UnsupervisedForest
 
@@ -24,6 +24,7 @@ __all__ = [
     "RandomForestRegressor",
     "RandomTreesEmbedding",
     "UnsupervisedForest",
+    "from_sklearn",
     "load",
 ]
 

@@ -3,6 +3,8 @@
 None is imported before it is used, and none is needed to import, fit, predict or load.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -31,6 +33,26 @@ def _private(module: str, name: str) -> Any:
     return getattr(import_module(f"sklearn.{module}"), name)
 
 
+class NoExportError(ValueError):
+    """The forest cannot be written as scikit-learn's."""
+
+
+@contextmanager
+def explaining_changes() -> Iterator[None]:
+    """Around an export, which is all that the names below serve."""
+    try:
+        yield
+    except NoExportError:
+        raise
+    except (ImportError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise NoExportError(
+            f"gapforest cannot build the trees of scikit-learn {sklearn.__version__}, whose "
+            f"private interface is not that of 1.9 ({type(error).__name__}: {error}). Upgrade "
+            "gapforest, or export with scikit-learn 1.9. Fitting, predicting, saving, explain and "
+            "to_onnx do not depend on it."
+        ) from error
+
+
 def forest_class(name: str) -> Any:
     """From its own module, in case a program has put ours in its place in `sklearn.ensemble`."""
     return _private("ensemble._iforest" if name == "IsolationForest" else "ensemble._forest", name)
@@ -56,3 +78,8 @@ def add_path_lengths(export: Any) -> None:
 def set_output_width(export: Any, width: int) -> None:
     """Tell a random trees embedding how many columns it writes."""
     export._n_features_out = width
+
+
+def set_row_count(export: Any, n_rows: int) -> None:
+    """All that `estimators_samples_` needs of a forest whose trees have seen every row."""
+    export._n_samples = n_rows

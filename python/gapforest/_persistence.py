@@ -14,6 +14,7 @@ import sklearn
 from gapforest._compat import OUTPUT_CONFIG
 from gapforest._io import archive, migrations
 from gapforest._io.checks import Entries, require, typed
+from gapforest._io.from_sklearn import import_forest
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -116,6 +117,35 @@ def load(path: str | os.PathLike[str]) -> Any:
             for method, aliases in state.get("requests", {}).items():
                 getattr(estimator, f"set_{method}_request")(**aliases)
     return estimator
+
+
+def from_sklearn(forest: Any, X: Any = None, y: Any = None, *, sample_weight: Any = None) -> Any:
+    """Import a fitted scikit-learn random forest or extra trees, as its namesake here.
+
+    The result has the same trees, and predicts as `forest` does on float32 and float64 input.
+    Its nodes are numbered differently.
+
+    Parameters
+    ----------
+    forest : RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier or \
+ExtraTreesRegressor
+        Of scikit-learn's, fitted. It is left as it is.
+    X, y, sample_weight : optional
+        What `forest` was fitted on, in the same order; other data is refused. With it, the result
+        also has the bags and leaf samples that the out-of-bag and proximity methods need.
+
+    Returns
+    -------
+    estimator : fitted estimator
+
+    Raises
+    ------
+    ValueError
+        If `forest` is of another kind, unfitted or damaged, or the data is not its training data.
+    """
+    name, parameters, model = import_forest(forest, X, y, sample_weight)
+    known = parameters.keys() & CLASSES[name]().get_params(deep=False).keys()
+    return CLASSES[name](**{each: parameters[each] for each in known})._adopt(model)
 
 
 def _state(estimator: Any) -> Entries:

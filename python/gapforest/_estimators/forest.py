@@ -12,7 +12,7 @@ from gapforest._data.features import Features
 from gapforest._estimators.base import Estimator
 from gapforest._io import state
 from gapforest._io.checks import Entries, require
-from gapforest._io.to_sklearn import to_sklearn
+from gapforest._io.to_sklearn import to_sklearn, to_trees
 from gapforest._model import FittedForest
 from gapforest._persistence import own_class
 
@@ -65,17 +65,28 @@ class Forest(Estimator[FittedForest]):
         Returns
         -------
         estimator : scikit-learn estimator
-            Agrees with this forest on all float32 input.
+            Agrees with this forest on all float32 input. scikit-learn cannot hold our bags, so
+            with `bootstrap` its `estimators_samples_` raises.
 
         Raises
         ------
         ValueError
             If no exact export exists: with oblique or categorical splits, or hard voting.
+            Also if the installed scikit-learn builds its trees in an unknown way.
+
+        Warns
+        -----
+        UserWarning
+            If rounding to float32 sends training rows across thresholds, as with time stamps.
         """
+        return to_sklearn(*self._export_arguments())
+
+    def _export_arguments(
+        self,
+    ) -> tuple[FittedForest, str, dict[str, Any], dict[str, Any], BaseEstimator]:
         model, names = self._fitted(), own_class(type(self))().get_params(deep=False)
         parameters = {name: getattr(self, name) for name in names}
-        attributes = self._exported_attributes()
-        return to_sklearn(model, self._namesake(), parameters, attributes, self.estimator_)
+        return model, self._namesake(), parameters, self._exported_attributes(), self.estimator_
 
     @property
     def n_estimators_(self) -> int:
@@ -100,7 +111,7 @@ class Forest(Estimator[FittedForest]):
         trees: list[Any] = model.cache.get("estimators", [])
         if len(trees) < len(model.forest):
             try:
-                trees = trees + self.to_sklearn().estimators_[len(trees) :]
+                trees = trees + to_trees(*self._export_arguments())[len(trees) :]
             except ValueError as error:
                 raise AttributeError(f"estimators_ is not available. {error}") from error
             model.cache["estimators"] = trees

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Bunch
 
-from gapforest._analysis import audit, importance, oob
+from gapforest._analysis import audit, importance, oob, shap
 from gapforest._data.features import Features
 from gapforest._estimators.leaves import LeafForest
 from gapforest._fit.options import SupervisedOptions
@@ -72,6 +72,33 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
         return self._adopt_grown(
             fit_supervised(options, X, y, sample_weight, groups, earlier=earlier)
         )
+
+    def explain(self, X: Any) -> Bunch:
+        """Split each row's output into a base value and exact SHAP values, one for each feature.
+
+        The output is `predict_proba` or `predict`. A feature that is left out follows both
+        children of its splits, in proportion to their training weight.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        explanation : sklearn.utils.Bunch
+            For `plot.contributions`, or ``shap.Explanation(**explanation)``. ``values`` is rows x
+            features and ``base_values`` has one a row; both have a last axis of classes or targets
+            if there are several. ``data`` is X as the trees saw it, and ``feature_names`` is
+            a list or None.
+
+        Raises
+        ------
+        ValueError
+            If the forest has oblique splits.
+        MemoryError
+            Before the work, if the result would take over half the memory.
+        """
+        return shap.explain(self._fitted(), self._read(X), self._votes_hard(), self._runtime())
 
     def rebuild_leaf_samples(self, X: Any, y: Any = None) -> Self:
         """Recover the leaf samples of a forest fitted with ``store_leaf_samples=False``.

@@ -9,6 +9,7 @@ from gapforest._data.columns import Columns
 from gapforest._data.features import Features
 from gapforest._fit.grower import GrowerFactory, LocalGrower, Plan, route_training_rows
 from gapforest._fit.options import ForestOptions
+from gapforest._fit.precision import finer_than_float32
 from gapforest._fit.stopping import OutOfBagRun
 from gapforest._model import FittedForest, Leaves
 from gapforest._runtime import Runtime, require_memory, warn
@@ -73,7 +74,9 @@ def add_trees(
 
     if run is not None:
         forest = forest.head(run.n_trees)
-    model = FittedForest(plan.columns, forest, training, _first_rows(blocks, len(forest)))
+    fine = finer_than_float32(forest, X, runtime) or (earlier.fine_features if earlier else ())
+    leaves = _first_rows(blocks, len(forest))
+    model = FittedForest(plan.columns, forest, training, leaves, fine_features=fine)
     return model if with_leaves else without_leaf_samples(model)
 
 

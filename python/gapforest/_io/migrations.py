@@ -34,6 +34,7 @@ def _fitted_2(name: str, fitted: Entries) -> Entries:
         "oob": fitted.get("oob", figures) | {"untold_classes": None},
         "isolation": isolation,
         "n_real_rows": None,
+        "fine_features": [],
     }
 
 

@@ -33,6 +33,7 @@ def capture(model: FittedForest) -> Entries:
         "oob": dict(vars(model.oob)),
         "isolation": None if isolation is None else dict(vars(isolation)),
         "n_real_rows": model.n_real_rows,
+        "fine_features": list(model.fine_features),
     }
 
 
@@ -49,6 +50,10 @@ def restore(entries: Entries) -> FittedForest:
     if entries["n_real_rows"] is not None:
         require(2 * typed(entries, "n_real_rows", int) == training.n_rows, "n_real_rows")
         require(forest.n_classes == [2] and leaves is not None, "n_real_rows")
+    fine = tuple(typed(entries, "fine_features", list))
+    require(
+        all(type(each) is int and 0 <= each < forest.n_features for each in fine), "fine_features"
+    )
     return FittedForest(
         columns,
         forest,
@@ -58,6 +63,7 @@ def restore(entries: Entries) -> FittedForest:
         _oob(typed(entries, "oob", dict), forest, training),
         None if entries["isolation"] is None else _isolation(entries["isolation"], forest),
         entries["n_real_rows"],
+        fine,
     )
 
 

@@ -15,9 +15,13 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from gapforest import _compat, _core
 from gapforest._fit.counts import feature_count
 from gapforest._model import FittedForest
+from gapforest._runtime import Runtime, warn
 
 # The core's NodeKind::oblique.
 _OBLIQUE_SPLIT = 2
+_MAX_NAMED_COLUMNS = 5
+# Whoever seeds a generator with this gets a ValueError that ends "... cannot be used to seed".
+_NO_SEED = "a tree from gapforest (ask the original forest for estimators_samples_ and OOB figures)"
 
 
 def to_sklearn(
@@ -31,19 +35,84 @@ def to_sklearn(
 
     It takes those of `parameters` that it knows, and all the fitted `attributes`.
     """
+    with _compat.explaining_changes():
+        export = _with_trees(model, name, parameters, attributes, template)
+        if model.isolation is not None:
+            _compat.add_path_lengths(export)
+        if name == "RandomTreesEmbedding":
+            _compat.set_output_width(export, model.n_leaves)
+        _settle_bags(model, export)
+        _check_agreement(model, export)
+    if model.fine_features:
+        _warn_of_rounding(model)
+    return export
+
+
+def to_trees(
+    model: FittedForest,
+    name: str,
+    parameters: dict[str, Any],
+    attributes: dict[str, Any],
+    template: BaseEstimator,
+) -> list[Any]:
+    """Only the trees of that export, each with a number as its `random_state`."""
+    with _compat.explaining_changes():
+        return list(_with_trees(model, name, parameters, attributes, template).estimators_)
+
+
+def _with_trees(
+    model: FittedForest,
+    name: str,
+    parameters: dict[str, Any],
+    attributes: dict[str, Any],
+    template: BaseEstimator,
+) -> Any:
     if parameters.get("voting") == "hard":
-        raise ValueError("scikit-learn's forests have no hard voting; set voting='soft' to export.")
+        raise _compat.NoExportError(
+            "scikit-learn's forests have no hard voting; set voting='soft' to export."
+        )
     export = _compat.forest_class(name)()
     shared = parameters.keys() & export.get_params(deep=False).keys()
     export.set_params(**{each: deepcopy(parameters[each]) for each in shared})
     export.set_params(n_estimators=len(model.forest))
     vars(export).update(deepcopy(attributes), estimator_=template)
     export.estimators_ = list(_trees(model, export))
-    if model.isolation is not None:
-        _compat.add_path_lengths(export)
-    if name == "RandomTreesEmbedding":
-        _compat.set_output_width(export, model.n_leaves)
     return export
+
+
+def _settle_bags(model: FittedForest, export: Any) -> None:
+    """scikit-learn keeps no bags: it, and the tools that read its forests, redraw them from seeds.
+
+    No seed gives our bags, so any number there would silently give wrong ones. Without a row
+    count, `estimators_samples_` raises an AttributeError; any other kind would break `dir`.
+    """
+    training = model.training
+    if getattr(export, "bootstrap", False):
+        for tree in export.estimators_:
+            tree.random_state = _NO_SEED
+    elif not (training.bags.leave_rows_out or training.obstacle):
+        _compat.set_row_count(export, training.n_rows)
+
+
+def _check_agreement(model: FittedForest, export: Any) -> None:
+    """A private name that has only changed its meaning must not give a wrong export either."""
+    tree = export.estimators_[0].tree_
+    row = np.zeros((1, model.forest.n_features), np.float32)
+    leaf = _core.apply(model.forest.head(1), row, Runtime(1).step())[0, 0]
+    if tree.apply(np.zeros((1, tree.n_features), np.float32))[0] != leaf:
+        raise RuntimeError("An exported tree sends a row to another leaf")
+
+
+def _warn_of_rounding(model: FittedForest) -> None:
+    names = model.columns.names
+    columns = [repr(each if names is None else names[each]) for each in model.fine_features]
+    listed = ", ".join(columns[:_MAX_NAMED_COLUMNS] + ["..."] * (len(columns) > _MAX_NAMED_COLUMNS))
+    warn(
+        f"float32 cannot hold the thresholds of column{'s' * (len(columns) > 1)} {listed}. "
+        "scikit-learn rounds its input to float32, which carries training rows across them, so "
+        "the export predicts differently. Shift or rescale such a column and refit, or use "
+        "explain and to_onnx, which are exact."
+    )
 
 
 def _trees(model: FittedForest, export: Any) -> Iterator[Any]:
@@ -71,11 +140,11 @@ def _trees(model: FittedForest, export: Any) -> Iterator[Any]:
 def _require_plain_splits(arrays: dict[str, NDArray[Any]], categorical: list[int]) -> None:
     is_split = arrays["left"] != 0
     if (arrays["kind"][is_split] == _OBLIQUE_SPLIT).any():
-        raise ValueError(
+        raise _compat.NoExportError(
             "scikit-learn's trees have no oblique splits; refit with another splitter to export."
         )
     if np.isin(arrays["feature"][is_split], categorical).any():
-        raise ValueError(
+        raise _compat.NoExportError(
             "scikit-learn's trees have no categorical splits; to export, encode those columns as "
             "numbers and refit with categorical_features=None."
         )

@@ -39,6 +39,8 @@ class FittedForest:
     isolation: Isolation | None = None
     # Without labels, the training table is this many real rows and then their shuffled copy.
     n_real_rows: int | None = None
+    # Features whose splits were seen to need more digits than float32 has.
+    fine_features: tuple[int, ...] = ()
     # Whatever is derived lazily from the fields above. Never saved, and `replace` empties it.
     cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
