@@ -76,28 +76,42 @@ py::dict to_arrays(const Forest& forest) {
   named["n_features"] = to_array(std::vector<std::uint64_t>{forest.n_features});
   named["n_outputs"] = to_array(std::vector<std::uint64_t>{forest.outputs.count()});
   named["n_classes"] = to_array(n_classes_of(forest).value_or(std::vector<std::size_t>()));
-  without_gil([&] { return flatten(forest); }).for_each([&](const char* name, auto& items) {
-    named[name] = to_array(std::move(items));
+  TreeArrays arrays = measure_arrays(forest);
+  arrays.for_each([&](const char* name, auto& items) {
+    py::array_t<std::remove_pointer_t<decltype(items.data)>> array(
+        static_cast<py::ssize_t>(items.size));
+    items.data = array.mutable_data();
+    named[name] = array;
   });
+  without_gil([&] { flatten(forest, arrays); });
   return named;
 }
 
-// Takes any narrower type, but none whose conversion could change a value.
+// Takes any narrower type, but none whose conversion could change a value. `items`, which must
+// only be read, is valid for as long as the result is kept.
 template <class T>
-void read_array(const py::dict& named, const char* name, std::vector<T>& items) {
+py::object view_array(const py::dict& named, const char* name, Span<T>& items) {
   const py::object given = named.attr("get")(name);
   if (py::isinstance<py::array>(given)) {
     constexpr int kFlags = unsigned{py::array::c_style} | kAligned;
-    const auto array = py::array_t<T, kFlags>::ensure(given);
-    if (array && array.ndim() == 1) return items.assign(array.data(), array.data() + array.size());
+    auto array = py::array_t<T, kFlags>::ensure(given);
+    if (array && array.ndim() == 1) {
+      items = {const_cast<T*>(array.data()), static_cast<std::size_t>(array.size())};
+      return array;
+    }
   }
   throw py::value_error(std::string("The forest's array '") + name +
                         "' is missing or has the wrong type or shape.");
 }
 
+std::vector<std::size_t> read_counts(const py::dict& named, const char* name) {
+  Span<std::size_t> counts;
+  const py::object owner = view_array(named, name, counts);
+  return {counts.begin(), counts.end()};
+}
+
 std::size_t read_count(const py::dict& named, const char* name) {
-  std::vector<std::size_t> count;
-  read_array(named, name, count);
+  const std::vector<std::size_t> count = read_counts(named, name);
   require(count.size() == 1, "The forest must state one number of features and of outputs.");
   return count.front();
 }
@@ -105,12 +119,13 @@ std::size_t read_count(const py::dict& named, const char* name) {
 Forest from_arrays(const py::dict& named) {
   const std::size_t n_features = read_count(named, "n_features");
   const std::size_t n_outputs = read_count(named, "n_outputs");
-  std::vector<std::size_t> n_classes;
-  read_array(named, "n_classes", n_classes);
+  const std::vector<std::size_t> n_classes = read_counts(named, "n_classes");
   const Outputs outputs = n_classes.empty() ? numeric_outputs(n_outputs) : class_outputs(n_classes);
   require(outputs.count() == n_outputs, "The forest's classes do not match its outputs.");
   TreeArrays arrays;
-  arrays.for_each([&](const char* name, auto& items) { read_array(named, name, items); });
+  std::vector<py::object> owners;
+  arrays.for_each(
+      [&](const char* name, auto& items) { owners.push_back(view_array(named, name, items)); });
   return without_gil([&] { return unflatten(arrays, n_features, outputs); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <memory>
 
 namespace gapforest {
@@ -9,35 +10,50 @@ namespace {
 
 constexpr const char* kLengthsDiffer = "The forest's arrays do not have the lengths they state.";
 
+// Takes the first `count` elements off `array`, to be written.
+template <class T>
+T* take(Span<T>& array, std::size_t count) {
+  T* first = array.data;
+  array = {first + count, array.size - count};
+  return first;
+}
+
 template <class T, class Items>
-void append(std::vector<T>& to, const Items& items) {
-  to.insert(to.end(), items.begin(), items.end());
+void append(Span<T>& array, const Items& items) {
+  std::copy(items.begin(), items.end(), take(array, items.size()));
 }
 
-void append_count(std::vector<std::uint32_t>& counts, std::size_t count) {
-  counts.push_back(static_cast<std::uint32_t>(count));
+void append_count(Span<std::uint32_t>& counts, std::size_t count) {
+  *take(counts, 1) = static_cast<std::uint32_t>(count);
 }
 
-void append_lengths(std::vector<std::uint32_t>& lengths,
-                    const std::vector<std::uint64_t>& offsets) {
-  for (std::size_t i = 1; i < offsets.size(); ++i) {
-    append_count(lengths, offsets[i] - offsets[i - 1]);
+void append_lengths(Span<std::uint32_t>& lengths, const std::vector<std::uint64_t>& offsets) {
+  std::transform(offsets.begin() + 1, offsets.end(), offsets.begin(),
+                 take(lengths, offsets.size() - 1), std::minus<>());
+}
+
+void append_nodes(TreeArrays& arrays, const std::vector<Node>& nodes) {
+  std::uint8_t* kinds = take(arrays.kinds, nodes.size());
+  NodeId* left = take(arrays.left, nodes.size());
+  std::uint32_t* features = take(arrays.features, nodes.size());
+  double* values = take(arrays.values, nodes.size());
+  std::uint8_t* missing_goes_right = take(arrays.missing_goes_right, nodes.size());
+  for (const Node node : nodes) {
+    *kinds++ = node.kind_bits;
+    *left++ = node.left;
+    *features++ = node.feature;
+    *values++ = node.value;
+    *missing_goes_right++ = node.missing_goes_right;
   }
 }
 
 void append_tree(TreeArrays& arrays, const Tree& tree) {
-  arrays.seeds.push_back(tree.seed);
+  *take(arrays.seeds, 1) = tree.seed;
   append_count(arrays.node_counts, tree.nodes.size());
   append_count(arrays.vector_counts, tree.vector_offsets.size() - 1);
   append_count(arrays.level_set_counts, tree.level_offsets.size() - 1);
   append_count(arrays.projection_counts, tree.projections.size());
-  for (const Node& node : tree.nodes) {
-    arrays.kinds.push_back(node.kind_bits);
-    arrays.left.push_back(node.left);
-    arrays.features.push_back(node.feature);
-    arrays.values.push_back(node.value);
-    arrays.missing_goes_right.push_back(node.missing_goes_right);
-  }
+  append_nodes(arrays, tree.nodes);
   append(arrays.row_counts, tree.row_counts);
   append(arrays.weights, tree.weights);
   append(arrays.impurities, tree.impurities);
@@ -60,14 +76,14 @@ class Cursor {
     std::size_t end;
 
     template <class T>
-    [[nodiscard]] std::vector<T> of(const std::vector<T>& items) const {
-      return {items.data() + begin, items.data() + end};
+    [[nodiscard]] std::vector<T> of(Span<T> items) const {
+      return {items.data + begin, items.data + end};
     }
   };
 
   template <class First, class... Others>
-  explicit Cursor(const First& first, const Others&... others) : size_(first.size()) {
-    require(((others.size() == size_) && ...), kLengthsDiffer);
+  explicit Cursor(const First& first, const Others&... others) : size_(first.size) {
+    require(((others.size == size_) && ...), kLengthsDiffer);
   }
 
   Stretch take(std::uint64_t count) {
@@ -125,8 +141,7 @@ class TreeReader {
   }
 
  private:
-  static std::vector<std::uint64_t> offsets_of(Cursor::Stretch lists,
-                                               const std::vector<std::uint32_t>& lengths) {
+  static std::vector<std::uint64_t> offsets_of(Cursor::Stretch lists, Span<std::uint32_t> lengths) {
     std::vector<std::uint64_t> offsets(1 + lists.end - lists.begin);
     for (std::size_t i = 1; i < offsets.size(); ++i) {
       offsets[i] = offsets[i - 1] + lengths[lists.begin + i - 1];
@@ -182,28 +197,40 @@ bool all_finite(const std::vector<double>& values) {
 
 }  // namespace
 
-TreeArrays flatten(const Forest& forest) {
+TreeArrays measure_arrays(const Forest& forest) {
   TreeArrays arrays;
-  std::size_t n_nodes = 0;
-  for (const auto& tree : forest.trees) n_nodes += tree->nodes.size();
-  const auto reserve = [&](auto&... by_node) { (by_node.reserve(n_nodes), ...); };
-  reserve(arrays.kinds, arrays.left, arrays.features, arrays.values, arrays.missing_goes_right,
-          arrays.row_counts, arrays.weights, arrays.impurities);
-  for (const auto& tree : forest.trees) append_tree(arrays, *tree);
+  const auto add = [](std::size_t count, auto&... spans) { ((spans.size += count), ...); };
+  for (const auto& tree : forest.trees) {
+    add(1, arrays.seeds, arrays.node_counts, arrays.vector_counts, arrays.level_set_counts,
+        arrays.projection_counts);
+    add(tree->nodes.size(), arrays.kinds, arrays.left, arrays.features, arrays.values,
+        arrays.missing_goes_right, arrays.row_counts, arrays.weights, arrays.impurities);
+    add(tree->vector_offsets.size() - 1, arrays.vector_lengths);
+    add(tree->vector_slots.size(), arrays.vector_slots, arrays.vector_values);
+    add(tree->level_offsets.size() - 1, arrays.level_set_lengths);
+    add(tree->levels.size(), arrays.levels);
+    add(tree->projections.size() * Projection::kTerms, arrays.projection_features,
+        arrays.projection_weights);
+  }
   return arrays;
+}
+
+void flatten(const Forest& forest, TreeArrays arrays) {
+  for (const auto& tree : forest.trees) append_tree(arrays, *tree);
 }
 
 Forest unflatten(const TreeArrays& arrays, std::size_t n_features, const Outputs& outputs) {
   require(n_features >= 1 && n_features <= kMaxFeatures,
           "The forest's number of features is out of range.");
-  require(!arrays.seeds.empty(), "The forest has no trees.");
-  require(all_finite(arrays.vector_values) && all_finite(arrays.weights),
-          "A node has a value or weight that is not finite.");
+  require(arrays.seeds.size > 0, "The forest has no trees.");
   Forest forest{n_features, outputs, {}};
   TreeReader reader(arrays);
   while (reader.has_next()) {
     forest.trees.push_back(std::make_shared<const Tree>(reader.next()));
-    validate(*forest.trees.back(), n_features, outputs);
+    const Tree& tree = *forest.trees.back();
+    require(all_finite(tree.vector_values) && all_finite(tree.weights),
+            "A node has a value or weight that is not finite.");
+    validate(tree, n_features, outputs);
   }
   require(reader.has_read_everything(), kLengthsDiffer);
   return forest;

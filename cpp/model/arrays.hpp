@@ -3,43 +3,43 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "model/forest.hpp"
 
 namespace gapforest {
 
+// Views, so that the arrays are written and read where NumPy keeps them.
 // Lengths stand in for offsets: they are small, so they narrow and compress well.
 struct TreeArrays {
   // By tree.
-  std::vector<std::uint64_t> seeds;
-  std::vector<std::uint32_t> node_counts;
-  std::vector<std::uint32_t> vector_counts;
-  std::vector<std::uint32_t> level_set_counts;
-  std::vector<std::uint32_t> projection_counts;
+  Span<std::uint64_t> seeds;
+  Span<std::uint32_t> node_counts;
+  Span<std::uint32_t> vector_counts;
+  Span<std::uint32_t> level_set_counts;
+  Span<std::uint32_t> projection_counts;
 
   // By node.
-  std::vector<std::uint8_t> kinds;
-  std::vector<NodeId> left;
-  std::vector<std::uint32_t> features;
-  std::vector<double> values;
-  std::vector<std::uint8_t> missing_goes_right;
-  std::vector<std::uint32_t> row_counts;
-  std::vector<double> weights;
-  std::vector<double> impurities;
+  Span<std::uint8_t> kinds;
+  Span<NodeId> left;
+  Span<std::uint32_t> features;
+  Span<double> values;
+  Span<std::uint8_t> missing_goes_right;
+  Span<std::uint32_t> row_counts;
+  Span<double> weights;
+  Span<double> impurities;
 
   // By leaf vector, then by entry.
-  std::vector<std::uint32_t> vector_lengths;
-  std::vector<Slot> vector_slots;
-  std::vector<double> vector_values;
+  Span<std::uint32_t> vector_lengths;
+  Span<Slot> vector_slots;
+  Span<double> vector_values;
 
   // By level set, then by level.
-  std::vector<std::uint32_t> level_set_lengths;
-  std::vector<Level> levels;
+  Span<std::uint32_t> level_set_lengths;
+  Span<Level> levels;
 
   // By term of each projection.
-  std::vector<FeatureId> projection_features;
-  std::vector<double> projection_weights;
+  Span<FeatureId> projection_features;
+  Span<double> projection_weights;
 
   // Calls use(name, array) for every array.
   template <class Use>
@@ -67,7 +67,11 @@ struct TreeArrays {
   }
 };
 
-TreeArrays flatten(const Forest& forest);
+// The sizes of the arrays of `forest`, without any memory.
+TreeArrays measure_arrays(const Forest& forest);
+
+// Fills arrays of those sizes.
+void flatten(const Forest& forest, TreeArrays arrays);
 
 // Trusts nothing: throws unless the arrays are exactly one or more valid trees.
 Forest unflatten(const TreeArrays& arrays, std::size_t n_features, const Outputs& outputs);

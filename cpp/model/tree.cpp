@@ -6,7 +6,8 @@ namespace gapforest {
 namespace {
 
 bool is_index(double value, std::size_t count) {
-  return value >= 0 && value < static_cast<double>(count) && value == std::floor(value);
+  return value >= 0 && value < static_cast<double>(count) &&
+         value == static_cast<double>(static_cast<std::int64_t>(value));
 }
 
 // The lists must tile `items`, and each must rise strictly.
@@ -47,15 +48,15 @@ bool is_valid_content(const Tree& tree, const Node& node, std::size_t n_features
 
 // Every node but the root has exactly one parent, which comes before it: every walk ends.
 void validate_links(const std::vector<Node>& nodes) {
-  std::vector<bool> has_parent(nodes.size());
+  std::vector<std::uint8_t> has_parent(nodes.size());
   for (std::size_t id = 0; id < nodes.size(); ++id) {
-    require(id == 0 || has_parent[id], "A tree has a node without a parent.");
+    require(id == 0 || has_parent[id] != 0, "A tree has a node without a parent.");
     if (nodes[id].is_leaf()) continue;
     const std::size_t left = nodes[id].left;
-    require(left > id && left + 1 < nodes.size() && !has_parent[left] && !has_parent[left + 1],
+    require(left > id && left + 1 < nodes.size() && has_parent[left] + has_parent[left + 1] == 0,
             "A tree has a child index out of range.");
-    has_parent[left] = true;
-    has_parent[left + 1] = true;
+    has_parent[left] = 1;
+    has_parent[left + 1] = 1;
   }
 }
 
