@@ -7,17 +7,16 @@ namespace gapforest {
 namespace {
 
 // c(n) of Liu, Ting and Zhou: the mean depth at which a random tree isolates one of n rows.
-double expected_depth(std::size_t n_rows) {
+double expected_depth(double n) {
   constexpr double kEulerGamma = 0.5772156649015329;
-  if (n_rows <= 2) return n_rows == 2 ? 1 : 0;
-  const auto n = static_cast<double>(n_rows);
+  if (n <= 2) return n == 2 ? 1 : 0;
   return (2 * (std::log(n - 1) + kEulerGamma)) - (2 * (n - 1) / n);
 }
 
 }  // namespace
 
 Forest with_path_lengths(const Forest& forest, std::size_t max_samples) {
-  const double expected = expected_depth(max_samples);
+  const double expected = expected_depth(static_cast<double>(max_samples));
   Forest scored{forest.n_features, numeric_outputs(1), {}};
   for (const auto& source : forest.trees) {
     Tree tree = *source;
@@ -27,7 +26,8 @@ Forest with_path_lengths(const Forest& forest, std::size_t max_samples) {
     const std::vector<std::uint32_t> depths = node_depths(tree);
     for (std::size_t id = 0; id < depths.size(); ++id) {
       if (!tree.nodes[id].is_leaf()) continue;
-      const double length = depths[id] + expected_depth(tree.row_counts[id]);
+      // The weight counts a row each time it was drawn, as max_samples does.
+      const double length = depths[id] + expected_depth(tree.weights[id]);
       tree.nodes[id] = Node::make(NodeKind::scalar_leaf, expected > 0 ? length / expected : 1);
     }
     scored.trees.push_back(std::make_shared<const Tree>(std::move(tree)));

@@ -5,7 +5,7 @@
 namespace gapforest {
 
 // The same trees, with leaves that predict their isolation path length relative to the expected
-// one: (depth + c(rows of the leaf)) / c(max_samples), or 1 if the divisor is 0. Dividing in the
+// one: (depth + c(draws in the leaf)) / c(max_samples), or 1 if the divisor is 0. Dividing in the
 // leaf makes a forest of single leaves predict exactly 1.
 Forest with_path_lengths(const Forest& forest, std::size_t max_samples);
 
