@@ -96,7 +96,9 @@ void bind_predict(py::module_& module) {
   module.def("route_out_of_bag", route_in_place, py::arg("forest"), py::arg("X"),
              py::arg("leaves").noconvert(), py::arg("execution"));
   module.def("rebuild_leaves", rebuilt_leaves);
-  module.def("with_path_lengths", with_path_lengths, py::call_guard<py::gil_scoped_release>());
+  module.def("with_path_lengths", [](const Forest& forest, std::size_t max_samples) {
+    return without_gil([&] { return with_path_lengths(forest, max_samples); });
+  });
   module.def("impurity_importances", [](const Forest& forest) {
     return to_array(without_gil([&] { return impurity_importances(forest); }));
   });

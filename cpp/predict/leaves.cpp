@@ -68,14 +68,7 @@ void rebuild_leaves(const Forest& forest, const Matrix& features, const Sampling
                    leaves.of_tree(arrivals.tree) + arrivals.first_row,
                    [](NodeId leaf) { return RowLeaves::pack(leaf, false); });
   });
-  parallel_for(execution.quiet(), forest.size(), [&](Tasks& tasks) {
-    while (const auto tree = tasks.next()) {
-      RowLeaves::Cell* cells = leaves.of_tree(*tree);
-      for (const RowId row : sampling.draws(forest[*tree].seed)) {
-        cells[row] = RowLeaves::pack(RowLeaves::leaf(cells[row]), true);
-      }
-    }
-  });
+  mark_drawn_rows(forest, sampling, execution.quiet(), leaves);
 }
 
 }  // namespace gapforest

@@ -13,27 +13,42 @@ namespace {
 void add_leaves(const Tree& tree, Span<const NodeId> leaves, const Outputs& outputs,
                 bool hard_voting, double* sums) {
   constexpr std::size_t kBatch = 256;
+  // Quicker to load than to convert.
+  static constexpr std::array<double, 2> kZeroOrOne{0, 1};
   const std::size_t n_slots = outputs.n_slots();
   const Node* nodes = tree.nodes.data();
-  std::array<std::size_t, kBatch> mixed;
-  for (std::size_t first = 0; first < leaves.size; first += kBatch) {
+  const std::uint64_t* offsets = tree.vector_offsets.data();
+  struct Mixed {
+    std::uint32_t row;
+    std::uint32_t vector;
+  };
+  std::array<Mixed, kBatch> mixed;
+  for (std::size_t first = 0; first < leaves.size; first += kBatch, sums += kBatch * n_slots) {
+    const std::size_t count = std::min(kBatch, leaves.size - first);
     std::size_t n_mixed = 0;
-    for (std::size_t i = first; i < std::min(first + kBatch, leaves.size); ++i) {
-      const Node& leaf = nodes[leaves[i]];
+#pragma GCC unroll 2
+    for (std::uint32_t row = 0; row < count; ++row) {
+      const Node& leaf = nodes[leaves[first + row]];
+      const std::uint32_t index = leaf.index();
       const auto is_pure = static_cast<std::uint32_t>(leaf.kind() == NodeKind::pure_leaf);
-      sums[(i * n_slots) + (std::size_t{is_pure} * leaf.index())] += is_pure;
-      mixed[n_mixed] = i;
+      sums[(row * n_slots) + std::size_t{index & (0 - is_pure)}] += kZeroOrOne[is_pure];
+      mixed[n_mixed] = {row, index};
       n_mixed += 1 - is_pure;
     }
-    for (const std::size_t i : Span<std::size_t>{mixed.data(), n_mixed}) {
-      const std::uint64_t offset = tree.vector_offsets[nodes[leaves[i]].index()];
-      __builtin_prefetch(tree.vector_slots.data() + offset);
-      __builtin_prefetch(tree.vector_values.data() + offset);
+    for (const Mixed leaf : Span<Mixed>{mixed.data(), n_mixed}) {
+      __builtin_prefetch(tree.vector_slots.data() + offsets[leaf.vector]);
+      __builtin_prefetch(tree.vector_values.data() + offsets[leaf.vector]);
     }
-    for (const std::size_t i : Span<std::size_t>{mixed.data(), n_mixed}) {
-      for_each_contribution(
-          tree, nodes[leaves[i]], outputs, hard_voting,
-          [row = sums + (i * n_slots)](Slot slot, double value) { row[slot] += value; });
+    for (const Mixed leaf : Span<Mixed>{mixed.data(), n_mixed}) {
+      double* row = sums + (leaf.row * n_slots);
+      if (hard_voting) {
+        tree.for_each_vote(nodes[leaves[first + leaf.row]], outputs,
+                           [row](Slot slot, double vote) { row[slot] += vote; });
+        continue;
+      }
+      for (auto i = offsets[leaf.vector]; i < offsets[leaf.vector + 1]; ++i) {
+        row[tree.vector_slots[i]] += tree.vector_values[i];
+      }
     }
   }
 }
@@ -53,7 +68,15 @@ void predict(const Forest& forest, const Matrix& features, bool hard_voting,
     };
     if (arrivals.tree == 0) std::fill(block.begin(), block.end(), 0.0);
     if (n_slots == 1 && !forest.outputs.is_classification) {
+#pragma GCC unroll 4
       for (std::size_t i = 0; i < block.size; ++i) block[i] += nodes[arrivals.leaves[i]].value;
+    } else if (tree.vector_offsets.size() == 1) {
+      double* row = block.data;
+#pragma GCC unroll 4
+      for (const NodeId leaf : arrivals.leaves) {
+        row[nodes[leaf].index()] += 1;
+        row += n_slots;
+      }
     } else {
       add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data);
     }

@@ -1,0 +1,81 @@
+// The vector kernels of prediction. They work on strips: kStripRows rows, column after column, of
+// keys, which are unsigned integers in the order of the values that they stand for.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace gapforest {
+
+struct Node;
+
+// A strip of a narrow table stays in L1, and a column of bytes is a whole number of vectors.
+constexpr std::size_t kStripRows = 256;
+
+// The crown of a tree is its busiest splits. It sorts rows into numbered groups: all begin in group
+// 0, and split number s moves to group s + 1 the rows of its `group` that go right.
+struct CrownSplit {
+  // Keys from this one on go right.
+  std::uint64_t bound;
+  // Where the keys begin in the strip.
+  std::uint32_t column;
+  std::uint32_t group;
+};
+// A group's number fits a byte.
+constexpr std::size_t kMaxCrownSplits = 255;
+
+// What is known of some values once they have been turned into keys.
+struct KeyReport {
+  // No two values may share a key. Infinity, which is an error, has none.
+  bool is_exact;
+  bool has_missing;
+};
+
+// A tree packed for walking is an array of words. Two siblings share kPairWords of them, field by
+// field, so that a node's `place`, the index of its first word, is one below its right sibling's. A
+// step is then four loads and a subtraction with borrow. The root is a right sibling.
+//
+// Rows go to place kRight, or to the one before it if their key at kColumn is below kBound. A leaf
+// leads to itself, so a walk can take several steps before it asks where it is.
+template <class Key>
+using WordFor = std::conditional_t<sizeof(Key) == 1, std::uint32_t, Key>;  // a bound can be 256
+constexpr std::size_t kBound = 0;
+constexpr std::size_t kColumn = 2;
+constexpr std::size_t kRight = 4;
+constexpr std::uint32_t kPairWords = 6;
+
+// Always inlined, since the kernels use it too: see base/lanes.hpp.
+[[gnu::always_inline]] inline std::uint32_t place_of(std::uint32_t node) {
+  return (((node + 1) / 2) * kPairWords) + ((node + 1) % 2);
+}
+
+// Bytes stand for themselves, and wider keys for the floats or doubles of their width. NaN gets 0.
+template <class Key>
+struct KeyKernels {
+  KeyReport (*from_bytes)(const std::uint8_t* values, std::size_t count, Key* keys);
+  KeyReport (*from_floats)(const float* values, std::size_t count, Key* keys);
+  KeyReport (*from_doubles)(const double* values, std::size_t count, Key* keys);
+  // Packs the nodes as if all splits were thresholds. Those that send NaN right read their keys
+  // `mirror` further on in the strip.
+  void (*pack)(const Node* nodes, std::size_t n_nodes, std::uint32_t mirror, WordFor<Key>* words);
+  // Puts every row of the strip to every split of the crown, and sets groups[row].
+  void (*sift)(const Key* strip, const CrownSplit* splits, std::size_t n_splits,
+               std::uint8_t* groups);
+  // Turns kStripRows places into the numbers of their nodes.
+  void (*to_nodes)(std::uint32_t* places);
+  // Copies kBlockRows rows of `n_columns` keys, a multiple of kBlockRows, into a strip's columns.
+  void (*transpose)(const Key* rows, std::size_t n_columns, Key* strip);
+  // How many keys `sift` compares at a time.
+  std::size_t n_lanes;
+
+  static constexpr std::size_t kBlockRows = 16 / sizeof(Key);
+};
+
+struct PredictKernels : KeyKernels<std::uint8_t>,
+                        KeyKernels<std::uint32_t>,
+                        KeyKernels<std::uint64_t> {
+  static const PredictKernels baseline, avx2, avx512;
+};
+
+}  // namespace gapforest

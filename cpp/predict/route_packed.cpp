@@ -1,0 +1,171 @@
+// A tile's rows are turned into keys once. A few trees at a time are packed for it, as many as stay
+// in the L2 cache, and each strip of the tile goes through all of those.
+#include <array>
+#include <vector>
+
+#include "predict/packed_tree.hpp"
+#include "predict/routing.hpp"
+
+namespace gapforest {
+namespace {
+
+// Of trees as they are stored. Their packed copies are smaller, which leaves room for a strip.
+constexpr std::size_t kGroupBytes = std::size_t{512} << 10U;
+// Their leaves for the whole tile are held at once.
+constexpr std::size_t kMaxGroupTrees = 8;
+// Trees are packed anew for each tile, so it has several rows for each node, within these sizes.
+constexpr std::size_t kMinTileBytes = std::size_t{256} << 10U;
+constexpr std::size_t kMaxTileBytes = std::size_t{4} << 20U;
+// About the share of a tree's training rows that its bag leaves out.
+constexpr double kOutOfBagShare = 0.37;
+
+double walked_share(const Routing& routing) {
+  return routing.known == nullptr ? 1 : kOutOfBagShare;
+}
+
+std::size_t mean_node_count(const Forest& forest) {
+  std::size_t n_nodes = 0;
+  for (const auto& tree : forest.trees) n_nodes += tree->nodes.size();
+  return divide_up(n_nodes, forest.size());
+}
+
+// The most rows in a tile of keys of this size.
+std::size_t tile_rows(const Forest& forest, std::size_t key_bytes) {
+  constexpr std::size_t kRowsPerNode = 4;
+  const std::size_t row_bytes = forest.n_features * key_bytes;
+  const std::size_t bytes =
+      std::clamp(kRowsPerNode * mean_node_count(forest) * row_bytes, kMinTileBytes, kMaxTileBytes);
+  return divide_up(bytes, row_bytes * kStripRows) * kStripRows;
+}
+
+// One thread's scratch space for one type of key.
+template <class Key>
+class KeyRouter {
+ public:
+  KeyRouter(const Routing& routing, Tasks& tasks)
+      : routing_(&routing),
+        tasks_(&tasks),
+        max_rows_(tile_rows(*routing.forest, sizeof(Key))),
+        tile_(*routing.features) {}
+
+  // Routes rows from `begin` on, for as long as Key suits them. Returns the first that is left.
+  std::size_t route(std::size_t begin, std::size_t end) {
+    while (begin < end) {
+      const std::size_t n_rows = divide_up(end - begin, divide_up(end - begin, max_rows_));
+      if (!tile_.read(begin, begin + n_rows)) break;
+      for (std::size_t tree = 0; tree < routing_->forest->size();) {
+        const std::size_t n_trees = pack_group(tree);
+        route_group(tree, n_trees, begin, n_rows);
+        tree += n_trees;
+      }
+      begin += n_rows;
+    }
+    return begin;
+  }
+
+ private:
+  // Packs trees from `first` on, and returns how many.
+  std::size_t pack_group(std::size_t first) {
+    const Forest& forest = *routing_->forest;
+    std::size_t count = 0;
+    for (std::size_t bytes = 0; first + count < forest.size(); ++count) {
+      const Tree& tree = forest[first + count];
+      bytes += tree.nodes.size() * sizeof(Node);
+      if (count == kMaxGroupTrees || (count > 0 && bytes > kGroupBytes)) break;
+      if (count == group_.size()) group_.emplace_back();
+      group_[count].pack(tree, tile_, walked_share(*routing_));
+      tasks_->checkpoint(tree.nodes.size());
+    }
+    return count;
+  }
+
+  void route_group(std::size_t first_tree, std::size_t n_trees, std::size_t first_row,
+                   std::size_t n_rows) {
+    // Steps in a walk, roughly.
+    constexpr std::size_t kWorkPerWalk = 16;
+    std::array<std::uint8_t, kStripRows> rows;
+    const Blocks strips{n_rows, kStripRows};
+    NodeId* all_leaves = leaves_.at_least(strips.count() * n_trees * kStripRows);
+    const auto for_each_strip_and_tree = [&](auto visit) {
+      NodeId* leaves = all_leaves;
+      for (std::size_t s = 0; s < strips.count(); ++s) {
+        for (std::size_t t = 0; t < n_trees; ++t, leaves += kStripRows) {
+          visit(s, t, Span<NodeId>{leaves, strips.end(s) - strips.begin(s)});
+          tasks_->checkpoint(kStripRows * kWorkPerWalk);
+        }
+      }
+    };
+    for_each_strip_and_tree([&](std::size_t s, std::size_t t, Span<NodeId> leaves) {
+      const std::size_t count = routing_->choose_walks(leaves.size, first_tree + t,
+                                                       first_row + strips.begin(s), 1, rows.data());
+      group_[t].route(tile_.strip(s), {rows.data(), count}, leaves.data);
+    });
+    // Only now, since the receiver reads the trees as they are stored, and would evict the copies.
+    for_each_strip_and_tree([&](std::size_t s, std::size_t t, Span<NodeId> leaves) {
+      (*routing_->receive)(
+          {first_tree + t, first_row + strips.begin(s), {leaves.data, leaves.size}});
+    });
+  }
+
+  const Routing* routing_;
+  Tasks* tasks_;
+  std::size_t max_rows_;
+  KeyTile<Key> tile_;
+  std::vector<PackedTree<Key>> group_;
+  // Strips x trees of the group x rows.
+  Buffer<NodeId> leaves_;
+};
+
+}  // namespace
+
+bool suits_packing(const Routing& routing) {
+  // What packing saves a walk pays for packing this many nodes, or for keying this many columns.
+  constexpr double kNodesPerWalk = 9;
+  constexpr double kColumnsPerWalk = 32;
+  // Level sets become tables with an entry for each level, which must not dwarf the nodes.
+  constexpr std::size_t kLevelBytesPerNode = 128;
+  constexpr std::size_t kMaxLevelBytes = std::size_t{64} << 20U;
+  // Places are 32 bits wide.
+  constexpr std::size_t kMaxNodes = std::size_t{1} << 30U;
+
+  const Forest& forest = *routing.forest;
+  const double share = walked_share(routing);
+  if (std::holds_alternative<SparseMatrix>(*routing.features) ||
+      routing.rows_per_thread() < kStripRows / 4 ||
+      forest.n_features * kStripRows * sizeof(double) > kMaxTileBytes ||
+      static_cast<double>(forest.n_features) >
+          kColumnsPerWalk * share * static_cast<double>(forest.size())) {
+    return false;
+  }
+  // The size of the keys is not known yet; this lies between the two usual ones.
+  constexpr std::size_t kKeyBytes = 2;
+  const std::size_t n_rows = std::min(routing.rows_per_thread(), tile_rows(forest, kKeyBytes));
+  if (static_cast<double>(mean_node_count(forest)) >
+      kNodesPerWalk * share * static_cast<double>(n_rows)) {
+    return false;
+  }
+  return std::all_of(forest.trees.begin(), forest.trees.end(), [&](const auto& tree) {
+    const std::size_t allowed = kLevelBytesPerNode * std::max(tree->nodes.size(), n_rows);
+    return tree->projections.empty() && tree->nodes.size() <= kMaxNodes &&
+           packed_level_bytes(*tree) <= std::min(allowed, kMaxLevelBytes);
+  });
+}
+
+void route_packed(const Routing& routing) {
+  const Blocks blocks = routing.blocks(tile_rows(*routing.forest, 1));
+  parallel_for(routing.execution, blocks.count(), [&](Tasks& tasks) {
+    KeyRouter<std::uint8_t> bytes(routing, tasks);
+    KeyRouter<std::uint32_t> floats(routing, tasks);
+    KeyRouter<std::uint64_t> doubles(routing, tasks);
+    while (const auto block = tasks.next()) {
+      // The narrowest keys that will do. Those that will not mostly give up at the first rows.
+      const std::size_t end = blocks.end(*block);
+      std::size_t row = bytes.route(blocks.begin(*block), end);
+      row = floats.route(row, end);
+      row = doubles.route(row, end);
+      require(row == end, kInfiniteFeature);
+    }
+  });
+}
+
+}  // namespace gapforest
