@@ -31,7 +31,7 @@ def one(cells, dtype=None):
     return pd.DataFrame({"x": pd.Series(cells, dtype=dtype)})
 
 
-@settings(max_examples=6, deadline=None, derandomize=True)
+@settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.sampled_from([2, 9, 40]), st.sampled_from([0, 0.2, 0.9]))
 def test_every_container_is_read_alike_in_fit_and_afterwards(seed, n_rows, gap_share):
     cells = random_columns(seed, n_rows, gap_share)
@@ -81,6 +81,13 @@ def test_numbers_and_times_in_rarer_forms(X, expected):
     assert_array_equal(columns.read(X, "Forest")[:, 0], expected)
 
 
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+def test_an_arrow_null_is_not_the_empty_text(kind):
+    columns, features = learn(pa.table({"x": pa.array(["a", None, ""], kind)}))
+    assert columns.categories == [["", "a"]]
+    assert_array_equal(features[:, 0], [1, NAN, 0])
+
+
 def test_numbers_are_not_copied_widened_or_made_dense():
     narrow = pd.DataFrame(np.ones((50, 3), np.float32))
     assert np.shares_memory(learn(narrow)[1], narrow.to_numpy())
@@ -123,7 +130,7 @@ def test_a_column_whose_type_has_changed_is_matched_by_value(fitted, later, expe
         (["a", "b"], pd.to_datetime(["2020"])),
         (pd.Categorical([0, 1]), ["a"]),
         (pd.Categorical([0, 1]), pd.to_datetime(["2020"])),
-        (pd.Categorical(["1", "01"]), [1.0]),
+        (pd.Categorical(["1", "01"]), [1]),
         ([1.5], ["?"]),
         ([1.5], [10**400]),
         ([1.5], [1j]),

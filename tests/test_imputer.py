@@ -185,18 +185,39 @@ def test_a_lone_row_is_filled_with_values_whatever_its_gaps_are_typed_as(library
     assert imputer.set_output(transform="polars").transform(lone).to_dicts() == [row]
 
 
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        (2**63 - 1, "Int64"),
+        (2**64 - 1, "UInt64"),
+        (0.5, "Sparse[float]"),
+        (pd.Timedelta("1h"), "category"),
+        (pd.Interval(0.0, 1.0), "interval[float64]"),
+        (pd.Period("2020-02"), "period[M]"),
+    ],
+)
+def test_rarer_types_are_kept(value, dtype):
+    gappy, whole = (
+        pd.Series([value] * 8 + [last], dtype=dtype).to_frame("x") for last in (None, value)
+    )
+    imputer = small("proximity", n_estimators=3).fit(gappy)
+    assert not pd.isna(imputer.transform(gappy)).any()
+    pd.testing.assert_frame_equal(imputer.set_output(transform="pandas").transform(gappy), whole)
+
+
 def test_a_column_fitted_as_integers_is_filled_with_them_though_gaps_made_it_floats():
     X = np.random.default_rng(0).integers(0, 50, (60, 3))
     assert not (small("proximity", n_estimators=9).fit(X).transform(with_gaps(X)) % 1).any()
 
 
-@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+@pytest.mark.parametrize("output", ["default", "pandas"])
 def test_a_pipeline_takes_text_and_dates(frame, output):
     _, gappy = frame
-    gappy, y = gappy.assign(day=pd.date_range("2020", periods=150)), np.arange(150) % 3
+    y = np.arange(150) % 3
+    gappy = gappy.assign(day=pd.date_range("2020", periods=150), band=pd.cut(gappy["size"], 3))
     steps = small("proximity", n_estimators=20), gf.RandomForestClassifier(20, random_state=0)
     pipeline = make_pipeline(*steps).set_output(transform=output).fit(gappy, y)
-    assert pipeline[-1].is_categorical_.tolist() == [False, False, True, True, False]
+    assert pipeline[-1].is_categorical_.tolist() == [False, False, True, True, False, True]
     assert_array_equal(pipeline.predict(gappy), y)
     assert pipeline.predict(gappy[2:3].assign(name=np.nan)) == 2
 

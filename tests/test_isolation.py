@@ -1,12 +1,14 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csc_matrix, csr_array
 from sklearn import ensemble
+from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -229,3 +231,34 @@ def test_anomalies_are_found_as_well_as_by_scikit_learn(dataset, name, label):
     )
     print(f"{name}: mean AUROC {ours:.4f}, scikit-learn {theirs:.4f}")
     assert ours >= theirs - 0.01
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+@pytest.mark.parametrize(("max_samples", "expected"), [("auto", 100), (0.5, 50)])
+def test_rows_without_weight_count_for_nothing(bootstrap, max_samples, expected):
+    weights = np.arange(len(X)) < 100
+    forest = gf.IsolationForest(
+        max_samples=max_samples, contamination=0.1, bootstrap=bootstrap, random_state=0
+    )
+    near, far = (
+        clone(forest).fit(np.where(weights[:, None], X, X + shift), sample_weight=weights)
+        for shift in (0, 100)
+    )
+    assert far.max_samples_ == expected
+    assert far.offset_ == near.offset_
+    assert (far.predict(X[:100]) == -1).sum() == 10
+
+
+def with_levels(n_rows, n_levels):
+    """The first five rows have a level of their own."""
+    generator = np.random.default_rng(0)
+    levels = np.array(list("abcdefghij"), object)[generator.integers(n_levels, size=n_rows)]
+    levels[:5] = "rare"
+    return pd.DataFrame({"x": generator.normal(size=n_rows), "level": levels})
+
+
+def test_a_rare_level_has_small_leaves_in_the_embedding():
+    frame = with_levels(600, 3)
+    leaves = gf.RandomTreesEmbedding(random_state=0).fit_transform(frame)
+    company = leaves @ np.ravel(leaves.sum(axis=0))
+    assert company[:5].mean() < np.median(company[5:]) / 2

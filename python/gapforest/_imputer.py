@@ -143,6 +143,7 @@ def _dense(X: Any) -> Any:
 
 
 def _finite(features: Any) -> NDArray[Any]:
-    table = np.asarray(features)
+    # A frame may have sparse columns.
+    table: NDArray[Any] = features if isinstance(features, np.ndarray) else features.toarray()
     assert_all_finite(table, allow_nan=True, input_name="X")
     return table

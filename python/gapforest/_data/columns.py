@@ -196,10 +196,9 @@ class Columns:
             features = as_features(X, who)
             self._check(features, None, who)
             return features
-        table = self._checked_table(X, who)
-        if self.times is None:
-            return self._encode(table, {}, who) if self.categories else as_features(X, who)
-        return self._encode(table.by_value(exact=self.categories is not None), {}, who)
+        given = self._checked_table(X, who)
+        table = given.by_value(exact=self.categories is not None)
+        return self._encode(table, {}, who, given)
 
     def _checked_table(self, X: Any, who: str) -> Table:
         table = as_table(X)
@@ -219,19 +218,16 @@ class Columns:
                 fitted.feature_names_in_ = np.array(self.names, dtype=object)
             validate_data(fitted, X, reset=False, skip_check_array=True)
 
-    def _encode(self, table: Table, taken: Taken, who: str) -> Features:
+    def _encode(self, table: Table, taken: Taken, who: str, given: Table | None = None) -> Features:
+        """`given` is the table with its types, if `table` has only its values."""
         numeric = self._number_columns
         if len(numeric) == self.n_features and isinstance(table, PandasTable) and table.is_sparse:
             return as_features(table.native, who)
-        bulk: Sequence[int] = (
-            [column for column in numeric if column not in taken] if taken else numeric
-        )
-        block: NDArray[Any] | None
-        if self.times is None and numeric:
-            part = as_features(table.subset(numeric), who)
+        wanted = [column for column in numeric if column not in taken] if taken else numeric
+        bulk, block = table.block(wanted) if wanted else (wanted, None)
+        if self.times is None and len(bulk) < len(numeric):
+            part = as_features((given or table).subset(numeric), who)
             bulk, block = numeric, part if isinstance(part, np.ndarray) else part.toarray()
-        else:
-            bulk, block = table.block(bulk) if bulk else ([], None)
         if block is not None and len(bulk) == self.n_features:
             return np.require(block, core_dtype(block.dtype), "A")
 

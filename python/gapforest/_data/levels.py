@@ -75,7 +75,8 @@ class LevelIndex:
         if level in self._numbers:
             return self._numbers[level]
         family = family_of(value)
-        if family != "text" and str(value) in self._numbers:
+        # Format version 1 knew every other object by its text.
+        if not isinstance(value, str | int | float | np.number) and str(value) in self._numbers:
             return self._numbers[str(value)]
         if family == "date":
             return self._find_in_text(level, self._text_by_date, value, label)

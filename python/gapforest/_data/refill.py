@@ -82,6 +82,9 @@ class Refill:
                 continue
             cells, rows = self.table.objects(column), self._gaps(column)
             cells[rows] = np.fromiter(self._values(column, rows), object, len(rows))
+            if dtype is not object:
+                coded = Coded.of(cells)
+                cells = coded.spread(list(map(as_level, coded.values)), dtype)
             result[:, column] = cells
         return result
 
@@ -158,7 +161,7 @@ class Refill:
             if family_of_type(dtype) != family:
                 dtype = nw.Datetime() if family == "date" else nw.Duration()
         elif family_of_type(dtype) not in ("number", "text") or (_grain_of(dtype) and not grain):
-            # The few cells of a batch do not make a column whole, nor do their absence.
+            # The few cells of a batch do not decide whether a column is of whole numbers.
             dtype = {Grain.WHOLE: nw.Int64(), Grain.BOOLEAN: nw.Boolean()}.get(grain, nw.Float64())
         return nearest_values(self._numbers(column)[rows], dtype)
 
@@ -190,25 +193,24 @@ def _put(table: FrameTable, column: int, rows: NDArray[np.intp], values: list[An
     is_arrow = nw.dependencies.is_pyarrow_chunked_array(native)
     if is_arrow and dtype == nw.Categorical:
         return _put_dictionary(native, rows, values)
+    if is_arrow and str(native.type) == "string_view":
+        # Arrow cannot pick rows of this type.
+        series = nw.from_native(native := native.cast("large_string"), series_only=True)
     if dtype in (nw.Categorical, nw.Enum):
         values = list(map(str, values))
     if isinstance(dtype, nw.Enum) and (new := sorted(set(values).difference(dtype.categories))):
         series = series.cast(nw.String).cast(nw.Enum([*dtype.categories, *new]))
-    if _holds(value_type(table, column) if dtype == nw.Unknown else dtype, values):
-        if is_arrow:
-            fills = nw.dependencies.get_pyarrow().chunked_array([values], native.type)
-            return series.scatter(
-                rows.tolist(), nw.from_native(fills, series_only=True)
-            ).to_native()
-        return series.scatter(
-            rows.tolist(), _new_series(table, column, values, series.dtype)
-        ).to_native()
-    cells = table.objects(column)
-    cells[rows] = np.fromiter(values, object, len(rows))
-    has_text = any(isinstance(cell, str) for cell in values)
-    return _new_series(
-        table, column, (cells.astype(str) if has_text else cells).tolist()
-    ).to_native()
+    if not _holds(value_type(table, column) if dtype == nw.Unknown else dtype, values):
+        cells = table.objects(column)
+        cells[rows] = np.fromiter(values, object, len(rows))
+        cells = cells.astype(str) if str in map(type, values) else cells
+        return _new_series(table, column, cells.tolist()).to_native()
+    if is_arrow:
+        chunks = nw.dependencies.get_pyarrow().chunked_array([values], native.type)
+        fills = nw.from_native(chunks, series_only=True)
+    else:
+        fills = _new_series(table, column, values, series.dtype)
+    return series.scatter(rows.tolist(), fills).to_native()
 
 
 def _put_dictionary(chunks: Any, rows: NDArray[np.intp], values: list[Any]) -> Any:
@@ -219,10 +221,8 @@ def _put_dictionary(chunks: Any, rows: NDArray[np.intp], values: list[Any]) -> A
     places = {entry: place for place, entry in enumerate(entries)}
     codes = whole.indices.fill_null(0).to_numpy().astype(np.int64)
     codes[rows] = [places[value] for value in values]
-    indices, dictionary = (
-        arrow.array(codes, chunks.type.index_type),
-        arrow.array(entries, chunks.type.value_type),
-    )
+    indices = arrow.array(codes, chunks.type.index_type)
+    dictionary = arrow.array(entries, chunks.type.value_type)
     filled = arrow.DictionaryArray.from_arrays(indices, dictionary, ordered=chunks.type.ordered)
     return arrow.chunked_array([filled])
 
@@ -239,9 +239,9 @@ def _put_pandas(table: PandasTable, column: int, rows: NDArray[np.intp], values:
     if isinstance(dtype, pandas.CategoricalDtype):
         new = [value for value in dict.fromkeys(values) if value not in dtype.categories]
         return filled.astype(series.cat.add_categories(new).dtype if new else dtype)
-    declared = declared_type(table, column)
-    return (
-        filled.astype(dtype)
-        if declared is None or _holds(declared, values)
-        else filled.infer_objects()
-    )
+    if (declared := declared_type(table, column)) is not None:
+        keeps_type = _holds(declared, values)
+    else:
+        # A level that no row has, such as an interval, is known only by its text.
+        keeps_type = table.holds_objects(column) or str not in map(type, values)
+    return filled.astype(dtype) if keeps_type else filled.infer_objects()

@@ -42,7 +42,7 @@ class Survey:
 
     def counted(self, table: Table, column: int) -> "Survey":
         """With its levels, in case the text of another block makes the column categorical."""
-        if self.counts is not None or self.ground == "none":
+        if self.counts is not None or self.ground == "none" or not table.holds_objects(column):
             return self
         coded = table.coded(column)
         counts = _count(coded) if len(coded.values) <= _core.MAX_LEVELS + 1 else None
@@ -60,8 +60,10 @@ class Survey:
             return "category"
         if self.ground == "frame" and ("text" in families or families == {"numeral"}):
             return "category"
-        # An array says less of its columns than a frame, so only words make categories of them.
-        if self.ground == "array" and families - {"numeral"} == {"text"}:
+        # An array says less than a frame, so its column must be wholly of words, or of objects
+        # that are known by their text, such as intervals.
+        words = families - {"numeral"}
+        if self.ground != "none" and words and words <= {"text", "other"}:
             return "category"
         if families == {"date"}:
             return "date"

@@ -61,6 +61,10 @@ class Table:
     def storage(self) -> Sequence[Storage]:
         raise NotImplementedError
 
+    def holds_objects(self, column: int) -> bool:
+        """Whether the column's type allows any Python object."""
+        raise NotImplementedError
+
     def block(self, columns: Sequence[int]) -> tuple[Sequence[int], NDArray[Any] | None]:
         """Those of these rising columns that convert to numbers in one go, and the numbers."""
         raise NotImplementedError
@@ -120,6 +124,9 @@ class ArrayTable(Table):
         kind: Storage = "plain" if self.native.dtype.kind in "biuf" else "other"
         return [kind] * self.shape[1]
 
+    def holds_objects(self, column: int) -> bool:
+        return bool(self.native.dtype == object)
+
     def block(self, columns: Sequence[int]) -> tuple[Sequence[int], NDArray[Any] | None]:
         if self.native.dtype.kind in "biuf":
             return columns, self.subset(columns)
@@ -151,6 +158,9 @@ class FrameTable(Table):
     @cached_property
     def storage(self) -> Sequence[Storage]:
         return [_storage_of(dtype) for dtype in self.frame.schema.dtypes()]
+
+    def holds_objects(self, column: int) -> bool:
+        return self.series(column).dtype == nw.Object
 
     def block(self, columns: Sequence[int]) -> tuple[Sequence[int], NDArray[Any] | None]:
         plain = [column for column in columns if self.storage[column] == "plain"]
@@ -207,6 +217,9 @@ class PandasTable(FrameTable):
             return "plain"
         # narwhals would guess the type of objects from the first few.
         return "other" if isinstance(dtype, np.dtype) else _storage_of(self.series(column).dtype)
+
+    def holds_objects(self, column: int) -> bool:
+        return bool(self.native.iloc[:, column].dtype == object)
 
     @property
     def is_sparse(self) -> bool:
@@ -279,5 +292,6 @@ def _coded_arrow(chunks: Any) -> Coded:
         chunks = chunks.cast(chunks.type.value_type)
     if chunks.type.num_fields:
         raise TypeError(f"unhashable type: {chunks.type}")
-    encoded = chunks.dictionary_encode("encode").combine_chunks()
-    return Coded(encoded.dictionary.to_pylist(), encoded.indices.fill_null(0).to_numpy())
+    encoded = chunks.dictionary_encode().combine_chunks()
+    values = encoded.dictionary.to_pylist()
+    return Coded([*values, None], encoded.indices.fill_null(len(values)).to_numpy())

@@ -39,13 +39,10 @@ def declared_type(table: Table, column: int) -> Any:
     if not isinstance(table, FrameTable):
         by_kind = {"b": nw.Boolean(), "i": nw.Int64(), "u": nw.UInt64(), "f": nw.Float64()}
         return by_kind.get(table.native.dtype.kind)
-    series = table.series(column)
-    is_objects = isinstance(dtype := getattr(series.to_native(), "dtype", None), np.dtype) and (
-        dtype.kind == "O"
-    )
-    if is_objects or series.dtype in (nw.Unknown, nw.Object, nw.Categorical, nw.Enum):
+    if table.holds_objects(column):
         return None
-    return series.dtype
+    dtype = table.series(column).dtype
+    return None if dtype in (nw.Unknown, nw.Categorical, nw.Enum) else dtype
 
 
 def value_type(table: Table, column: int) -> Any:
@@ -73,7 +70,8 @@ def nearest_values(numbers: NDArray[np.float64], dtype: Any) -> list[Any]:
     if dtype == nw.Boolean:
         return [number > 0.5 for number in floats]
     if dtype.is_integer():
-        return list(map(round, floats))
+        # The largest integers of 64 bits round up as floats.
+        return [round(number) - (number in (2**63, 2**64)) for number in floats]
     if dtype == nw.Decimal:
         return [Decimal(f"{number:.{dtype.scale}f}") for number in floats]
     if dtype == nw.String:
