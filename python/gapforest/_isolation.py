@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.tree import ExtraTreeRegressor
+from sklearn.utils import Bunch
 
+from gapforest._analysis import shap
 from gapforest._estimators.docstrings import documented
 from gapforest._estimators.forest import Forest
 from gapforest._fit import isolation
@@ -117,6 +119,22 @@ class IsolationForest(OutlierMixin, Forest):
             The negative of Liu, Ting and Zhou's anomaly score.
         """
         return isolation.scores(self._fitted().forest, self._read(X), self._runtime())
+
+    def explain(self, X: Any) -> Bunch:
+        """Split each row's mean path length into a base value and exact SHAP values.
+
+        Anomalies have short paths, so the features that make a row unusual have negative values.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        explanation : sklearn.utils.Bunch
+            As from `RandomForestRegressor.explain`.
+        """
+        return shap.explain(self._fitted(), self._read(X), False, self._runtime())
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Score rows so that outliers are negative.
