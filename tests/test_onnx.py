@@ -1,0 +1,167 @@
+"""ONNX Runtime predicts what the exported forest does."""
+
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
+
+import gapforest as gf
+from gapforest._io import onnx as export
+from helpers import CLASSIFIERS, SUPERVISED, outputs, table
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+KINDS = [*SUPERVISED, gf.IsolationForest]
+
+
+def exported(forest):
+    return export.to_onnx(forest._model, getattr(forest, "voting", None) == "hard")
+
+
+def as_input(column, is_text):
+    if is_text:
+        return column.astype(object).where(column.notna(), "").map(str).to_numpy(object)[:, None]
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, tz="UTC")
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    return column.to_numpy(np.float64)[:, None]
+
+
+def run(forest, X):
+    model = exported(forest)
+    onnx.checker.check_model(model, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    if isinstance(X, pd.DataFrame):
+        feed = {i.name: as_input(X[i.name], "string" in i.type) for i in session.get_inputs()}
+    else:
+        feed = {"X": X.astype(np.float64)}
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, feed), strict=True))
+
+
+def assert_reproduced(forest, X):
+    results, expected = run(forest, X), outputs(forest, X)
+    if not is_classifier(forest):
+        name = "score" if isinstance(forest, gf.IsolationForest) else "prediction"
+        assert list(results) == [name]
+        assert_allclose(results[name], expected, rtol=1e-12, atol=1e-12, strict=True)
+        return
+    assert list(results) == ["label", "probabilities"]
+    by_output = expected if isinstance(expected, list) else [expected]
+    assert_allclose(results["probabilities"], np.hstack(by_output), rtol=0, atol=1e-7, strict=True)
+    # Shares that differ only by the rounding of their sums are a tie to the graph.
+    leads = np.array([np.diff(np.sort(shares)[:, -2:])[:, 0] for shares in by_output])
+    is_clear = ((leads == 0) | (leads > 1e-7)).all(axis=0)
+    assert is_clear.mean() > 0.9
+    assert_array_equal(results["label"][is_clear], forest.predict(X)[is_clear])
+
+
+def frame(rng, n_rows, n_towns):
+    X = pd.DataFrame(
+        {
+            "size": rng.normal(size=n_rows),
+            "town": [f"tówn {number}" for number in rng.integers(n_towns, size=n_rows)],
+            "floor": pd.Categorical(rng.integers(n_towns // 8, size=n_rows)),
+            "sold": pd.to_datetime(
+                1_700_000_000 + rng.integers(99, size=n_rows), unit="s", utc=True
+            ),
+            "wait": pd.to_timedelta(rng.integers(99, size=n_rows), unit="h"),
+        }
+    )
+    return X.mask(rng.random(X.shape) < 0.1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=2, deadline=None, derandomize=True, phases=[Phase.generate])
+@given(seed=st.integers(0, 1000))
+def test_a_frame_with_text_dates_gaps_and_unseen_levels(kind, seed):
+    rng = np.random.default_rng(seed)
+    X = frame(rng, 600, 48)
+    effects = X["town"].map(lambda town: sum(str(town).encode()) % 3) + (X["floor"] == 1)
+    y = effects.to_numpy(int) + rng.integers(2, size=len(X))
+    forest = kind(n_estimators=5, random_state=seed).fit(X, y if kind in CLASSIFIERS else y * 1e9)
+    assert forest._model.forest.to_arrays()["level_set_lengths"].max() > 1
+    assert_reproduced(forest, pd.concat([X, frame(rng, 200, 64)]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_values_on_a_threshold_and_next_to_it(kind):
+    X, y = table(kind, n_features=2)
+    forest = kind(n_estimators=3, random_state=0).fit(X / np.float64(3), y)
+    arrays = forest._model.forest.to_arrays()
+    cuts = arrays["values"][arrays["left"] > 0]
+    values = [*cuts, *np.nextafter(cuts, np.inf), *np.nextafter(cuts, -np.inf), np.nan]
+    assert_reproduced(forest, np.random.default_rng(0).choice(values, (5000, 2)))
+
+
+@pytest.mark.parametrize("voting", ["soft", "hard"])
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_mixed_leaves_and_several_outputs(voting, n_outputs):
+    X, y = table(gf.RandomForestClassifier)
+    y = np.column_stack([y + 5, y % 2]) if n_outputs > 1 else y
+    forest = gf.RandomForestClassifier(6, min_samples_leaf=4, voting=voting, random_state=0)
+    assert_reproduced(forest.fit(X, y), X)
+
+
+def test_several_targets_and_trees_that_are_one_leaf():
+    X, y = table(gf.RandomForestRegressor)
+    assert_reproduced(gf.RandomForestRegressor(4).fit(X, np.column_stack([y, y > 1])), X)
+    assert_reproduced(gf.RandomForestRegressor(4).fit(X, np.full(len(X), 7.0)), X)
+
+
+@pytest.mark.parametrize("classes", [["no", "sí"], [False, True], [-3, 2**40], [1.0, 4.0]])
+def test_labels_keep_their_values(classes):
+    X, y = table(gf.RandomForestClassifier)
+    forest = gf.RandomForestClassifier(5, random_state=0).fit(X, np.array(classes)[y % 2])
+    assert_reproduced(forest, X)
+    assert type(run(forest, X)["label"].tolist()[0]) is type(classes[0])
+
+
+def test_a_forest_of_one_class():
+    X, _ = table(gf.RandomForestClassifier)
+    results = run(gf.RandomForestClassifier(3).fit(X, ["only"] * len(X)), X[:2])
+    assert results["label"].tolist() == ["only", "only"]
+    assert results["probabilities"].tolist() == [[1], [1]]
+
+
+def test_an_array_whose_levels_are_numbers():
+    rng = np.random.default_rng(0)
+    X = rng.choice([-1, 0, 0.1, 7, 1e10 + 1, np.nan], (300, 3))
+    forest = gf.RandomForestRegressor(4, categorical_features=[1], random_state=0)
+    forest.fit(X, np.isin(X[:, 1], [0.1, 1e10 + 1, 0]) + (X[:, 0] > 0) * 0.5)
+    assert_reproduced(forest, np.vstack([X, X + 1, -X]))
+
+
+def test_an_array_with_text_has_an_input_for_each_column():
+    X = np.array([["a", 1.0], ["b", 2.0], ["c", 2.0]] * 9, object)
+    forest = gf.RandomForestRegressor(3, categorical_features=[0]).fit(X, np.arange(27) % 3)
+    results = run(forest, pd.DataFrame(X, columns=["x0", "x1"]))
+    assert_allclose(results["prediction"], forest.predict(X))
+
+
+def test_what_cannot_be_exported_says_why(monkeypatch):
+    X, y = table(gf.RandomForestRegressor, n_features=2)
+    with pytest.raises(ValueError, match="oblique"):
+        exported(gf.RandomForestRegressor(2, splitter="oblique").fit(X, y))
+    with pytest.raises(ValueError, match="column named 'prediction'"):
+        exported(gf.RandomForestRegressor(2).fit(pd.DataFrame(X, columns=["a", "prediction"]), y))
+    names = pd.DataFrame({"name": pd.Categorical(np.arange(20_000) % 10_000)})
+    with pytest.raises(ValueError, match="most levels"):
+        exported(gf.ExtraTreesRegressor(1, random_state=0).fit(names, np.arange(20_000)))
+    forest = gf.RandomForestRegressor(2).fit(X, y)
+    monkeypatch.setattr(export, "_MAX_BYTES", 1000)
+    with pytest.raises(ValueError, match="2 GB"):
+        exported(forest)
+    monkeypatch.delitem(sys.modules, "gapforest._io.onnx_graph")
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(ImportError, match=r"gapforest\[onnx\]"):
+        exported(forest)
