@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, type_check_only
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,10 @@ _Reals: TypeAlias = NDArray[np.float64]
 # The offsets, rows and weights of a CSR matrix.
 _Entries: TypeAlias = tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]]
 
+@type_check_only
+class _Bound(type):
+    """The metaclass that pybind11 gives its classes."""
+
 MAX_ROWS: int
 MAX_FEATURES: int
 MAX_CLASSES: int
@@ -25,8 +29,12 @@ MAX_LEVELS: int
 def allowed_threads() -> int: ...
 def instruction_set() -> str: ...
 
-class Execution:
-    def __init__(self, threads: int, progress: Callable[[float], None] | None = None) -> None: ...
+class Execution(metaclass=_Bound):
+    def __init__(
+        self, threads: int, progress: Callable[[float], None] | None = None, memory: int = ...
+    ) -> None: ...
+    @property
+    def memory(self) -> int: ...
     @property
     def threads(self) -> int: ...
 
@@ -35,7 +43,7 @@ class Execution:
 def fingerprint(X: _Features, execution: Execution, /) -> int: ...
 def draw_subspace(tree_seed: int, n_features: int, count: int, /) -> NDArray[np.int32]: ...
 
-class Targets:
+class Targets(metaclass=_Bound):
     """Rows x outputs of class numbers or, with `n_classes=None`, of regression targets."""
 
     def __init__(self, values: NDArray[Any], n_classes: Sequence[int] | None) -> None: ...
@@ -46,8 +54,9 @@ class Scheme(Enum):
     all_rows = 0
     with_replacement = 1
     without_replacement = 2
+    stored = 3
 
-class Sampling:
+class Sampling(metaclass=_Bound):
     def __init__(
         self,
         scheme: Scheme,
@@ -55,12 +64,14 @@ class Sampling:
         n_draws: int,
         weights: NDArray[np.float64] | None,
         balance: bool,
+        groups: NDArray[np.int32] | None = None,
+        draws: NDArray[np.int32] | None = None,
     ) -> None: ...
     def draws(self, tree_seed: int, /) -> NDArray[np.int32]: ...
 
 # Model
 
-class Forest:
+class Forest(metaclass=_Bound):
     def __init__(self, arrays: dict[str, Any]) -> None:
         """From the result of `to_arrays`. Checks every index and length."""
 
@@ -100,7 +111,7 @@ class Splitter(Enum):
     oblique = 2
     random = 3
 
-class GrowOptions:
+class GrowOptions(metaclass=_Bound):
     """Starts with no limits, all features, and no constrained or categorical ones."""
 
     criterion: Criterion
@@ -118,7 +129,7 @@ class GrowOptions:
     monotonic: Sequence[int]
     categorical: Sequence[bool]
 
-class Trainer:
+class Trainer(metaclass=_Bound):
     """Encodes the rows that trees `first` to `last - 1` can draw, and grows any of those trees."""
 
     def __init__(
@@ -154,6 +165,11 @@ def leaf_columns(forest: Forest, X: _Features, execution: Execution, /) -> NDArr
 def route_out_of_bag(
     forest: Forest, X: _Features, leaves: _Leaves, execution: Execution, /
 ) -> None: ...
+def mark_drawn_groups(
+    forest: Forest, sampling: Sampling, leaves: _Leaves, execution: Execution
+) -> None:
+    """After routing, marks as in the bag the drawn rows that weigh nothing."""
+
 def rebuild_leaves(
     forest: Forest, X: _Features, sampling: Sampling, execution: Execution, /
 ) -> _Leaves: ...
@@ -164,7 +180,7 @@ def impurity_importances(forest: Forest, /) -> NDArray[np.float64]: ...
 
 # Out of bag
 
-class OobTracker:
+class OobTracker(metaclass=_Bound):
     def __init__(self, targets: Targets, hard_voting: bool) -> None: ...
     def add(self, forest: Forest, leaves: _Leaves, execution: Execution, /) -> _Reals:
         """The error after each of these further trees."""
@@ -174,16 +190,42 @@ class OobTracker:
 
     def predictions(self) -> _Reals: ...
 
+class Scoring(Enum):
+    accuracy = 0
+    balanced_accuracy = 1
+    neg_brier_score = 2
+    neg_mean_squared_error = 3
+    neg_mean_absolute_error = 4
+
 def permutation_importances(
     forest: Forest,
     X: _Features,
     targets: Targets,
     leaves: _Leaves,
+    scoring: Scoring,
+    group_of: NDArray[np.int32],
+    n_groups: int,
     seed: int,
     execution: Execution,
     /,
 ) -> _Reals:
-    """Trees x features."""
+    """Trees x groups. `group_of` numbers each feature's group, or is -1."""
+
+def sketch_rows(
+    forest: Forest,
+    leaves: _Leaves,
+    features: Sequence[int],
+    n_witnesses: int,
+    execution: Execution,
+    /,
+) -> _Reals: ...
+
+# Explanations
+
+def shap_values(
+    forest: Forest, X: _Features, hard_voting: bool, execution: Execution, /
+) -> tuple[_Reals, _Reals]:
+    """Rows x features x slots, and by slot the base value."""
 
 # Proximities
 
@@ -192,7 +234,7 @@ class ProximityKind(Enum):
     original = 1
     oob = 2
 
-class LeafIndex:
+class LeafIndex(metaclass=_Bound):
     def __init__(
         self,
         kind: ProximityKind,
@@ -201,10 +243,10 @@ class LeafIndex:
         sampling: Sampling,
         targets: Targets,
         execution: Execution,
-        /,
+        n_rows: int | None = None,
     ) -> None: ...
 
-class Queries:
+class Queries(metaclass=_Bound):
     """The columns `rows` of `leaves`. Methods return flat arrays, query after query."""
 
     def __init__(
@@ -227,7 +269,7 @@ class Queries:
         self, table: _Reals, donors: _Reals, n_levels: Sequence[int], execution: Execution, /
     ) -> _Reals: ...
 
-class ProximityOperator:
+class ProximityOperator(metaclass=_Bound):
     def __init__(self, queries: Queries, execution: Execution, /) -> None: ...
     def multiply(self, by_row: NDArray[Any], execution: Execution, /) -> _Reals: ...
     def multiply_transposed(self, by_query: NDArray[Any], execution: Execution, /) -> _Reals: ...
