@@ -176,13 +176,12 @@ def test_a_callable_can_be_pickled_but_not_saved(path):
 
 @pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
 def test_a_failed_save_leaves_the_earlier_file(models, tmp_path, monkeypatch, error):
-    def fail_midway(file, **_):
-        file.write(b"PK")
+    def fail_midway(*_):
         raise error
 
     target = tmp_path / "model"
     target.write_bytes(b"earlier")
-    monkeypatch.setattr(np, "savez", fail_midway)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", fail_midway)
     with pytest.raises(error):
         models["IsolationForest"].save(target)
     assert (list(tmp_path.iterdir()), target.read_bytes()) == ([target], b"earlier")
@@ -272,7 +271,7 @@ def test_rewritten_numbers_are_refused_or_harmless(models, path, name, seed, as_
     ("keys", "value"),
     [
         (("forest", "left"), 2**20),
-        (("forest", "features"), 3),
+        (("forest", "features"), 4),
         (("forest", "node_counts"), 1),
         (("forest", "kinds"), 7),
         (("leaves",), 0),

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 _HEADER = "header"
@@ -40,10 +41,14 @@ def write(path: str | os.PathLike[str], content: Mapping[str, Any]) -> None:
     """Replace the file at `path` in one step, or leave it as it was."""
     encoder = _Encoder()
     header = json.dumps(encoder.encode(content, ""), allow_nan=False).encode("ascii")
-    members: dict[str, Any] = {_HEADER: np.frombuffer(header, np.uint8), **encoder.members}
-    with replacing(path) as file:
-        # Not compressed: deflating a model takes longer than fitting it.
-        np.savez(file, **members)
+    members = {_HEADER: np.frombuffer(header, np.uint8), **encoder.members}
+    # What `np.savez` writes, without its copy of each array. Deflating would outlast the fit.
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in members.items():
+            cells = np.asarray(_narrowed(array), order="C")
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(cells))
+                member.write(cells.reshape(-1).view(np.uint8).data)
 
 
 class Reader:
@@ -93,9 +98,9 @@ class Reader:
             raise ValueError(f"The array {name!r} is compressed in an unknown way.")
         data = self._archive.read(member)
         stream = io.BytesIO(data)
-        if np.lib.format.read_magic(stream) != (1, 0):
+        if npy.read_magic(stream) != (1, 0):
             raise ValueError(f"The array {name!r} is not in version 1.0 of NumPy's format.")
-        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        shape, is_fortran, dtype = npy.read_array_header_1_0(stream)
         if dtype.hasobject or math.prod(shape) * dtype.itemsize != len(data) - stream.tell():
             raise ValueError(f"The array {name!r} does not have the type or size that it states.")
         cells = np.frombuffer(data, dtype, offset=stream.tell())
@@ -145,7 +150,7 @@ class _Encoder:
         if array.dtype.hasobject:
             items = self.encode(list(array.flat), path)
             return {"$": "objects", "items": items, "shape": list(array.shape)}
-        self.members[path[1:]] = _narrowed(array)
+        self.members[path[1:]] = array
         return {"$": "array", "member": path[1:], "dtype": array.dtype.str}
 
 
