@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,11 @@ from gapforest._data.features import Features
 from gapforest._estimators.leaves import LeafForest
 from gapforest._fit.options import SupervisedOptions
 from gapforest._fit.supervised import fit_supervised
+from gapforest._io.onnx import to_onnx
 from gapforest._model import FittedForest
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 class SupervisedForest(MultiOutputMixin, LeafForest):
@@ -99,6 +103,24 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
             Before the work, if the result would take over half the memory.
         """
         return shap.explain(self._fitted(), self._read(X), self._votes_hard(), self._runtime())
+
+    def to_onnx(self) -> "ModelProto":
+        """Export the forest for ONNX Runtime. Needs the ``onnx`` extra.
+
+        Returns
+        -------
+        model : onnx.ModelProto
+            After a fit on an array it has one input, ``X``, of doubles. After a fit on a frame it
+            has one for each column, by name and of shape rows x 1: text for levels, else doubles,
+            with times in seconds. Its outputs are ``label`` and ``probabilities``, or
+            ``prediction``.
+
+        Raises
+        ------
+        ValueError
+            If the forest has oblique splits, or is too large for an ONNX file.
+        """
+        return to_onnx(self._fitted(), self._votes_hard())
 
     def rebuild_leaf_samples(self, X: Any, y: Any = None) -> Self:
         """Recover the leaf samples of a forest fitted with ``store_leaf_samples=False``.
