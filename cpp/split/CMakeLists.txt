@@ -1,6 +1,7 @@
 target_sources(core PRIVATE
   column_reader.cpp
   level_order.cpp
+  median_sweep.cpp
   node_amounts.cpp
   node_statistics.cpp
   projector.cpp
@@ -8,5 +9,6 @@ target_sources(core PRIVATE
   sample.cpp
   screen_search.cpp
   split_finder.cpp
-  sweep_search.cpp)
-add_kernels(kernels.cpp screen_kernels.cpp)
+  sweep_search.cpp
+  sweep_targets.cpp)
+add_kernels(kernels.cpp screen_kernels.cpp sweep_kernels.cpp)

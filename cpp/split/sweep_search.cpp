@@ -1,134 +1,139 @@
-// The exact search. One pass from each end scores the two sides of every cut, so no score is ever
-// found by subtracting from the node's.
+// The exact search: it sorts several columns side by side, and scores every cut of each.
 #include <algorithm>
+#include <utility>
 
 #include "base/radix_sort.hpp"
 #include "split/cut_search.hpp"
-#include "split/scores.hpp"
+#include "split/sweep_targets.hpp"
 
 namespace gapforest {
 namespace {
 
-template <class Score>
 class SweepSearch final : public CutSearch {
  public:
   explicit SweepSearch(const Problem& problem)
-      : score_(problem),
-        min_rows_(static_cast<int>(std::min(problem.options.min_samples_leaf, kMaxRows))) {}
+      : kernels_(&chosen_kernels<SweepKernels>()), targets_(problem) {}
 
   [[nodiscard]] bool takes_lists() const override { return false; }
 
   void start_node(const NodeStatistics& node, const ChildLimits& limits) override {
-    rows_ = node.node();
-    limits_ = limits;
-    score_.start_node(node);
-    cells_.at_least(rows_.count);
-    spare_.at_least(rows_.count);
-    right_sides_.at_least(rows_.count);
+    lanes_.count = node.node().count;
+    lanes_.row_bits = bit_width(lanes_.count - 1);
+    targets_.start_node(node, limits);
   }
 
   Cut best_cut(Span<const NodeColumn> columns) override {
-    return best_of(columns, [&](const NodeColumn& column) {
-      return sweep([&](int i) { return column.codes[i]; }, column.sign);
-    });
+    Cut best;
+    for (std::size_t first = 0; first < columns.size;) {
+      const SweepPasses& passes = passes_for(columns.size - first);
+      const std::size_t count = std::min<std::size_t>(passes.width, columns.size - first);
+      make_room(passes.width);
+      sort(passes, {&columns[first], count});
+      const Cut cut = sweep(passes, {&columns[first], count});
+      if (cut.gain > best.gain) best = {cut.gain, cut.code, static_cast<int>(first) + cut.column};
+      first += count;
+    }
+    return best;
   }
 
   Cut best_given_cut(Span<const NodeColumn> columns) override {
-    return best_of(columns, [&](const NodeColumn& column) {
-      const auto side_of = [&](int i) { return column.codes[i] > column.cut ? 1 : 0; };
-      return Cut{sweep(side_of, column.sign).gain, column.cut};
-    });
+    make_room(1);
+    Cut best;
+    for (std::size_t index = 0; index < columns.size; ++index) {
+      write_two_sides(columns[index]);
+      const double gain = sweep(kernels_->single, {&columns[index], 1}).gain;
+      if (gain > best.gain) best = {gain, columns[index].cut, static_cast<int>(index)};
+    }
+    return best;
   }
 
  private:
-  using Cell = Keyed<std::uint32_t>;
-
-  struct Side {
-    double score;
-    double value;
-  };
-
-  template <class Search>
-  static Cut best_of(Span<const NodeColumn> columns, Search search) {
-    Cut best;
-    for (std::size_t j = 0; j < columns.size; ++j) {
-      const Cut cut = search(columns[j]);
-      if (cut.gain > best.gain) best = {cut.gain, cut.code, static_cast<int>(j)};
+  [[nodiscard]] const SweepPasses& passes_for(std::size_t n_columns) const {
+    // Lanes take about 30 bytes a cell. Beyond this many they are slow to reach, and cost memory.
+    constexpr int kMaxCells = 1U << 18U;
+    const auto fits = [&](const SweepPasses& passes) {
+      return lanes_.count <= kMaxCells / passes.width;
+    };
+    if (static_cast<int>(n_columns) > kernels_->narrow.width && fits(kernels_->wide)) {
+      return kernels_->wide;
     }
-    return best;
+    return n_columns > 1 && fits(kernels_->narrow) ? kernels_->narrow : kernels_->single;
   }
 
-  // The rows added so far; their score is minus infinity if the limits forbid such a child.
-  // The bounds bind only a constrained feature's cuts; other leaves are clipped to them.
-  Side side(int n_rows, double weight, int sign) {
-    constexpr Side kForbidden{-kInfinity, 0};
-    if (n_rows < min_rows_ || weight < limits_.min_weight) return kForbidden;
-    const double score = score_.score(weight);
-    if (sign == 0) return {score, 0};
-    const double value = score_.value(weight);
-    return value < limits_.lowest || value > limits_.highest ? kForbidden : Side{score, value};
+  void make_room(int width) {
+    const std::size_t n_cells = divide_up(lanes_.count, kSortBlock) * kSortBlock * width;
+    lanes_.keys = keys_.at_least(n_cells);
+    lanes_.weights = reals_.at_least(3 * n_cells);
+    lanes_.amounts = lanes_.weights + n_cells;
+    lanes_.gains = lanes_.amounts + n_cells;
   }
 
-  template <class CodeOf>
-  Cut sweep(CodeOf code_of, int sign) {
-    const int count = rows_.count;
-    for (int i = 0; i < count; ++i) cells_[i] = {static_cast<std::uint32_t>(code_of(i)), i};
-    const Cell* cells = radix_sort(cells_.data(), spare_.data(), count);
-
-    score_.clear();
-    double weight = 0;
-    for (int i = count - 1; i > 0; --i) {
-      score_.add(cells[i].index);
-      weight += rows_.weights[cells[i].index];
-      if (cells[i - 1].key != cells[i].key) right_sides_[i] = side(count - i, weight, sign);
+  // Both ways leave equal codes in order of row.
+  void sort(const SweepPasses& passes, Span<const NodeColumn> columns) {
+    const auto fits_a_key = [&](const NodeColumn& column) {
+      return bit_width(column.range.high - column.range.low) + lanes_.row_bits <= kKeyBits;
+    };
+    if (lanes_.count <= passes.most_sorted &&
+        std::all_of(columns.begin(), columns.end(), fits_a_key)) {
+      passes.sort(lanes_, columns.data, static_cast<int>(columns.size));
+      return;
     }
-
-    score_.add(cells[0].index);
-    const double unsplit = score_.score(weight + rows_.weights[cells[0].index]);
-
-    Cut best;
-    score_.clear();
-    weight = 0;
-    for (int i = 1; i < count; ++i) {
-      score_.add(cells[i - 1].index);
-      weight += rows_.weights[cells[i - 1].index];
-      if (cells[i - 1].key == cells[i].key) continue;
-      const Side left = side(i, weight, sign);
-      const Side right = right_sides_[i];
-      const double gain = left.score + right.score;
-      if (gain > best.gain && sign * (right.value - left.value) >= 0) {
-        best = {gain, static_cast<Code>(cells[i - 1].key)};
-      }
+    // Spare lanes must name rows that exist.
+    const std::size_t n_cells = static_cast<std::size_t>(lanes_.count) * passes.width;
+    if (static_cast<int>(columns.size) < passes.width) std::fill_n(lanes_.keys, n_cells, 0);
+    for (std::size_t lane = 0; lane < columns.size; ++lane) {
+      write_sorted_keys(columns[lane], lanes_.keys + lane, passes.width);
     }
-    if (best.exists()) best.gain = std::max(best.gain - unsplit, 0.0);
-    return best;
   }
 
-  Score score_;
-  int min_rows_;
-  NodeRows rows_{};
-  ChildLimits limits_;
-  Buffer<Cell> cells_;
-  Buffer<Cell> spare_;
-  Buffer<Side> right_sides_;
+  // These keys have one bit above the row, which flips at each new code.
+  void write_sorted_keys(const NodeColumn column, std::int32_t* keys, std::ptrdiff_t width) {
+    const int count = lanes_.count;
+    Keyed<std::uint32_t>* cells = cells_.at_least(2 * static_cast<std::size_t>(count));
+    for (int row = 0; row < count; ++row) {
+      cells[row] = {static_cast<std::uint32_t>(column.codes[row] - column.range.low), row};
+    }
+    cells = radix_sort(cells, cells + count, count);
+    const int step = power_of_two(lanes_.row_bits);
+    bool is_odd = false;
+    std::uint32_t code = 0;
+    for (int position = 0; position < count; ++position) {
+      is_odd = is_odd != (std::exchange(code, cells[position].key) != cells[position].key);
+      keys[position * width] = (static_cast<int>(is_odd) * step) + cells[position].index;
+    }
+  }
+
+  // For one lane. The order within a side is of no account, so each is filled from its own end.
+  void write_two_sides(const NodeColumn column) const {
+    const int step = power_of_two(lanes_.row_bits);
+    std::int32_t* keys = lanes_.keys;
+    for (int row = 0, left = 0, right = lanes_.count - 1; left <= right; ++row) {
+      const int goes_right = static_cast<int>(column.codes[row] > column.cut);
+      keys[left] = keys[right] = (goes_right * step) + row;
+      left += 1 - goes_right;
+      right -= goes_right;
+    }
+  }
+
+  Cut sweep(const SweepPasses& passes, Span<const NodeColumn> columns) {
+    targets_.score(passes, lanes_, columns);
+    const LaneCut best = passes.pick(lanes_, static_cast<int>(columns.size));
+    const std::size_t cell = (static_cast<std::size_t>(best.position) * passes.width) + best.lane;
+    return {best.gain, columns[best.lane].codes[row_of(lanes_, lanes_.keys[cell])], best.lane};
+  }
+
+  const SweepKernels* kernels_;
+  SweepTargets targets_;
+  SweepLanes lanes_{};
+  Buffer<std::int32_t> keys_;
+  Buffer<double> reals_;
+  Buffer<Keyed<std::uint32_t>> cells_;
 };
 
 }  // namespace
 
 std::unique_ptr<CutSearch> make_sweep_search(const Problem& problem) {
-  switch (problem.options.criterion) {
-    case Criterion::gini:
-      return std::make_unique<SweepSearch<GiniScore>>(problem);
-    case Criterion::entropy:
-      return std::make_unique<SweepSearch<EntropyScore>>(problem);
-    case Criterion::absolute_error:
-      return std::make_unique<SweepSearch<MedianScore>>(problem);
-    case Criterion::poisson:
-      return std::make_unique<SweepSearch<MeanScore<true>>>(problem);
-    case Criterion::squared_error:
-      break;
-  }
-  return std::make_unique<SweepSearch<MeanScore<false>>>(problem);
+  return std::make_unique<SweepSearch>(problem);
 }
 
 }  // namespace gapforest

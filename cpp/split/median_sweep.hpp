@@ -1,0 +1,55 @@
+// Absolute error in large nodes. A side's median has no running sum, so this goes lane by lane.
+#pragma once
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "split/sweep_kernels.hpp"
+
+namespace gapforest {
+
+// One output of one node. The rows stand in a linked list, in order of target. A side starts as the
+// whole node and loses one row at a time, which moves its median past about half that row's weight.
+class MedianSweep {
+ public:
+  // `origin` is a median of the targets. Bounds are measured from it.
+  void start_node(const double* targets, const double* weights, int count, double origin);
+
+  // Takes the losses of both sides from the gains of one of `width` lanes, and forbids the cuts
+  // that a monotonic constraint of this `sign` does not allow.
+  void add(const SweepLanes& lanes, int width, int lane, int sign, const SideLimits& limits);
+
+ private:
+  struct Link {
+    double target;
+    double weight;
+    // Below, and above.
+    std::array<int, 2> neighbours;
+  };
+
+  struct Side {
+    // A place in the list.
+    int median;
+    // The weight above that place, less the weight below it.
+    double balance;
+    double loss;
+  };
+
+  static void remove(Link* list, int place, Side& side);
+  static void step(const Link* list, bool is_up, Side& side);
+  static void settle(const Link* list, Side& side);
+
+  // The place of a link that holds no row, and is the neighbour of both ends.
+  static constexpr int kNowhere = 0;
+
+  std::vector<Link> whole_;
+  Side whole_side_{};
+  std::vector<int> place_of_;
+  std::vector<Link> list_;
+  std::vector<std::pair<double, int>> sorted_;
+  Buffer<double> right_medians_;
+};
+
+}  // namespace gapforest

@@ -1,0 +1,108 @@
+// Sorts each lane's keys by a bitonic network, in the form whose exchanges all put the lesser key
+// first, so that those with a position past the end can be left out. Only kernels include this.
+#pragma once
+
+#include "split/sweep_kernels.hpp"
+#include "split/sweep_vectors.hpp"
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call std::array's functions.
+namespace gapforest::GAPFOREST_KERNEL_ISA {
+
+template <int kWidth>
+class SweepSort : SweepVectors<kWidth> {
+ public:
+  static void sort(const SweepLanes& lanes, const NodeColumn* columns, int n_columns) {
+    write_keys(lanes, columns, n_columns);
+    std::int32_t* keys = lanes.keys;
+    const int end = (lanes.count + kSortBlock - 1) / kSortBlock * kSortBlock;
+    for (int p = lanes.count; p < end; ++p) store(at(keys, p), Keys{} + kNoCode);
+    for (int p = 0; p < end; p += kSortBlock) {
+      exchange_in_block<1, 3, 1, 7, 2, 1>(at(keys, p), 1, kSortBlock);
+    }
+    for (int run = kSortBlock; run < end; run *= 2) {
+      for (int middle = run; middle < end; middle += 2 * run) {
+        const int length = least(run, end - middle);
+        for (int p = 0; p < length; ++p) exchange_at(keys, middle - 1 - p, middle + p);
+      }
+      merge(keys, run / 2, end);
+    }
+  }
+
+ private:
+  using Vectors = SweepVectors<kWidth>;
+  using Keys = typename Vectors::Keys;
+  using Vectors::at;
+
+  static void exchange(Keys& low, Keys& high) {
+    const Keys lesser = least(low, high);
+    high = greatest(low, high);
+    low = lesser;
+  }
+
+  static void exchange_at(std::int32_t* keys, int first, int second) {
+    auto low = load<Keys>(at(keys, first));
+    auto high = load<Keys>(at(keys, second));
+    exchange(low, high);
+    store(at(keys, first), low);
+    store(at(keys, second), high);
+  }
+
+  // For each of the masks in turn, exchanges items i and i ^ mask of a block, in registers. The
+  // block's items lie `stride` apart.
+  template <unsigned... kMasks>
+  [[gnu::always_inline]] static void exchange_in_block(std::int32_t* keys, int stride, int count) {
+    Keys block[kSortBlock];
+#pragma GCC unroll 8
+    for (int i = 0; i < kSortBlock; ++i) {
+      block[i] = i < count ? load<Keys>(at(keys, std::ptrdiff_t{i} * stride)) : Keys{} + kNoCode;
+    }
+    const auto step = [&](unsigned mask) {
+#pragma GCC unroll 8
+      for (unsigned i = 0; i < kSortBlock; ++i) {
+        if (i < (i ^ mask)) exchange(block[i], block[i ^ mask]);
+      }
+    };
+    (step(kMasks), ...);
+#pragma GCC unroll 8
+    for (int i = 0; i < kSortBlock; ++i) {
+      if (i < count) store(at(keys, std::ptrdiff_t{i} * stride), block[i]);
+    }
+  }
+
+  // The exchanges over `gap` positions, then over half as many, and so on down to one.
+  static void merge(std::int32_t* keys, int gap, int end) {
+    for (; gap >= 4 * kSortBlock; gap /= kSortBlock) {
+      const int stride = gap / 4;
+      for (int first = 0; first < end; first += 2 * gap) {
+        for (int p = first; p < least(first + stride, end); ++p) {
+          const int count = ((end - p - 1) >> __builtin_ctz(stride)) + 1;
+          exchange_in_block<4, 2, 1>(at(keys, p), stride, count);
+        }
+      }
+    }
+    for (; gap >= kSortBlock; gap /= 2) {
+      for (int middle = gap; middle < end; middle += 2 * gap) {
+        const int last = least(middle + gap, end);
+        for (int p = middle; p < last; ++p) exchange_at(keys, p - gap, p);
+      }
+    }
+    for (int p = 0; p < end; p += kSortBlock)
+      exchange_in_block<4, 2, 1>(at(keys, p), 1, kSortBlock);
+  }
+
+  // Spare lanes repeat the last column.
+  static void write_keys(const SweepLanes lanes, const NodeColumn* columns, int n_columns) {
+    const Code* codes[kWidth];
+    for (int lane = 0; lane < kWidth; ++lane)
+      codes[lane] = columns[least(lane, n_columns - 1)].codes;
+    const auto low = Vectors::template by_lane<Keys>(
+        [&](int lane) { return columns[least(lane, n_columns - 1)].range.low; });
+    for (int row = 0; row < lanes.count; ++row) {
+      const auto code = Vectors::template by_lane<Keys>([&](int lane) { return codes[lane][row]; });
+      store(at(lanes.keys, row), ((code - low) << lanes.row_bits) + row);
+    }
+  }
+};
+
+}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+// NOLINTEND(modernize-avoid-c-arrays)
