@@ -70,8 +70,11 @@ def add_path_lengths(export: Any) -> None:
     export._max_samples = export.max_samples_
     export._max_features = min(structure.n_features for structure in structures)
     export._decision_path_lengths = [structure.compute_node_depths() for structure in structures]
+    # A leaf holds its whole path length in this unit; scikit-learn wants the part below the leaf.
+    unit = expected_depth([export.max_samples_])[0]
     export._average_path_length_per_tree = [
-        expected_depth(structure.n_node_samples) for structure in structures
+        structure.value[:, 0, 0] * unit - (depths - 1)
+        for structure, depths in zip(structures, export._decision_path_lengths, strict=True)
     ]
 
 
