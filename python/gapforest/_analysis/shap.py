@@ -13,6 +13,9 @@ from gapforest._data.features import Features
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime, require_memory
 
+# About 1,900 years, within which Python has dates on both sides of 1970. Others stay numbers.
+_MAX_SECONDS = 6e10
+
 
 class Explanation(Bunch):
     """A Bunch whose `values` are the SHAP values, and not the method that every dict has."""
@@ -57,13 +60,18 @@ def _expected_path_length(n_rows: int) -> float:
 
 
 def _as_seen(columns: Columns, X: Features) -> NDArray[Any]:
-    """A dense table of numbers and levels. An unseen level is missing, as it is to the trees."""
+    """A dense table of numbers, levels and times. An unseen level is missing, as to the trees."""
     numbers = X if isinstance(X, np.ndarray) else X.toarray()
-    if columns.categories is None:
+    if columns.categories is None and not columns.times:
         return numbers
     cells = numbers.astype(object)
-    for column, levels in enumerate(columns.categories):
+    for column, levels in enumerate(columns.categories or []):
         if levels is not None:
             places = np.nan_to_num(numbers[:, column], nan=len(levels)).astype(np.intp)
             cells[:, column] = np.array([*levels, np.nan], object)[places]
+    for column, kind in (columns.times or {}).items():
+        # NumPy hands out Python's own times only down to microseconds.
+        known = np.abs(numbers[:, column]) < _MAX_SECONDS
+        ticks = np.round(numbers[known, column] * 1e6).astype(np.int64)
+        cells[known, column] = ticks.view("M8[us]" if kind == "date" else "m8[us]").astype(object)
     return cells

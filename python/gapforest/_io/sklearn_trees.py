@@ -26,6 +26,8 @@ def as_forest(
     """A tree's seed is its number. The core checks the result as it checks a model file."""
     if not trees:
         raise ValueError("It has no trees.")
+    if any(tree.tree_.n_outputs != n_outputs for tree in trees):
+        raise ValueError("A tree has another number of outputs than the forest.")
     widths = n_classes or [1] * n_outputs
     parts = [_tree_arrays(tree, n_features, widths, n_classes is not None) for tree in trees]
     arrays = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
@@ -61,7 +63,7 @@ def _tree_arrays(tree: Any, n_features: int, widths: list[int], is_classifier: b
         raise ValueError("Its trees have categorical splits.")
     order = node_order(structure)
     if structure.value.shape[1:] != (len(widths), max(widths)):
-        raise ValueError("A tree has other classes or targets than the forest.")
+        raise ValueError("A tree has other classes than the forest.")
     was_split = structure.children_left >= 0
     is_split = was_split[order]
     features, row_counts = structure.feature[order] * is_split, structure.n_node_samples[order]

@@ -1,6 +1,7 @@
 """SHAP values: of all rows as a swarm, or of one as a waterfall."""
 
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -85,6 +86,7 @@ def contributions(
         _draw_waterfall(ax, steps, base_values[row, output])
         ax.set_xlabel(f"Output{of_output} for row {row}")
     ax.set_yticks(np.arange(len(labels))[::-1], labels, **VERBATIM)
+    ax.locator_params(axis="x", nbins=5)
     ax.set_ylim(-0.7, len(labels) - 0.3)
     return ax
 
@@ -170,7 +172,7 @@ def _stacked(bins: NDArray[np.intp]) -> NDArray[np.float64]:
 def _ranks(cells: NDArray[Any]) -> NDArray[np.float64]:
     """From 0 to 1; NaN for what is missing or no number."""
     if cells.dtype.kind not in "biuf":
-        cells = np.array([cell if isinstance(cell, Real) else np.nan for cell in cells], np.float64)
+        cells = np.array([_as_number(cell) for cell in cells])
     ranks: NDArray[np.float64] = rankdata(cells, nan_policy="omit")
     known = ranks[~np.isnan(ranks)]
     if len(known) == 0 or known.min() == known.max():
@@ -178,14 +180,19 @@ def _ranks(cells: NDArray[Any]) -> NDArray[np.float64]:
     return (ranks - float(known.min())) / float(np.ptp(known))
 
 
+def _as_number(cell: Any) -> float:
+    if isinstance(cell, datetime):
+        cell = cell - datetime(1970, 1, 1, tzinfo=cell.tzinfo)
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    return float(cell) if isinstance(cell, Real) else np.nan
+
+
 def _draw_waterfall(ax: Axes, steps: NDArray[np.float64], base_value: float) -> None:
     """`steps` are listed from the top down."""
     steps, heights = steps[::-1], np.arange(len(steps))
     stops = base_value + np.append(0, np.cumsum(steps))
-    bars = ax.barh(heights, steps, 0.7, stops[:-1], color=np.where(steps < 0, _LOW, _HIGH))
-    for bar in bars:
-        # Or the axis would end at a bar's start, and leave its label no room.
-        bar.sticky_edges.x.clear()
+    ax.barh(heights, steps, 0.7, stops[:-1], color=np.where(steps < 0, _LOW, _HIGH))
     for height, step, right in zip(heights, steps, np.maximum(stops[:-1], stops[1:]), strict=True):
         text = _number_text(step, 3, sign="+")
         ax.annotate(text, (right, height), (3, 0), textcoords="offset points", va="center")
@@ -198,13 +205,15 @@ def _draw_waterfall(ax: Axes, steps: NDArray[np.float64], base_value: float) -> 
     digits = 3 + (int(np.clip(np.log10(scale / span), 0, 12)) if span else 0)
     start, end = (_number_text(stop, digits) for stop in stops[[0, -1]])
     ax.set_title(f"From the base value {start} to {end}", fontsize="medium")
-    ax.margins(x=0.15)
+    if span:
+        # The labels lie to the right of their bars.
+        ax.set_xlim(stops.min() - 0.04 * span, stops.max() + 0.25 * span)
 
 
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         return "missing" if np.isnan(cell) else _number_text(cell, 4)
-    return shortened(cell)
+    return shortened(str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else cell)
 
 
 def _number_text(number: Any, digits: int, sign: str = "") -> str:
