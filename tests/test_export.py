@@ -8,6 +8,7 @@ from sklearn import ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.tree import export_text
+from sklearn.utils import check_random_state, estimator_html_repr
 
 import gapforest as gf
 
@@ -150,3 +151,84 @@ def test_what_scikit_learn_lacks_is_refused(options, cause):
 def test_an_unfitted_forest_is_refused():
     with pytest.raises(NotFittedError):
         gf.RandomForestRegressor().to_sklearn()
+
+
+@pytest.mark.parametrize("kind", [*SUPERVISED, gf.IsolationForest])
+def test_asking_the_export_for_bags_that_no_seed_gives_raises(kind):
+    export = pickle.loads(pickle.dumps(kind(n_estimators=3, bootstrap=True).fit(X, y).to_sklearn()))
+    with pytest.raises(AttributeError):
+        _ = export.estimators_samples_
+    # As tools do that redraw the bags for themselves.
+    with pytest.raises(ValueError, match="ask the original forest"):
+        check_random_state(export.estimators_[0].random_state)
+    assert kind.__name__ in estimator_html_repr(export)
+    assert len(export.fit(X, y).estimators_samples_) == 3
+
+
+def test_bags_of_all_rows_are_carried_out():
+    forest = gf.ExtraTreesRegressor(3).fit(X, y)
+    assert_array_equal(forest.to_sklearn().estimators_samples_, forest.estimators_samples_)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("kind", [*SUPERVISED, gf.IsolationForest])
+@pytest.mark.parametrize(
+    "x",
+    [1.7e9 + rng.uniform(0, 600, 300), 1.7e9 + np.arange(60.0), 51.5 + rng.random(300) / 1e5],
+    ids=["times", "seconds", "latitudes"],
+)
+def test_thresholds_that_float32_cannot_hold_are_told(x, kind, form, tmp_path):
+    table = form(np.column_stack([rng.normal(size=len(x)), x]))
+    forest = kind(n_estimators=5, random_state=0).fit(table, x > np.median(x))
+    forest.save(tmp_path / "model")
+    with pytest.warns(UserWarning, match="float32 cannot hold the thresholds of column 1"):
+        gf.load(tmp_path / "model").to_sklearn()
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_export_that_agrees_on_the_training_rows_is_silent():
+    times = 1.7e9 + rng.uniform(0, 600, (300, 1))
+    for table in (X / np.float64(3), np.float32(times), np.float64(np.float32(times))):
+        forest = gf.RandomForestRegressor(5, random_state=0).fit(table, y)
+        assert_array_equal(forest.to_sklearn().apply(table), forest.apply(table))
+    # No split reads the time stamps.
+    table = np.column_stack([y, times])
+    forest = gf.RandomForestRegressor(5, random_state=0).fit(table, y)
+    assert_array_equal(forest.to_sklearn().predict(table), y)
+
+
+CHANGED_SCIKIT_LEARN = """
+    import pickle, numpy as np, sklearn.ensemble
+    from sklearn.ensemble import _iforest
+    from sklearn.tree import _tree
+    from sklearn.utils import _param_validation
+
+    def constructor(n_features, n_classes, n_outputs, n_categories): ...
+
+    del _tree.NODE_DTYPE, _iforest._average_path_length, _param_validation.InvalidParameterError
+    _tree.Tree = constructor
+    import gapforest as gf
+
+    X, y = np.arange(40.0).reshape(20, 2), np.arange(20) % 2
+    for kind in (gf.RandomForestClassifier, gf.ExtraTreesRegressor, gf.IsolationForest):
+        kind(n_estimators=3).fit(X, y).save({path!r})
+        forest = pickle.loads(pickle.dumps(gf.load({path!r})))
+        assert len(forest.predict(X)) == len(forest.explain(X).values) == 20
+        assert not hasattr(forest, "estimators_") and forest._repr_html_()
+        try:
+            forest.to_sklearn()
+        except ValueError as error:
+            print(error)
+"""
+
+
+def test_changed_private_names_break_nothing_but_the_export(run_python, tmp_path):
+    printed = run_python(CHANGED_SCIKIT_LEARN.format(path=str(tmp_path / "model")))
+    assert printed.count("Upgrade gapforest, or export with scikit-learn 1.9") == 3
+
+
+def test_a_changed_tree_constructor_is_named(monkeypatch):
+    forest = gf.RandomForestClassifier(2).fit(X, y)
+    monkeypatch.setattr("sklearn.tree._tree.Tree", lambda a, b, c, n_categories: None)
+    with pytest.raises(ValueError, match=r"private interface.*n_categories"):
+        forest.to_sklearn()

@@ -131,8 +131,119 @@ def test_a_new_figure_is_made_without_an_axes():
         (lambda forest, X, y: gf.plot.importances(importances_of(X), y[1:]), "feature_names"),
         (lambda forest, X, y: gf.plot.outlier_gallery(forest, X[1:], y), "299 images"),
         (lambda forest, X, y: gf.plot.outlier_gallery(forest, X[:, 1:], y), "reshape"),
+        (lambda forest, X, y: gf.plot.outlier_gallery(forest, X, y, rows=[]), "empty"),
+        (lambda forest, X, y: gf.plot.outlier_gallery(forest, X, y, rows=[300]), "within the 300"),
+        (lambda forest, X, y: gf.plot.outlier_gallery(forest, X, y, rows=[0.5]), "row numbers"),
+        (lambda forest, X, y: gf.plot.outlier_gallery(forest, X, y, rows=y), "at most 1,500"),
+        (lambda forest, X, y: gf.plot.contributions(X), "result of a forest's explain"),
+        (lambda forest, X, y: gf.plot.contributions(explanation_of(X, data=y)), "shapes"),
     ],
 )
 def test_mismatched_input_is_refused(digits, draw, cause):
     with pytest.raises(ValueError, match=cause):
         draw(*digits)
+
+
+def test_importances_take_their_names_from_the_result(ax):
+    result = Bunch(**importances_of(np.diag([3, 2, 1])), feature_names=AWKWARD_NAMES)
+    gf.plot.importances(result, ax=ax)
+    assert_shown_verbatim(ax, ax.get_yticklabels())
+
+
+def first_of_each_line(ax):
+    return [int(label.split()[1]) for label in texts(ax.get_yticklabels())]
+
+
+@pytest.mark.parametrize(
+    ("rows", "shown"),
+    [([7, 3, -1], [7, 3, 299]), (np.arange(300) % 299 == 0, [0, 299]), (range(9), list(range(9)))],
+)
+def test_gallery_shows_the_given_rows(digits, ax, rows, shown):
+    forest, X, y = digits
+    gf.plot.outlier_gallery(forest, X, y, rows=rows, n_neighbors=1, ax=ax)
+    assert first_of_each_line(ax) == shown
+    assert_allclose([image.get_array().ravel() for image in ax.images[::2]], X[shown] / 16)
+
+
+def test_gallery_orders_rows_that_tie_by_margin(digits, ax):
+    _, X, y = digits
+    labels = np.where(np.arange(300) % 25 == 1, 0, y)
+    forest = gf.RandomForestClassifier(20, oob_score=True, random_state=0).fit(X, labels)
+    gf.plot.outlier_gallery(forest, X, labels, n_outliers=30, n_neighbors=1, ax=ax)
+    shown, raw = np.array(first_of_each_line(ax)), forest.outlier_scores(normalize=False)
+    tied = shown[(raw[shown] == np.nanmax(raw)) & (labels[shown] == 0)]
+    assert len(set(forest.oob_margin_[tied])) > 2
+    assert_array_equal(forest.oob_margin_[tied], np.sort(forest.oob_margin_[tied]))
+
+
+def explanation_of(values, base_value=10.0, data=None, names=None):
+    values = np.array(values, float)
+    data = (
+        np.arange(values.shape[0] * values.shape[1]).reshape(values.shape[:2])
+        if data is None
+        else data
+    )
+    base_values = np.broadcast_to(base_value, values[:, 0].shape)
+    return Bunch(values=values, base_values=base_values, data=data, feature_names=names)
+
+
+def test_a_swarm_has_a_dot_for_each_row_on_its_features_line(ax):
+    values = np.random.default_rng(0).normal(size=(200, 3)) * [1, 0.1, 5]
+    explanation = explanation_of(values, data=values, names=list("abc"))
+    assert gf.plot.contributions(explanation, max_features=2, ax=ax) is ax
+    x, y = ax.collections[0].get_offsets().T
+    redness = ax.collections[0].get_facecolors()[:, 0]
+    assert dict(zip(ax.get_yticks(), texts(ax.get_yticklabels()), strict=True)) == {1: "c", 0: "a"}
+    for height, feature in ((1, 2), (0, 0)):
+        on_line = np.abs(y - height) < 0.5
+        assert_array_equal(np.sort(x[on_line]), np.sort(values[:, feature]))
+        assert (np.diff(redness[on_line][np.argsort(x[on_line])]) > 0).all()
+
+
+def test_a_waterfall_leads_from_the_base_value_to_the_output(ax):
+    explanation = explanation_of([[0, 0, 0, 0], [1, -4, 0.5, 2]], names=list("abcd"))
+    gf.plot.contributions(explanation, row=-1, max_features=2, ax=ax)
+    assert texts(ax.get_yticklabels()) == ["b = 5", "d = 7", "2 other features"]
+    bars = [(bar.get_x(), bar.get_width()) for bar in ax.patches]
+    assert bars == [(10, 1.5), (11.5, 2), (13.5, -4)]
+    assert ax.get_title() == "From the base value 10 to 9.5"
+
+
+def test_the_usual_output_is_the_second_class_or_the_predicted_one(digits):
+    forest, X, y = digits
+    first, second, third = Figure().subplots(3)
+    gf.plot.contributions(forest.explain(X[:5]), row=4, ax=first)
+    assert first.get_xlabel() == f"Output {forest.predict(X)[4]} for row 4"
+    binary = gf.RandomForestClassifier(3).fit(X, y > 4).explain(X[:5])
+    assert "output 1" in gf.plot.contributions(binary, ax=second).get_xlabel()
+    gf.plot.contributions(binary, row=0, output=0, max_features=1, ax=third)
+    assert sum(bar.get_width() for bar in third.patches) == pytest.approx(
+        binary.values[0, :, 0].sum()
+    )
+
+
+def test_names_and_levels_stay_text_in_contributions():
+    data = np.array([AWKWARD_NAMES, [np.nan, 2, "$x_$"]], object)
+    explanation = explanation_of([[3, 2, 1], [0, 0, 0]], data=data, names=AWKWARD_NAMES)
+    first, second, third = Figure().subplots(3)
+    gf.plot.contributions(explanation, ax=first)
+    gf.plot.contributions(explanation, row=0, ax=second)
+    gf.plot.contributions(explanation, row=1, ax=third)
+    assert_shown_verbatim(first, [*first.get_yticklabels(), *second.get_yticklabels()])
+    assert texts(second.get_yticklabels()) == [f"{name} = {name}" for name in AWKWARD_NAMES]
+    assert texts(third.get_yticklabels())[::2] == [r"$\oops{$ = missing", "_private = $x_$"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "choose one with output="),
+        ({"output": 3}, "output must be a position from 0 to 2"),
+        ({"output": "cat"}, "output must be a position"),
+        ({"row": 2}, "row must be a position from 0 to 1"),
+        ({"max_features": 0}, "max_features"),
+    ],
+)
+def test_contributions_refuse_what_is_not_there(ax, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        gf.plot.contributions(explanation_of(np.ones((2, 4, 3))), ax=ax, **options)
