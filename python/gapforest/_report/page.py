@@ -1,0 +1,109 @@
+"""The page, and the function that users call for it."""
+
+import html
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils.validation import check_is_fitted
+from tqdm import tqdm
+
+from gapforest import IsolationForest, __version__
+from gapforest._io.archive import replacing
+from gapforest._report.charts import SHADES
+from gapforest._report.findings import Findings, ambiguities, with_leaf_samples
+from gapforest._report.sections import SECTIONS, Origin
+from gapforest._report.wording import percent, shortened
+
+__all__ = ["Origin", "Report", "render", "report"]
+
+
+@dataclass(frozen=True)
+class Report:
+    """A page of HTML that needs no network and runs no script. A notebook shows it in place."""
+
+    html: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to a file, whole or not at all."""
+        with replacing(path) as file:
+            file.write(self.html.encode(errors="backslashreplace"))
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        return (
+            f'<iframe title="gapforest report" sandbox srcdoc="{html.escape(self.html)}" '
+            'style="width: 100%; height: 80vh; border: 0"></iframe>'
+        )
+
+
+def report(forest: Any, X: Any, y: Any = None) -> Report:
+    """Describe a fitted forest and its training data in one page of HTML.
+
+    The page shows the columns as they were read, the out-of-bag score and errors, importances,
+    SHAP values, suspect labels, outliers and a map. A section that does not apply to the forest is
+    left out. The costly sections use a sample of the rows, and say so. The page quotes some rows of
+    the data.
+
+    Parameters
+    ----------
+    forest : estimator
+        Any fitted forest of this package. It is not changed. For the curve of the error against
+        the number of trees, fit it with ``oob_score=True``.
+    X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+        The training data.
+    y : array-like, optional
+        The training targets of a classifier or a regressor.
+
+    Returns
+    -------
+    Report
+        Has ``save(path)``, and shows itself in a notebook.
+    """
+    if not (hasattr(forest, "proximity") or isinstance(forest, IsolationForest)):
+        raise TypeError(
+            f"A report needs one of gapforest's forests, not a {type(forest).__name__}."
+        )
+    check_is_fitted(forest)
+    is_supervised = is_classifier(forest) or is_regressor(forest)
+    if is_supervised and y is None:
+        raise ValueError(f"A report on a {type(forest).__name__} needs its training targets as y.")
+    twin = with_leaf_samples(forest, X, y if is_supervised else None).set_params(verbose=0)
+    findings = Findings(twin, X, y)
+    doubts = [(str(each.column), str(each)) for each in ambiguities(X, forest.categorical_features)]
+    name = getattr(y, "name", None) if is_supervised else None
+    origin = Origin(None, str(name) if name else None, np.arange(len(findings.table)), doubts)
+    return render(findings, origin, show_progress=bool(forest.verbose))
+
+
+def render(findings: Findings, origin: Origin, *, show_progress: bool) -> Report:
+    steps = tqdm(
+        SECTIONS.items(), "Reporting", unit=" sections", leave=False, disable=not show_progress
+    )
+    sections = {name: section for name, build in steps if (section := build(findings, origin))}
+    environment = Environment(
+        loader=PackageLoader("gapforest._report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"count": "{:,}".format, "percent": percent, "short": shortened}
+    page = environment.get_template("page.html").render(
+        sections=sections,
+        origin=origin,
+        target=origin.target or "target",
+        estimator=type(findings.forest).__name__,
+        n_trees=findings.forest.n_estimators_,
+        n_rows=len(findings.table),
+        n_columns=len(findings.table.names),
+        n_judged=len(findings.judged),
+        is_classifier=findings.is_classifier,
+        is_supervised=findings.is_supervised,
+        n_shades=SHADES,
+        version=__version__,
+    )
+    return Report(page)
