@@ -66,7 +66,7 @@ class FastTreeShap(Shap):
 class XgboostShap(Shap):
     caveat = "in float32, and of one class only, since its leaves hold one number"
     # Each call first reads all the trees.
-    rows = 64
+    rows = 128
 
     def installed_version(self) -> str:
         return str(library("xgboost").__version__)

@@ -33,12 +33,14 @@ UsedColumns::UsedColumns(const Forest& forest) : of_feature(forest.n_features, k
     require(tree->projections.empty(),
             "SHAP values are not defined for oblique splits, which test several features at once. "
             "Refit with another splitter to explain the forest.");
-    if (features.size() == forest.n_features) continue;
     for (const Node& node : tree->nodes) {
-      if (of_feature[node.feature] != kUnused || node.is_leaf()) continue;
-      of_feature[node.feature] = static_cast<std::uint32_t>(features.size());
-      features.push_back(static_cast<FeatureId>(node.feature));
+      if (!node.is_leaf()) of_feature[node.feature] = 0;
     }
+  }
+  for (std::size_t feature = 0; feature < of_feature.size(); ++feature) {
+    if (of_feature[feature] == kUnused) continue;
+    of_feature[feature] = static_cast<std::uint32_t>(features.size());
+    features.push_back(static_cast<FeatureId>(feature));
   }
 }
 

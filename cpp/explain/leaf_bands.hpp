@@ -12,7 +12,7 @@
 
 namespace gapforest {
 
-// The features that a forest splits on, numbered without gaps.
+// The features that a forest splits on, in their order, numbered without gaps.
 struct UsedColumns {
   static constexpr std::uint32_t kUnused = ~std::uint32_t{0};
 
