@@ -54,7 +54,7 @@ def _check_pair(data: dict[str, NDArray[Any]], features: str, labels: str) -> No
 
 def _report(data: dict[str, NDArray[Any]]) -> None:
     X, y = data["X"], data["y"]
-    forest = RandomForestClassifier(
+    forest: Any = RandomForestClassifier(
         n_estimators=200,
         max_depth=40,
         min_samples_split=5,

@@ -73,4 +73,5 @@ def swarm(places: NDArray[np.float64]) -> NDArray[np.float64]:
     layers = np.empty(len(bins))
     layers[order] = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order])
     offsets = np.ceil(layers / 2) * np.where(layers % 2, -1, 1)
-    return np.round(50 + 38 * offsets / max(np.abs(offsets).max(), 5))
+    # Sparse swarms stay thin.
+    return np.asarray(np.round(50 + 38 * offsets / max(np.abs(offsets).max(), 5)))

@@ -172,7 +172,8 @@ class Findings:
     def label_issues(self) -> Bunch | None:
         if not self.is_classifier or self.y is None or not self._has_oob:
             return None
-        return self.forest.label_issues(method="confident")
+        issues: Bunch = self.forest.label_issues(method="confident")
+        return issues
 
     @cached_property
     def is_suspect(self) -> NDArray[np.bool_]:

@@ -30,7 +30,7 @@ class Table:
     def __init__(self, X: Any, forest: Any) -> None:
         self._data: Any = nw.from_native(X, eager_only=True, pass_through=True)
         if issparse(X):
-            self._data = csr_array(X)
+            self._data = csr_array(self._data)
         elif not isinstance(self._data, nw.DataFrame):
             self._data = np.asarray(X, dtype=None if hasattr(X, "dtype") else object)
         self.kinds = [str(kind) for kind in forest.feature_kinds_]
@@ -53,7 +53,7 @@ class Table:
         """With null for every kind of gap."""
         if isinstance(self._data, nw.DataFrame):
             cells = self._data[:, position].to_native()
-        elif issparse(self._data):
+        elif isinstance(self._data, csr_array):
             cells = self._data[:, [position]].toarray().ravel()
         else:
             cells = self._data[:, position]
@@ -81,6 +81,7 @@ class Table:
         column, kind = self.column(position), self.kinds[position]
         cells = column.drop_null()
         numbers = _as_numbers(cells, kind)
+        counts: list[int]
         if len(cells) == 0:
             values, counts = "", []
         elif np.isnan(numbers).any() or pa.types.is_boolean(cells.type):
