@@ -53,6 +53,9 @@ class UnsupervisedForest(LeafForest):
 
     _tree_class = DecisionTreeClassifier
 
+    oob_score_: float
+    oob_error_curve_: NDArray[np.float64]
+
     def __init__(
         self,
         n_estimators: int = 100,

@@ -100,7 +100,7 @@ def residual_scores(
     consequence = "they have no score" if X is None else "they do not shape the scale"
     residuals = Residuals.of(model, "outlier_scores", consequence, runtime)
     sizes, scales = residuals.sizes, residuals.scales
-    if X is not None:
+    if X is not None and y is not None:
         predictions, scales = residuals.at(model, X, runtime)
         sizes = np.abs(y - predictions)
     scores: NDArray[np.float64] = (sizes / scales if normalize else sizes).max(axis=1)

@@ -26,6 +26,10 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
 
     voting: str
 
+    n_classes_: Any
+    oob_decision_function_: NDArray[np.float64]
+    oob_margin_: NDArray[np.float64]
+
     def _options(self) -> ClassifierOptions:
         return ClassifierOptions.of(self, **self._fixed_options)
 

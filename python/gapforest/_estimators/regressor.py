@@ -18,6 +18,8 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
     criterion: str
     monotonic_cst: Any
 
+    oob_prediction_: NDArray[np.float64]
+
     def _options(self) -> RegressorOptions:
         return RegressorOptions.of(self, **self._fixed_options)
 

@@ -29,6 +29,9 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
     # Options that the kind of forest settles, and that are no parameters of it.
     _fixed_options: ClassVar[dict[str, Any]] = {}
 
+    oob_score_: Any
+    oob_error_curve_: NDArray[np.float64]
+
     @abstractmethod
     def _options(self) -> SupervisedOptions: ...
 

@@ -35,7 +35,7 @@ def real(interval: str, *, or_int: bool = True) -> Rule:
     def accepts(value: Any) -> bool:
         if not isinstance(value, Real) or (isinstance(value, Integral) and not or_int):
             return False
-        is_above = low <= value if interval[0] == "[" else low < value
+        is_above = not (value < low if interval[0] == "[" else value <= low)
         return bool(is_above and (value <= high if interval[-1] == "]" else value < high))
 
     return Rule(f"a float in {interval}", accepts)

@@ -1,6 +1,7 @@
 """Breiman's forest without labels: it tells a table from a copy whose columns are shuffled."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,7 @@ def fit_unsupervised(
     return replace(supervised.grow(options, columns, table, training, classes), n_real_rows=n_rows)
 
 
-def _with_shuffled_columns(X: NDArray[np.generic], generator: np.random.RandomState) -> Features:
+def _with_shuffled_columns(X: NDArray[Any], generator: np.random.RandomState) -> Features:
     table = np.empty((2 * len(X), X.shape[1]), X.dtype, order="F")
     table[: len(X)] = table[len(X) :] = X
     for column in table[len(X) :].T:
@@ -36,7 +37,7 @@ def _with_shuffled_columns(X: NDArray[np.generic], generator: np.random.RandomSt
     return table
 
 
-def _shuffled_entries(X: "csr_array[np.generic]", generator: np.random.RandomState) -> Features:
+def _shuffled_entries(X: "csr_array[Any]", generator: np.random.RandomState) -> "csr_array[Any]":
     """Each column's entries move to random rows, at a cost that follows their number."""
     quick = np.random.default_rng(generator.randint(2**32, dtype=np.uint64))
     by_column = csc_array(X)
