@@ -43,7 +43,7 @@ def slow_scores(forest, training, queries):
     for tree, columns, rows in zip(
         forest.estimators_, forest.estimators_features_, forest.estimators_samples_, strict=True
     ):
-        leaves = [walk(tree.tree_, row)[0] for row in training[np.unique(rows)][:, columns]]
+        leaves = [walk(tree.tree_, row)[0] for row in training[rows][:, columns]]
         ends = [walk(tree.tree_, row) for row in queries[:, columns]]
         lengths.append([depth + expected_path(leaves.count(leaf)) for leaf, depth in ends])
     return -(2 ** -(np.mean(lengths, axis=0) / expected_path(forest.max_samples_)))
