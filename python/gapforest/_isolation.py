@@ -1,7 +1,7 @@
 """The isolation forest: random trees on small samples, whose leaves predict path lengths."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,12 @@ from gapforest._estimators.forest import Forest
 from gapforest._fit import isolation
 from gapforest._fit.counts import height_limit
 from gapforest._fit.options import IsolationOptions
+from gapforest._io.onnx import to_onnx
 from gapforest._model import FittedForest, Isolation
 from gapforest._persistence import register
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 
 @register
@@ -135,6 +139,17 @@ class IsolationForest(OutlierMixin, Forest):
             As from `RandomForestRegressor.explain`.
         """
         return shap.explain(self._fitted(), self._read(X), False, self._runtime())
+
+    def to_onnx(self) -> "ModelProto":
+        """Export the forest for ONNX Runtime. Needs the ``onnx`` extra.
+
+        Returns
+        -------
+        model : onnx.ModelProto
+            Its inputs are as from `RandomForestRegressor.to_onnx`. Its output, ``score``, is that
+            of `score_samples`.
+        """
+        return to_onnx(self._fitted(), hard_voting=False)
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """Score rows so that outliers are negative.
