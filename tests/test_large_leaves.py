@@ -1,4 +1,4 @@
-"""The shortcuts that keep large leaves from costing rows x rows give the results of the long way."""
+"""The shortcuts for large leaves give the results of the long way."""
 
 from functools import cache
 
@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gapforest as gf
 import reference
+from gapforest._analysis import proximity
+from gapforest._runtime import Runtime
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
@@ -75,7 +77,7 @@ def test_outliers_by_overlaps_equal_those_by_rows(case, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("is_new", [False, True])
 def test_bounding_wide_leaves_keeps_the_heaviest_entries(case, kind, is_new):
-    forest, X, *_ = fitted(case, 6001)
+    forest = fitted(case, 6001)[0]
     queries = {"X": labelled(case, 120, seed=1)[0]} if is_new else {"rows": np.arange(120)}
     P = forest.proximity(**queries, kind=kind).toarray()
     order = np.argsort(-P, axis=1, kind="stable")
@@ -99,3 +101,37 @@ def test_quantiles_by_bisection_equal_the_reference(case, levels):
     P = reference.proximity(forest, X, reference.bag_weights(forest, y), "gap", X[:30])
     expected = [[[reference.quantile(row, t, level) for t in Y.T] for level in levels] for row in P]
     assert_array_equal(forest.predict_quantiles(X[:30], quantiles=levels), expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_gaps_filled_from_the_sums_of_leaves_are_weighted_means_and_modes(kind):
+    forest, X, y, weights = fitted("impure", 601)
+    generator = np.random.default_rng(0)
+    donors = np.column_stack([X[:, 0], generator.integers(0, 5, len(y)), X[:, 1]])
+    donors[generator.random(donors.shape) < 0.3] = np.nan
+    gappy = np.tile([np.nan, np.nan, 7], (40, 1))
+    asked = proximity.queries(forest._model, "", X[:40], kind, Runtime())
+    filled = asked.fill_gaps(gappy, donors, [0, 5, 0], Runtime().step()).reshape(40, 3)
+    P = reference.proximity(forest, X, weights, kind, X[:40])
+    assert_allclose(filled[:, 0], P @ np.nan_to_num(donors[:, 0]) / (P @ ~np.isnan(donors[:, 0])))
+    votes = P @ (donors[:, 1:2] == np.arange(5))
+    assert_allclose(votes[np.arange(40), filled[:, 1].astype(int)], votes.max(axis=1))
+    assert_array_equal(filled[:, 2], 7)
+
+
+@pytest.mark.slow
+def test_results_do_not_depend_on_threads_or_instruction_set(run_python):
+    script = """
+        import hashlib, warnings, numpy as np, gapforest as gf
+        warnings.simplefilter("ignore")
+        X = np.random.default_rng(0).normal(size=(6000, 6))
+        for n_jobs in (1, 3):
+            settings = {"max_features": 2, "random_state": 0, "n_jobs": n_jobs}
+            forest = gf.RandomForestClassifier(8, **settings).fit(X, X[:, 0] > 0)
+            P = forest.proximity(X[:300])
+            results = [P.data, P.indices, forest.outlier_scores(), *forest.nearest_rows()]
+            results.append(forest.outlier_scores(X[:3], kind="oob", normalize=False))
+            print(hashlib.sha256(b"".join(each.tobytes() for each in results)).hexdigest())
+    """
+    printed = [run_python(script, GAPFOREST_ISA=isa) for isa in ("baseline", "avx2", "avx512")]
+    assert len(set(" ".join(printed).split())) == 1

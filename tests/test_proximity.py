@@ -1,4 +1,7 @@
-"""Proximities, and the outliers, quantiles and maps that follow from them."""
+"""Proximities, and the outliers and quantiles that follow from them."""
+
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -7,11 +10,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
-from sklearn.datasets import make_blobs
-from sklearn.neighbors import KNeighborsClassifier
 
 import gapforest as gf
 import reference
+from gapforest import _core
+from gapforest._analysis import proximity
+from gapforest._runtime import Runtime
 from helpers import CLASSIFIERS, REGRESSORS, SUPERVISED, oob_outputs, outputs, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
@@ -56,32 +60,41 @@ def test_matrix_and_operator_equal_the_reference(
         assert_allclose(operator.T @ left, expected.T @ left, atol=1e-6)
 
 
-@pytest.mark.parametrize("estimator", SUPERVISED)
 @pytest.mark.parametrize(
-    "option", ["plain", "max_samples", "balanced", "balanced_subsample", "weights", "warm_start"]
+    ("estimator", "option"),
+    [
+        *product(SUPERVISED, ["plain", "max_samples", "weights", "warm_start", "groups"]),
+        *product(CLASSIFIERS, ["balanced", "balanced_subsample"]),
+    ],
 )
 def test_gap_weights_reproduce_the_predictions(estimator, option):
     X, y = table(estimator, 200)
     forest = estimator(20, bootstrap=True, oob_score=True, min_samples_leaf=4, random_state=0)
-    weights = np.random.default_rng(0).uniform(0, 2, 200) if option == "weights" else None
+    # Some are zero, which with groups leaves a row in the bag without weight.
+    weights = np.random.default_rng(0).uniform(-0.2, 2, 200).clip(0)
+    groups = np.arange(200) // 3 if option == "groups" else None
     if option == "max_samples":
         forest.set_params(max_samples=0.5)
     elif option == "warm_start":
         forest.set_params(warm_start=True).fit(X, y).set_params(n_estimators=30)
-    elif option.startswith("balanced") and estimator in CLASSIFIERS:
+    elif option.startswith("balanced"):
         forest.set_params(class_weight=option)
-    forest.fit(X, y, weights)
+    forest.fit(X, y, weights if option in ("weights", "groups") else None, groups)
     targets = np.eye(3)[y] if estimator in CLASSIFIERS else y
+    assert np.isfinite(oob_outputs(forest)).mean() > 0.9
     assert_allclose(forest.proximity() @ targets, np.nan_to_num(oob_outputs(forest)), atol=1e-5)
     assert_allclose(forest.proximity(X + 0.1) @ targets, outputs(forest, X + 0.1), atol=1e-5)
 
 
 def test_without_bootstrap_gap_weighs_by_sample_and_class():
     X, y = table(gf.ExtraTreesClassifier)
-    weights = np.random.default_rng(0).integers(0, 4, len(y)) / 3
-    forest = gf.ExtraTreesClassifier(9, min_samples_leaf=4, class_weight={0: 3, 1: 1, 2: 0.5})
-    forest.fit(X, y, weights)
-    assert_allclose(forest.proximity(X) @ np.eye(3)[y], forest.predict_proba(X), atol=1e-6)
+    weights, factors = np.random.default_rng(0).integers(0, 4, len(y)) / 3, np.array([3, 1, 0.5])
+    forest = gf.ExtraTreesClassifier(
+        9, min_samples_leaf=4, class_weight=dict(enumerate(factors)), random_state=0
+    ).fit(X, y, weights)
+    expected = reference.proximity(forest, X, np.tile(weights * factors[y], (9, 1)), "gap", X)
+    assert_allclose(forest.proximity(X).toarray(), expected, rtol=1e-6)
+    assert_allclose(expected @ np.eye(3)[y], forest.predict_proba(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -148,22 +161,73 @@ def test_rebuilt_leaf_samples_equal_stored_ones(estimator, kind):
     assert_array_equal(rebuilt.toarray(), stored.proximity(kind=kind).toarray())
 
 
-@pytest.mark.parametrize("method", ["tsne", "mds"])
-def test_a_map_keeps_the_classes_apart(method):
-    X, y = make_blobs(150, 6, centers=3, random_state=0)
-    forest = bagged(gf.RandomForestClassifier, X, y)
-    points = forest.proximity_embedding(method=method, random_state=0)
-    assert points.shape == (150, 2)
-    assert KNeighborsClassifier().fit(points[::2], y[::2]).score(points[1::2], y[1::2]) > 0.95
+@pytest.mark.parametrize("kind", KINDS)
+def test_new_rows_are_scored_against_the_class_given(kind):
+    (X, y), (X_new, y_new) = (table(gf.RandomForestClassifier, seed=seed) for seed in (0, 1))
+    forest = bagged(gf.RandomForestClassifier, X, y, max_depth=3)
+    P = slow_proximity(forest, X, y, kind, X_new)
+    expected = len(y) / (1e-5 + (P**2 * (y_new[:, None] == y)).sum(axis=1))
+    assert_allclose(forest.outlier_scores(X_new, y_new, kind=kind, normalize=False), expected)
 
 
-def test_mds_is_classical_scaling_of_the_symmetrised_matrix():
-    X, y = table(gf.RandomForestClassifier)
-    forest = bagged(gf.RandomForestClassifier, X, y)
-    P, centre = slow_proximity(forest, X, y, "gap"), np.eye(120) - 1 / 120
-    values, vectors = np.linalg.eigh(centre @ (P + P.T) / 2 @ centre)
-    points = forest.proximity_embedding(3, method="mds", random_state=0)
-    assert_allclose(points @ points.T, vectors[:, -3:] * values[-3:] @ vectors[:, -3:].T, atol=1e-5)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("is_new", [False, True])
+@pytest.mark.parametrize("max_depth", [2, None])
+def test_an_unsupervised_forest_knows_only_its_real_rows(kind, is_new, max_depth):
+    X = np.random.default_rng(0).normal(size=(300, 1)) + table(gf.IsolationForest, 300)[0] / 3
+    forest = gf.UnsupervisedForest(20, max_depth=max_depth, random_state=0).fit(X)
+    queries = X[:40] * [1, -1, 1, 1, 1] if is_new else None
+    # The same trees, as a classifier of the real and the shuffled rows.
+    model = replace(forest._model, n_real_rows=None)
+    whole = proximity.matrix(model, queries, kind, None, None, Runtime()).toarray().astype(float)
+    expected = whole[:300, :300]
+    if kind == "gap":
+        expected /= np.maximum(expected.sum(axis=1, keepdims=True), 1e-30)
+    assert_allclose(forest.proximity(queries, kind=kind).toarray(), expected, rtol=1e-6)
+    if kind != "oob":
+        operator = forest.proximity_operator(queries, kind=kind)
+        assert_allclose(operator @ X, expected @ X, atol=1e-4)
+        assert_allclose(operator.T @ X[: len(expected)], expected.T @ X[: len(expected)], atol=1e-4)
+    if not is_new:
+        np.fill_diagonal(expected, 0)
+    nearest = forest.nearest_rows(queries, k=1, kind=kind)[0]
+    assert_allclose(nearest[:, 0], expected.max(axis=1), rtol=1e-6)
+    # A row that only ever meets shuffled rows is the oddest of all, not one without a score.
+    scores = forest.outlier_scores(queries, kind=kind, normalize=False)
+    assert_allclose(scores, 300 / (1e-5 + (expected**2).sum(axis=1)), rtol=1e-5)
+
+
+def test_a_matrix_is_whole_when_the_sample_of_its_rows_misleads():
+    # The evenly spaced sample meets only rows that are alone in their leaves.
+    x = np.where(np.arange(1200) % 6 == 0, np.arange(1200.0), -1)
+    forest = gf.RandomForestRegressor(1, bootstrap=False, n_jobs=2).fit(x[:, None], x)
+    assert_array_equal(forest.proximity(kind="original").toarray(), x[:, None] == x)
+
+
+def test_the_matrix_must_fit_the_memory_that_the_process_may_use():
+    forest = bagged(gf.RandomForestRegressor, *table(gf.RandomForestRegressor))
+    asked = proximity.queries(forest._model, "proximity", None, "gap", Runtime())
+    needed = 2 * 8 * forest.proximity().nnz
+    assert asked.matrix(120, _core.Execution(1, None, needed))[0][-1] == needed / 16
+    with pytest.raises(MemoryError, match="limit"):
+        asked.matrix(120, _core.Execution(1, None, needed - 16))
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        (lambda forest: forest.nearest_rows(k=10**9), "Lower k, or pass fewer rows"),
+        (lambda forest: forest.predict_quantiles(quantiles=np.zeros(10**6)), "fewer quantiles"),
+        (lambda forest: forest.proximity_embedding(perplexity=1e9), "Lower perplexity"),
+        (lambda forest: forest.proximity(kind="oob"), "top_k"),
+    ],
+)
+def test_a_refusal_suggests_only_what_the_method_accepts(call, remedy):
+    X = np.arange(400_000.0)[:, None]
+    with pytest.raises(MemoryError, match=remedy) as refusal:
+        call(bagged(gf.RandomForestRegressor, X, X[:, 0], n_estimators=2, max_depth=1))
+    assert "operator" not in str(refusal.value)
+    assert remedy == "top_k" or "top_k" not in str(refusal.value)
 
 
 def test_a_matrix_that_cannot_fit_is_refused_and_the_operator_still_works():
@@ -177,16 +241,18 @@ def test_a_matrix_that_cannot_fit_is_refused_and_the_operator_still_works():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda forest, X: forest.proximity(kind="near"), "kind"),
-        (lambda forest, X: forest.proximity(X, rows=[0]), "rows"),
-        (lambda forest, X: forest.proximity(rows=[120]), "rows"),
-        (lambda forest, X: forest.proximity(top_k=0), "top_k"),
-        (lambda forest, X: forest.nearest_rows(k=0), "k"),
+        (lambda forest, X: forest.proximity(kind="near"), "^kind must be"),
+        (lambda forest, X: forest.proximity(X, rows=[0]), "cannot be combined with X"),
+        (lambda forest, X: forest.proximity(rows=[120]), "^rows must pick among the 120"),
+        (lambda forest, X: forest.proximity(top_k=0), "^top_k == 0"),
+        (lambda forest, X: forest.nearest_rows(k=0), "^k == 0"),
         (lambda forest, X: forest.proximity_operator(kind="oob"), "no operator"),
         (lambda forest, X: forest.predict_quantiles(quantiles=[1.5]), "quantiles"),
         (lambda forest, X: forest.predict_quantiles(quantiles=[np.nan]), "quantiles"),
         (lambda forest, X: forest.proximity_embedding(method="umap"), "method"),
         (lambda forest, X: forest.proximity_embedding(4), "n_components"),
+        (lambda forest, X: forest.proximity_embedding(perplexity=0), "perplexity"),
+        (lambda forest, X: forest.proximity_embedding(perplexity=np.nan), "perplexity"),
     ],
 )
 def test_bad_arguments_are_named(call, cause):

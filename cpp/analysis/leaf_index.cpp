@@ -138,6 +138,9 @@ class MemberSorter {
   }
 
  private:
+  // The leaf of a chosen row, and later its place in `sorted_`; and its number among the chosen.
+  using Arrival = Keyed<std::uint32_t>;
+
   // First a leaf's total weight and size; then the factor on its weights and its next free place.
   struct Tally {
     double weight = 0;
@@ -152,15 +155,12 @@ class MemberSorter {
     std::size_t n_blocks;
   };
 
-  [[nodiscard]] NodeId leaf_of(std::size_t chosen) const {
-    return RowLeaves::leaf(cells_[chosen_.rows[chosen]]);
-  }
-
-  // A row of a drawn group is in the bag even if its weight is zero.
   void redraw_bag(std::uint64_t seed) {
     sampling_->fill_bag(seed, *targets_, *order_, chosen_);
-    require(std::all_of(chosen_.rows.begin(), chosen_.rows.end(),
-                        [&](RowId position) { return RowLeaves::in_bag(cells_[position]); }),
+    const std::size_t n_in_bag = std::count_if(cells_.begin(), cells_.end(), RowLeaves::in_bag);
+    require((n_in_bag == chosen_.rows.size() || sampling_->draws_weightless_rows()) &&
+                std::all_of(chosen_.rows.begin(), chosen_.rows.end(),
+                            [&](RowId position) { return RowLeaves::in_bag(cells_[position]); }),
             "The leaf samples do not match the rows that the trees drew; the model is damaged.");
   }
 
@@ -182,18 +182,27 @@ class MemberSorter {
     const std::size_t n_members =
         std::lower_bound(positions.begin(), positions.end(), static_cast<RowId>(n_rows_)) -
         positions.begin();
-    tallies_.assign(n_nodes, {});
+    arrivals_.resize(positions.size());
     for (std::size_t i = 0; i < positions.size(); ++i) {
-      Tally& tally = tallies_[leaf_of(i)];
-      tally.weight += chosen_.weights[i];
-      tally.next += i < n_members ? 1 : 0;
+      arrivals_[i] = {RowLeaves::leaf(cells_[positions[i]]), static_cast<std::int32_t>(i)};
     }
+    tallies_.assign(n_nodes, {});
+    read_ahead<Arrival>({arrivals_.data(), positions.size()}, [&](Arrival arrival) {
+      Tally& tally = tallies_[arrival.key];
+      tally.weight += chosen_.weights[arrival.index];
+      tally.next += static_cast<std::size_t>(arrival.index) < n_members ? 1 : 0;
+    });
     part.heads = lay_out_leaves();
-    for (std::size_t i = 0; i < n_members; ++i) {
-      Tally& tally = tallies_[leaf_of(i)];
-      const auto weight = static_cast<float>(chosen_.weights[i] * tally.weight);
-      sorted_[tally.next++] = {positions[i], std::max(weight, std::numeric_limits<float>::min())};
-    }
+    for (std::size_t i = 0; i < n_members; ++i)
+      chosen_.weights[i] *= tallies_[arrivals_[i].key].weight;
+    read_ahead<Arrival>({arrivals_.data(), n_members}, [&](Arrival arrival) {
+      arrivals_[arrival.index].key = tallies_[arrival.key].next++;
+    });
+    read_ahead<Arrival>({arrivals_.data(), n_members}, [&](Arrival arrival) {
+      const auto weight = static_cast<float>(chosen_.weights[arrival.index]);
+      sorted_[arrival.key] = {positions[arrival.index],
+                              std::max(weight, std::numeric_limits<float>::min())};
+    });
     if (n_members == positions.size()) return;
     part.held.resize(n_nodes);
     for (NodeId node = 0; node < n_nodes; ++node) {
@@ -294,6 +303,7 @@ class MemberSorter {
   const Targets* targets_;
   std::vector<Cell> cells_;
   Bag chosen_;
+  std::vector<Arrival> arrivals_;
   std::vector<Tally> tallies_;
   Buffer<Member> sorted_;
   std::vector<Plan> plans_;

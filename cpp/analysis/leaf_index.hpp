@@ -22,6 +22,25 @@ enum class ProximityKind : std::uint8_t { gap, original, oob };
 
 constexpr std::size_t kLargeLeaf = 64;
 
+// Calls use(item) for each item, but reads several before it uses any. Where speculative store
+// bypass is disabled, as on many cloud machines, no load passes a store whose address is unknown;
+// a loop that scatters its items would then wait for each in turn.
+template <class T, class Use>
+void read_ahead(Span<const T> items, Use use) {
+  const T* next = items.begin();
+  for (; items.end() - next >= 4; next += 4) {
+    const T first = next[0];
+    const T second = next[1];
+    const T third = next[2];
+    const T fourth = next[3];
+    use(first);
+    use(second);
+    use(third);
+    use(fourth);
+  }
+  for (; next != items.end(); ++next) use(*next);
+}
+
 // The positions begin .. end - 1.
 struct Stretch {
   RowId begin = 0;
@@ -57,6 +76,10 @@ struct Leaf {
 
   [[nodiscard]] std::size_t n_items() const { return members.size + blocks.size; }
 
+  [[nodiscard]] const void* items() const {
+    return blocks.size > 0 ? static_cast<const void*>(blocks.data) : members.data;
+  }
+
   // There must be a member.
   [[nodiscard]] Stretch extent() const {
     if (blocks.size == 0) return {members[0].position, members[members.size - 1].position + 1};
@@ -69,7 +92,7 @@ struct Leaf {
   // Calls use(position, weight), by rising position.
   template <class Use>
   void for_each_member(Use use) const {
-    for (const Member member : members) use(member.position, member.weight);
+    read_ahead(members, [&](Member member) { use(member.position, member.weight); });
     for (const Block& block : blocks) {
       for (std::uint64_t flags = nonzero_bytes(block); flags != 0; flags &= flags - 1) {
         const int place = __builtin_ctzll(flags) / 8;

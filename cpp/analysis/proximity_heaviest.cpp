@@ -90,9 +90,7 @@ bool Heaviest::repeats_last_query(const std::vector<ScaledLeaf>& leaves) {
   bool is_same = !leaves.empty() && leaves.size() == last_leaves_.size();
   last_leaves_.resize(leaves.size());
   for (std::size_t i = 0; i < leaves.size(); ++i) {
-    const void* items = leaves[i].members.data;
-    if (leaves[i].blocks.size > 0) items = leaves[i].blocks.data;
-    if (std::exchange(last_leaves_[i], items) != items) is_same = false;
+    if (std::exchange(last_leaves_[i], leaves[i].items()) != leaves[i].items()) is_same = false;
   }
   // The OOB kind's divisors also depend on the trees where the query's leaf has no members.
   return is_same && index_->kind() != ProximityKind::oob;
@@ -149,7 +147,8 @@ void Heaviest::add_wide_leaves(RowKernel& kernel, RowEntries partial) {
     }
   }
   if (!has_few_candidates) {
-    search_tiles(kernel, hull);
+    bound_tiles(kernel, hull);
+    complete_tiles(kernel);
     for (std::size_t i = 0; i < partial.size; ++i) sums[partial.positions[i]] = 0;
   }
   prune();
@@ -178,10 +177,11 @@ double Heaviest::choose_step() {
   return largest / n_steps;
 }
 
-void Heaviest::search_tiles(RowKernel& kernel, Stretch stretch) {
+void Heaviest::bound_tiles(RowKernel& kernel, Stretch stretch) {
   // Bounding a tile is as much work as adding this many items.
   constexpr std::size_t kItemsPerTile = 2;
   const double step = choose_step();
+  promises_.clear();
   std::array<std::uint16_t, kChunkLength / kTileLength> peaks{};
   for (RowId first = stretch.begin; first < stretch.end; first += kChunkLength) {
     const RowId last = std::min(first + kChunkLength, stretch.end);
@@ -197,24 +197,33 @@ void Heaviest::search_tiles(RowKernel& kernel, Stretch stretch) {
     for (RowId i = 0; i < n_tiles; ++i) {
       const RowId tile = (first / kTileLength) + i;
       const double bound = std::exchange(highest_partial_[tile], 0) + (peaks[i] * step);
-      if (bound > 0 && !kHeavier(lightest_, make_entry(wide_leaves_->lowest_row_in(tile), bound))) {
-        complete_tile(kernel, tile * kTileLength);
-      }
+      const Entry best = make_entry(wide_leaves_->lowest_row_in(tile), bound);
+      if (bound > 0 && !kHeavier(lightest_, best)) promises_.push_back({best, tile * kTileLength});
     }
   }
 }
 
+// The most promising come first; they raise `lightest_` so far that few others are left.
+void Heaviest::complete_tiles(RowKernel& kernel) {
+  const std::size_t n_first = std::min(count_, promises_.size());
+  std::partial_sort(
+      promises_.data(), promises_.data() + n_first, promises_.data() + promises_.size(),
+      [](Promise first, Promise second) { return kHeavier(first.best, second.best); });
+  for (std::size_t i = 0; i < promises_.size(); ++i) {
+    if (i == n_first) prune();
+    if (!kHeavier(lightest_, promises_[i].best)) complete_tile(kernel, promises_[i].first);
+  }
+}
+
 void Heaviest::complete_tile(RowKernel& kernel, RowId first) {
-  // Below every sum that rounds to the lightest weight.
-  const double floor = weight_of(lightest_) * (1.0 - std::numeric_limits<float>::epsilon());
   double* sums = kernel.sums();
   for (const ScaledCounts& wide : wide_) {
     if (!wide.holds(first)) continue;
     kernel.kernels().add_tile(sums + first, wide.leaf->at(first), wide.scale);
   }
   std::array<RowId, std::size_t{2} * kTileLength> positions;
-  const std::size_t count =
-      kernel.kernels().list_above(sums, first, first + kTileLength, floor, positions.data());
+  const std::size_t count = kernel.kernels().list_from(sums, first, first + kTileLength,
+                                                       weight_of(lightest_), positions.data());
   for (std::size_t i = 0; i < count; ++i) offer(positions[i], sums[positions[i]]);
   std::fill_n(sums + first, kTileLength, 0);
   kernel.charge(wide_.size() * kTileLength / kBlockLength);

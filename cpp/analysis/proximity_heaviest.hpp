@@ -76,13 +76,20 @@ class Heaviest {
     std::uint16_t factor;
   };
 
+  // The heaviest entry that the tile from `first` could hold.
+  struct Promise {
+    Entry best;
+    RowId first;
+  };
+
   bool repeats_last_query(const std::vector<ScaledLeaf>& leaves);
   void offer(RowId position, double proximity);
   void prune();
   void add_wide_leaves(RowKernel& kernel, RowEntries partial);
   void complete_entry(RowId position, double sum);
   double choose_step();
-  void search_tiles(RowKernel& kernel, Stretch stretch);
+  void bound_tiles(RowKernel& kernel, Stretch stretch);
+  void complete_tiles(RowKernel& kernel);
   void complete_tile(RowKernel& kernel, RowId first);
 
   const LeafIndex* index_;
@@ -97,6 +104,7 @@ class Heaviest {
   // By tile, the largest sum of the leaves that are not wide; zero between queries.
   std::vector<double> highest_partial_;
   std::vector<std::uint16_t> bounds_;
+  std::vector<Promise> promises_;
 };
 
 }  // namespace gapforest

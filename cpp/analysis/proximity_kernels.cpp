@@ -10,7 +10,8 @@ constexpr std::ptrdiff_t kDoubleLanes = kLanes / 2;
 constexpr std::ptrdiff_t kBlockVectors = kBlockLength / kDoubleLanes;
 
 using Words = std::uint64_t __attribute__((vector_size(4 * kLanes)));
-using HalfInts = std::int32_t __attribute__((vector_size(2 * kLanes)));
+// As many lanes as Floats has.
+using TwoDoubles = double __attribute__((vector_size(8 * kLanes)));
 
 void add_block(double* sums, const std::uint8_t* counts, double scale) {
   // Put in the low bits of 2^52, a count is added to it. That converts on any instruction set.
@@ -25,9 +26,15 @@ void add_block(double* sums, const std::uint8_t* counts, double scale) {
 }
 
 void add_blocks(double* sums, const Block* blocks, std::size_t n_blocks, double scale) {
-  for (std::size_t i = 0; i < n_blocks; ++i) {
-    add_block(sums + blocks[i].first, blocks[i].counts, scale);
+  // As in `read_ahead`.
+  constexpr std::size_t kAhead = 4;
+  std::size_t done = 0;
+  for (; done + kAhead <= n_blocks; done += kAhead) {
+    double* targets[kAhead];
+    for (std::size_t i = 0; i < kAhead; ++i) targets[i] = sums + blocks[done + i].first;
+    for (std::size_t i = 0; i < kAhead; ++i) add_block(targets[i], blocks[done + i].counts, scale);
   }
+  for (; done < n_blocks; ++done) add_block(sums + blocks[done].first, blocks[done].counts, scale);
 }
 
 void add_tile(double* sums, const std::uint8_t* counts, double scale) {
@@ -36,16 +43,41 @@ void add_tile(double* sums, const std::uint8_t* counts, double scale) {
   }
 }
 
-std::size_t list_above(const double* sums, RowId begin, RowId end, double floor, RowId* positions) {
+std::size_t list_from(const double* sums, RowId begin, RowId end, float floor, RowId* positions) {
+  // Floats that are not negative compare as their bits do.
+  const Ints too_light = repeat(greatest(same_bits<std::int32_t>(floor) - 1, 0));
   std::size_t count = 0;
-  for (RowId first = begin; first < end; first += kLanes) {
-    const HalfInts truths[] = {
-        __builtin_convertvector(load<Doubles>(sums + first) > floor, HalfInts),
-        __builtin_convertvector(load<Doubles>(sums + first + kDoubleLanes) > floor, HalfInts),
-    };
-    const Mask above = greater(Ints{}, load(&truths));
-    list_lanes(positions + count, first, above);
-    count += count_lanes(above);
+  for (RowId first = begin; first < end; first += kTileLength) {
+    Mask wanted[kTileLength / kLanes];
+    for (int part = 0; part < kTileLength / kLanes; ++part) {
+      TwoDoubles values;
+      std::memcpy(&values, &sums[first + (part * kLanes)], sizeof values);
+      wanted[part] = greater(same_bits<Ints>(__builtin_convertvector(values, Floats)), too_light);
+    }
+    for (int part = 0; part < kTileLength / kLanes; ++part) {
+      list_lanes(positions + count, first + (part * kLanes), wanted[part]);
+      count += count_lanes(wanted[part]);
+    }
+  }
+  return count;
+}
+
+std::size_t take_positive(float* by_row, RowId length, RowId* rows, float* weights) {
+  std::size_t count = 0;
+  for (RowId first = 0; first < length; first += kTileLength) {
+    Ints bits[kTileLength / kLanes];
+    for (int part = 0; part < kTileLength / kLanes; ++part) {
+      bits[part] = load(&by_row[first + (part * kLanes)]);
+      store(&by_row[first + (part * kLanes)], Ints{});
+    }
+    for (int part = 0; part < kTileLength / kLanes; ++part) {
+      const Mask positive = greater(bits[part], Ints{});
+      std::int32_t packed[kLanes] = {};
+      compress(packed, bits[part], positive);
+      store(weights + count, load(packed));
+      list_lanes(rows + count, first + (part * kLanes), positive);
+      count += count_lanes(positive);
+    }
   }
   return count;
 }
@@ -95,7 +127,8 @@ void divide_by_shared_bits(double* values, const RowId* positions, std::size_t c
 }
 
 constexpr ProximityKernels kProximityKernels = {
-    add_blocks, add_tile, list_above, sum_squares, add_bounds, take_peaks, divide_by_shared_bits,
+    add_blocks,  add_tile,   list_from,  take_positive,
+    sum_squares, add_bounds, take_peaks, divide_by_shared_bits,
 };
 
 }  // namespace

@@ -26,10 +26,13 @@ struct ProximityKernels {
   void (*add_blocks)(double* sums, const Block* blocks, std::size_t n_blocks, double scale);
   // The same for the one tile that `sums` and `counts` point at.
   void (*add_tile)(double* sums, const std::uint8_t* counts, double scale);
-  // Lists the positions in the tiles begin .. end - 1 whose sum is above `floor`, and returns their
-  // number. It may write a tile past them.
-  std::size_t (*list_above)(const double* sums, RowId begin, RowId end, double floor,
-                            RowId* positions);
+  // Lists the positions in the tiles begin .. end - 1 whose sum, as a float, is positive and at
+  // least `floor`, and returns their number. It may write a tile past them.
+  std::size_t (*list_from)(const double* sums, RowId begin, RowId end, float floor,
+                           RowId* positions);
+  // Moves the positive ones of `length` weights, in whole tiles, to `weights`, writes their places
+  // to `rows`, and returns their number. It may write a tile past them.
+  std::size_t (*take_positive)(float* by_row, RowId length, RowId* rows, float* weights);
   double (*sum_squares)(const double* sums, RowId begin, RowId end);
 
   // Adds factor x count to each bound; the total must fit.

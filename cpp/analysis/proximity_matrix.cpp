@@ -100,7 +100,7 @@ class RowWriter {
  public:
   // Only with `wide_leaves` are rows cut to `top_k`.
   RowWriter(const LeafIndex& index, const WideLeaves* wide_leaves, std::size_t top_k)
-      : index_(&index), by_row_(index.n_rows()), present_(divide_up(index.n_rows(), kWordBits)) {
+      : index_(&index), by_row_(index.all().in_whole_tiles().length()) {
     if (wide_leaves != nullptr) heaviest_.emplace(index, *wide_leaves, top_k);
   }
 
@@ -108,55 +108,47 @@ class RowWriter {
   std::size_t write(RowKernel& kernel, std::size_t query, Chunk& chunk) {
     if (heaviest_) {
       const Span<const Entry> entries = heaviest_->of(kernel, query);
-      return append(entries.size, chunk, [&](std::size_t i) { return entries[i]; });
+      return append(kernel, entries.size, chunk, [&](std::size_t i) { return entries[i]; });
     }
     kernel.find_leaves(query);
     const RowEntries row = kernel.entries();
-    return append(row.size, chunk, [&](std::size_t i) {
+    return append(kernel, row.size, chunk, [&](std::size_t i) {
       return make_entry(index_->row_at(row.positions[i]), row.values[i]);
     });
   }
 
  private:
-  static constexpr std::size_t kWordBits = 64;
-
   template <class EntryAt>
-  std::size_t append(std::size_t size, Chunk& chunk, EntryAt entry_at) {
-    chunk.make_room(size);
+  std::size_t append(const RowKernel& kernel, std::size_t size, Chunk& chunk, EntryAt entry_at) {
+    Entry* entries = unsorted_.at_least(2 * size);
+    for (std::size_t i = 0; i < size; ++i) entries[i] = entry_at(i);
+    chunk.make_room(size + kTileLength);
     RowId* rows = chunk.rows.data() + chunk.size;
     float* weights = chunk.weights.data() + chunk.size;
-    chunk.size += size;
-    // With an entry a word or more, reading a bitmap of the rows is faster than sorting.
-    if (size < present_.size()) {
-      Entry* entries = unsorted_.at_least(2 * size);
-      for (std::size_t i = 0; i < size; ++i) entries[i] = entry_at(i);
+    std::size_t count = 0;
+    // With an entry a tile or more, sweeping all rows is faster than sorting.
+    if (size * kTileLength >= by_row_.size()) {
+      float* by_row = by_row_.data();
+      read_ahead<Entry>({entries, size},
+                        [&](Entry entry) { by_row[entry.key] = weight_of(entry); });
+      count =
+          kernel.kernels().take_positive(by_row, static_cast<RowId>(by_row_.size()), rows, weights);
+    } else {
       entries = radix_sort(entries, entries + size, size);
-      for (std::size_t i = 0; i < size; ++i) {
-        rows[i] = static_cast<RowId>(entries[i].key);
-        weights[i] = weight_of(entries[i]);
-      }
-      return size;
-    }
-    for (std::size_t i = 0; i < size; ++i) {
-      const Entry entry = entry_at(i);
-      by_row_[entry.key] = weight_of(entry);
-      present_[entry.key / kWordBits] |= std::uint64_t{1} << (entry.key % kWordBits);
-    }
-    RowId* next = rows;
-    for (std::size_t word = 0; word < present_.size(); ++word) {
-      for (std::uint64_t bits = std::exchange(present_[word], 0); bits != 0; bits &= bits - 1) {
-        *next++ = static_cast<RowId>((word * kWordBits) + __builtin_ctzll(bits));
+      for (; count < size; ++count) {
+        rows[count] = static_cast<RowId>(entries[count].key);
+        weights[count] = weight_of(entries[count]);
       }
     }
-    for (std::size_t i = 0; i < size; ++i) weights[i] = by_row_[rows[i]];
-    return size;
+    chunk.size += count;
+    return count;
   }
 
   const LeafIndex* index_;
   std::optional<Heaviest> heaviest_;
   Buffer<Entry> unsorted_;
-  Buffer<float> by_row_;
-  std::vector<std::uint64_t> present_;
+  // Zero between queries.
+  std::vector<float> by_row_;
 };
 
 // Room for all entries, nearly always. Counting them would cost as much as computing them, so a

@@ -26,8 +26,8 @@ std::size_t choose_shared_size(const Queries& queries, Span<const std::int32_t> 
                                const Execution& execution) {
   constexpr std::size_t kSamples = 256;
   // In items added to a row: the costs of following a link, and of reaching a row's links.
-  constexpr double kLinkCost = 1.0;
-  constexpr double kRowCost = 12;
+  constexpr double kLinkCost = 1.5;
+  constexpr double kRowCost = 30;
   constexpr std::size_t kNone = kMaxRows + 1;
   const LeafIndex& index = *queries.index;
   if (index.kind() == ProximityKind::oob || index.large_leaves().empty()) return kNone;
@@ -180,12 +180,14 @@ class PairAdder {
 
   void operator()(std::size_t tree, double* sums) {
     const RowLeaves::Cell* cells = queries_->leaves.of_tree(tree);
-    std::size_t size = 0;
-    for (const RowId query : *order_) {
-      const RowLeaves::Cell cell = cells[queries_->rows[query]];
-      arrivals_[size] = {RowLeaves::leaf(cell), query};
-      size += queries_->counts(cell) ? 1 : 0;
+    for (std::size_t i = 0; i < order_->size(); ++i) {
+      arrivals_[i] = {cells[queries_->rows[(*order_)[i]]], (*order_)[i]};
     }
+    std::size_t size = 0;
+    read_ahead<Arrival>({arrivals_.data(), order_->size()}, [&](Arrival arrival) {
+      arrivals_[size] = {RowLeaves::leaf(arrival.key), arrival.index};
+      size += queries_->counts(arrival.key) ? 1 : 0;
+    });
     const Arrival* sorted = radix_sort(arrivals_.data(), arrivals_.data() + size, size);
     for (const Arrival* first = sorted; first != sorted + size;) {
       const Arrival* last = std::find_if(first, sorted + size, [&](Arrival other) {
@@ -201,17 +203,32 @@ class PairAdder {
   // A leaf, and a query that reaches it.
   using Arrival = Keyed<std::uint32_t>;
 
+  struct LinkedMember {
+    Span<const Link> links;
+    double weight;
+  };
+
   // Calls use(link, weight) for the members' links to the shared leaves from number `lowest` on,
   // and returns how many there were.
   template <class Use>
-  std::size_t for_each_link(const Leaf& leaf, Stretch peers, std::int32_t lowest, Use use) {
+  std::size_t for_each_link(std::int32_t lowest, Use use) {
+    // Enough members ahead to hide a miss of the cache.
+    constexpr std::size_t kAhead = 6;
     std::size_t count = 0;
-    leaf.for_each_member(peers, [&](RowId position, double weight) {
-      const Span<const Link> links = links_->of_member[position];
-      const Link* link = links.end();
-      for (; link != links.begin() && link[-1].leaf >= lowest; --link) use(link[-1], weight);
-      count += links.end() - link;
-    });
+    for (std::size_t i = 0; i < members_.size(); ++i) {
+      const Span<const Link> coming = members_[std::min(i + kAhead, members_.size() - 1)].links;
+      for (std::size_t next = 0; next < coming.size; next += kCacheLine / sizeof(Link)) {
+        __builtin_prefetch(&coming[coming.size - 1 - next]);
+      }
+      const Span<const Link> links = members_[i].links;
+      const double weight = members_[i].weight;
+      const Link* first = links.end();
+      if (lowest == 0) first = links.begin();
+      while (first != links.begin() && first[-1].leaf >= lowest) --first;
+      const auto size = static_cast<std::size_t>(links.end() - first);
+      read_ahead<Link>({first, size}, [&](Link link) { use(link, weight); });
+      count += size;
+    }
     tasks_->checkpoint(count);
     return count;
   }
@@ -223,10 +240,13 @@ class PairAdder {
     const Stretch peers = queries_->index->of_class(classes_[arrivals[0].index]);
     const std::int32_t own = shared_->number_of(leaf);
     const std::int32_t lowest = std::max(own, 0);
-    double* overlaps = overlaps_.data();
-    const std::size_t n_links = for_each_link(leaf, peers, lowest, [&](Link link, double weight) {
-      overlaps[link.leaf] += weight * link.weight;
+    members_.clear();
+    leaf.for_each_member(peers, [&](RowId position, float weight) {
+      members_.push_back({links_->of_member[position], weight});
     });
+    double* overlaps = overlaps_.data();
+    const std::size_t n_links = for_each_link(
+        lowest, [&](Link link, double weight) { overlaps[link.leaf] += weight * link.weight; });
     if (n_links == 0) return;
 
     // Every other pair occurs in two orders.
@@ -244,8 +264,7 @@ class PairAdder {
     if (overlaps_.size() - lowest <= kClearedPerLink * n_links) {
       std::fill(overlaps_.begin() + lowest, overlaps_.end(), 0);
     } else {
-      for_each_link(leaf, peers, lowest,
-                    [&](Link link, double /*weight*/) { overlaps[link.leaf] = 0; });
+      for_each_link(lowest, [&](Link link, double /*weight*/) { overlaps[link.leaf] = 0; });
     }
   }
 
@@ -256,6 +275,7 @@ class PairAdder {
   const Links* links_;
   Tasks* tasks_;
   Buffer<Arrival> arrivals_;
+  std::vector<LinkedMember> members_;
   // By shared leaf; zero between leaves.
   std::vector<double> overlaps_;
 };
@@ -293,7 +313,8 @@ std::vector<double> squared_proximity_to_class(const Queries& queries,
   std::vector<double> sums(queries.size(), kNaN);
   for_each_query(queries, part_of(execution, halfway, 1), [&] {
     return [&](RowKernel& kernel, std::size_t query) {
-      if (kernel.find_leaves(query).empty()) return;
+      kernel.find_leaves(query);
+      if (!kernel.has_trees()) return;
       kernel.set_aside([&](const Leaf& leaf) { return shared.number_of(leaf) >= 0; });
       const Stretch peers = index.of_class(classes[query]);
       const double sum =

@@ -9,7 +9,7 @@
 namespace gapforest {
 
 // By query: its sum of squared proximities to the other training rows of the class that `classes`
-// gives for it, or NaN if it has no proximities at all. With the OOB kind, large leaves make this
+// gives for it, or NaN if no tree takes part. With the OOB kind, large leaves make this
 // quadratic, and it may throw TooLarge.
 std::vector<double> squared_proximity_to_class(const Queries& queries,
                                                Span<const std::int32_t> classes,

@@ -5,12 +5,27 @@
 #include "base/isa.hpp"
 
 namespace gapforest {
+namespace {
+
+// Most leaves end before the processor would have begun to fetch ahead by itself.
+void prefetch_start(const Leaf& leaf) {
+  constexpr std::size_t kMostBytes = 16 * kCacheLine;
+  const std::size_t bytes =
+      (leaf.members.size * sizeof(Member)) + (leaf.blocks.size * sizeof(Block));
+  for (std::size_t offset = kCacheLine; offset < std::min(bytes, kMostBytes);
+       offset += kCacheLine) {
+    __builtin_prefetch(static_cast<const char*>(leaf.items()) + offset);
+  }
+}
+
+}  // namespace
 
 RowKernel::RowKernel(const Queries& queries, Tasks& tasks)
     : queries_(&queries),
       tasks_(&tasks),
       kernels_(&chosen_kernels<ProximityKernels>()),
-      reached_(queries.index->n_trees()),
+      cells_(queries.index->n_trees()),
+      reached_(cells_.size()),
       all_trees_(queries.index->n_words(), ~std::uint64_t{0}),
       sums_(queries.index->all().in_whole_tiles().length()),
       // An entry is written down before it is known to be one.
@@ -24,27 +39,32 @@ const std::vector<ScaledLeaf>& RowKernel::find_leaves(std::size_t query) {
   const LeafIndex& index = *queries_->index;
   const RowId row = queries_->rows[query];
   query_ = query;
+  const RowLeaves leaves = queries_->leaves;
+  for (std::size_t tree = 0; tree < cells_.size(); ++tree) cells_[tree] = leaves.of_tree(tree)[row];
   std::size_t n_reached = 0;
-  for (std::uint32_t tree = 0; tree < reached_.size(); ++tree) {
-    const RowLeaves::Cell cell = queries_->leaves.of_tree(tree)[row];
-    reached_[n_reached] = {tree, RowLeaves::leaf(cell)};
+  std::uint32_t tree = 0;
+  read_ahead<RowLeaves::Cell>({cells_.data(), cells_.size()}, [&](RowLeaves::Cell cell) {
+    reached_[n_reached] = {tree++, RowLeaves::leaf(cell)};
     n_reached += queries_->counts(cell) ? 1 : 0;
-  }
+  });
+  n_reached_ = n_reached;
   for (std::size_t i = 0; i < n_reached; ++i) {
     __builtin_prefetch(&index.tree(reached_[i].tree).heads[reached_[i].node]);
   }
 
-  leaves_.clear();
-  divisor_ = 0;
+  leaves_.resize(n_reached);
   for (std::size_t i = 0; i < n_reached; ++i) {
-    const Leaf leaf = index.tree(reached_[i].tree).leaf(reached_[i].node);
-    divisor_ += leaf.share;
-    __builtin_prefetch(leaf.members.data);
-    __builtin_prefetch(leaf.blocks.data);
-    if (leaf.n_members > 0) leaves_.push_back({leaf});
+    static_cast<Leaf&>(leaves_[i]) = index.tree(reached_[i].tree).leaf(reached_[i].node);
   }
+  double divisor = 0;
+  for (const Leaf& leaf : leaves_) {
+    divisor += leaf.share;
+    __builtin_prefetch(leaf.items());
+  }
+  const auto is_empty = [](const Leaf& leaf) { return leaf.n_members == 0; };
+  leaves_.erase(std::remove_if(leaves_.begin(), leaves_.end(), is_empty), leaves_.end());
   // The OOB kind has a divisor for each pair of rows, which is applied to the finished sums.
-  if (index.kind() == ProximityKind::oob) divisor_ = 1;
+  divisor_ = index.kind() == ProximityKind::oob || leaves_.empty() ? 1 : divisor;
   for (ScaledLeaf& leaf : leaves_) leaf.scale = 1 / (divisor_ * leaf.unit);
   charge(reached_.size());
   return leaves_;
@@ -52,9 +72,12 @@ const std::vector<ScaledLeaf>& RowKernel::find_leaves(std::size_t query) {
 
 void RowKernel::add_leaves() {
   double* sums = sums_.data();
-  for (const ScaledLeaf& leaf : leaves_) {
+  for (std::size_t i = 0; i < leaves_.size(); ++i) {
+    const ScaledLeaf& leaf = leaves_[i];
+    if (i + 1 < leaves_.size()) prefetch_start(leaves_[i + 1]);
     const double scale = leaf.scale;
-    for (const Member member : leaf.members) sums[member.position] += member.weight * scale;
+    read_ahead(leaf.members,
+               [&](Member member) { sums[member.position] += member.weight * scale; });
     if (leaf.blocks.size > 0) kernels_->add_blocks(sums, leaf.blocks.data, leaf.blocks.size, scale);
     charge(leaf.n_items());
   }
@@ -108,7 +131,7 @@ RowEntries RowKernel::entries() {
   drain(
       [&](Stretch stretch) {
         const std::size_t end =
-            size + kernels_->list_above(sums, stretch.begin, stretch.end, 0, positions + size);
+            size + kernels_->list_from(sums, stretch.begin, stretch.end, 0, positions + size);
         for (std::size_t i = size; i < end; ++i) values[i] = sums[positions[i]];
         size = end;
       },

@@ -33,6 +33,8 @@ class RowKernel {
 
   // Turns to a query. It has no proximities if no leaf with members takes part.
   const std::vector<ScaledLeaf>& find_leaves(std::size_t query);
+  // Whether any tree takes part in the query's proximities.
+  [[nodiscard]] bool has_trees() const { return n_reached_ > 0; }
   // What the sum over the query's trees is divided by; it is part of each scale.
   [[nodiscard]] double divisor() const { return divisor_; }
 
@@ -77,7 +79,9 @@ class RowKernel {
   std::size_t work_ = 0;
   std::size_t query_ = 0;
   double divisor_ = 0;
+  std::vector<RowLeaves::Cell> cells_;
   std::vector<Reached> reached_;
+  std::size_t n_reached_ = 0;
   std::vector<ScaledLeaf> leaves_;
   // For the OOB kind: the trees that a new row is out of, which are all.
   std::vector<std::uint64_t> all_trees_;

@@ -1,28 +1,38 @@
-"""Coordinates from proximities, by scikit-learn's and SciPy's solvers."""
+"""Coordinates for the training rows, from their proximities."""
 
-from numbers import Integral
+import math
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral, Real
+from threading import Event
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, eigsh
-from sklearn.manifold import TSNE
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.csgraph import dijkstra
 from sklearn.utils import check_random_state, check_scalar
-from sklearn.utils.extmath import svd_flip
-from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
-from gapforest._analysis import proximity
+from gapforest._analysis import proximity, scaling
 from gapforest._model import FittedForest
-from gapforest._runtime import Runtime
+from gapforest._runtime import Runtime, require_memory
 
 # The limit of the Barnes-Hut method; the exact one needs a dense matrix.
 MAX_TSNE_COMPONENTS = 3
-_NO_NEIGHBOURS = (
-    "No two training rows are close, so there is nothing to map. Fit with bootstrap=True or "
-    "larger leaves, or choose another kind."
-)
+# The steps with exaggerated attraction, in which clusters form, and those that follow.
+_EARLY_STEPS, _LATE_STEPS = 250, 500
+# Each report costs about a step, and Ctrl-C waits for the next.
+_STEPS_PER_REPORT = 10
+# Below this, Barnes-Hut is faster than interpolation on a grid.
+_FEWEST_ROWS_FOR_GRID = 10_000
+# The graph, its transpose, their sum, and what SciPy needs on the way.
+_BYTES_PER_NEIGHBOUR = 100
+
+_LANDMARKS = 200
+_SPREADING_NEIGHBOURS = 30
+# Profiles are spread until this share of their entries is positive, but not for ever.
+_ENOUGH_FILLED, _MOST_SPREADS = 0.25, 8
+# Spreading only smooths full profiles, and their large leaves make neighbours slow to find.
+_MOST_ROWS_TO_SMOOTH = 30_000
 
 
 def embed(
@@ -40,82 +50,114 @@ def embed(
     n_rows = proximity.n_training_rows(model)
     most = min(n_rows - 1, MAX_TSNE_COMPONENTS if method == "tsne" else n_rows)
     check_scalar(n_components, "n_components", Integral, min_val=1, max_val=most)
+    check_scalar(perplexity, "perplexity", Real)
+    if not 0 < perplexity < math.inf:
+        raise ValueError(f"perplexity must be a positive number, not {perplexity!r}.")
     generator = check_random_state(random_state)
     if method == "mds":
-        operator = proximity.operator(model, None, kind, runtime)
-        return mds(operator, n_components, generator, runtime.verbose)
-    perplexity = min(perplexity, max(n_rows - 2, 1) / 3)
-    k = min(n_rows - 1, int(3 * perplexity + 1))
-    weights, indices = proximity.nearest_rows(model, None, k, kind, runtime)
-    return tsne(weights, indices, n_components, perplexity, generator, runtime)
+        landmarks = generator.permutation(n_rows)[: max(_LANDMARKS, n_components + 1)]
+        profiles = _profiles(model, landmarks, kind, runtime)
+        return scaling.scale(profiles, landmarks, n_components, runtime)
+
+    k = min(n_rows - 1, math.ceil(2 * min(perplexity, n_rows / 3)))
+    remedy = "Lower perplexity, fit on fewer rows, or use method='mds'."
+    require_memory(_BYTES_PER_NEIGHBOUR * n_rows * k, f"A map with {perplexity=}", remedy)
+    graph = _neighbour_graph(model, k, kind, runtime, remedy)
+    linked = np.flatnonzero(np.diff(graph.indptr))
+    coordinates = np.full((n_rows, n_components), np.nan)
+    coordinates[linked] = _tsne(graph[linked][:, linked], n_components, generator, runtime)
+    return coordinates
 
 
-def tsne(
-    weights: NDArray[np.float32],
-    indices: NDArray[np.int32],
+def _neighbour_graph(
+    model: FittedForest, k: int, kind: str, runtime: Runtime, remedy: str
+) -> "csr_array[np.float64]":
+    """Each row's `k` largest proximities, scaled to sum to 1, plus the transpose of that."""
+    weights, indices = proximity.nearest_rows(model, None, k, kind, runtime, remedy)
+    is_found = weights > 0
+    if not is_found.any():
+        raise ValueError(
+            "No two training rows are close, so there is nothing to map. Fit with bootstrap=True "
+            "or larger leaves, or choose another kind."
+        )
+    counts = is_found.sum(axis=1)
+    shares = weights[is_found] / np.repeat(weights.sum(axis=1, dtype=np.float64), counts)
+    starts = np.append(0, counts.cumsum()).astype(np.int32)
+    graph = csr_array((shares, indices[is_found], starts), shape=(len(counts), len(counts)))
+    return csr_array(graph + graph.T)
+
+
+def _tsne(
+    affinities: "csr_array[np.float64]",
     n_components: int,
-    perplexity: float,
     generator: np.random.RandomState,
     runtime: Runtime,
 ) -> NDArray[np.float64]:
-    """From the result of `nearest_rows`, which it overwrites."""
-    n_rows, k = indices.shape
-    rows = np.arange(n_rows)
-    sources, places = np.nonzero(indices >= 0)
-    if not sources.size:
-        raise ValueError(_NO_NEIGHBOURS)
-    # A row that was in every bag has no neighbours of its own, but may be another row's.
-    lister = np.full(n_rows, -1)
-    lister[indices[sources, places]] = sources
-    is_bare = indices[:, 0] < 0
-    is_alone = is_bare & (lister < 0)
-    indices[is_bare, 0] = np.where(is_alone, (rows + 1) % n_rows, lister)[is_bare]
-    weights[is_bare, 0] = 1
+    # Only maps should pay for this import.
+    from openTSNE import TSNE
+    from openTSNE.affinity import PrecomputedAffinities
 
-    # The solver wants k neighbours for all; repeating a row's own adds no false attraction.
-    repeated = np.arange(k) * (indices >= 0).sum(axis=1, keepdims=True) // k
-    # With these distances, its Gaussian kernel is a power of the proximity.
-    distances = np.sqrt(np.log(weights[:, :1] / np.take_along_axis(weights, repeated, 1)) + 1)
-    columns = np.column_stack([rows, np.take_along_axis(indices, repeated, 1)])
-    entries = np.column_stack([np.zeros(n_rows), distances])
-    offsets = np.arange(n_rows + 1) * (k + 1)
-    graph = csr_array((entries.ravel(), columns.ravel(), offsets), shape=(n_rows, n_rows))
+    n_rows, cancelled = affinities.shape[0], Event()
+    with runtime.bar("Mapping") as bar, ThreadPoolExecutor(1) as pool:
 
-    solver = TSNE(
-        n_components,
-        perplexity=perplexity,
-        metric="precomputed",
-        init="random",
-        random_state=generator,
-        verbose=2 if runtime.verbose else 0,
-    ).set_output(transform="default")
-    with threadpool_limits(runtime.threads, user_api="openmp"):
-        coordinates: NDArray[np.float64] = solver.fit_transform(graph).astype(np.float64)
-    coordinates[is_alone] = np.nan
-    return coordinates
+        def report(*_: object) -> bool:
+            if bar is not None:
+                bar.update(min(_STEPS_PER_REPORT / (_EARLY_STEPS + _LATE_STEPS), 1 - bar.n))
+            return cancelled.is_set()
+
+        has_grid = n_rows >= _FEWEST_ROWS_FOR_GRID and n_components <= 2
+        solver = TSNE(
+            n_components,
+            early_exaggeration_iter=_EARLY_STEPS,
+            n_iter=_LATE_STEPS,
+            initialization="random",
+            negative_gradient_method="fft" if has_grid else "bh",
+            callbacks=report,
+            callbacks_every_iters=_STEPS_PER_REPORT,
+            random_state=generator,
+            n_jobs=runtime.threads,
+        )
+        # GNU OpenMP hangs in a forked child on any thread that used it before, so this runs on a
+        # new one, which also leaves nothing behind for a later fork.
+        try:
+            solving = pool.submit(solver.fit, affinities=PrecomputedAffinities(affinities))
+            return np.array(solving.result())
+        finally:
+            cancelled.set()
 
 
-def mds(
-    proximities: "LinearOperator[Any]",
-    n_components: int,
-    generator: np.random.RandomState,
-    verbose: int,
-) -> NDArray[np.float64]:
-    """Classical scaling: the leading eigenvectors of the centred, symmetrised proximities."""
-    start = generator.standard_normal(proximities.shape[0])
-    if not proximities.matvec(start).any():
-        raise ValueError(_NO_NEIGHBOURS)
-    with tqdm(desc="Scaling", unit=" products", disable=not verbose) as bar:
+def _profiles(
+    model: FittedForest, landmarks: NDArray[np.intp], kind: str, runtime: Runtime
+) -> NDArray[np.float32]:
+    """Rows x landmarks: how close each landmark is to each row, or to the row's neighbours."""
+    n_rows, remedy = proximity.n_training_rows(model), "Lower n_components, or fit on fewer rows."
+    # The sparse matrix and two dense ones, and scaling's matrices of the landmarks.
+    n_bytes = len(landmarks) * (16 * n_rows + 48 * len(landmarks))
+    require_memory(n_bytes, "Multidimensional scaling", remedy)
+    asked = proximity.queries(
+        model, "proximity_embedding", None, kind, runtime, landmarks, warn=False
+    )
+    offsets, columns, weights = asked.matrix(n_rows, runtime.step())
+    profiles = csr_array((weights, columns, offsets), (len(landmarks), n_rows)).T.toarray("C")
+    own = landmarks, np.arange(len(landmarks))
+    profiles[own] = 0
+    is_filled = np.count_nonzero(profiles) >= _ENOUGH_FILLED * profiles.size
+    # RF-GAP gives a row no weight of its own.
+    profiles[own] = profiles.max(axis=0)
+    if is_filled and n_rows > _MOST_ROWS_TO_SMOOTH:
+        return profiles
 
-        def product(vector: NDArray[Any]) -> NDArray[Any]:
-            bar.update()
-            centred = vector - vector.mean()
-            image: NDArray[Any] = (proximities.matvec(centred) + proximities.rmatvec(centred)) / 2
-            image -= image.mean()
-            return image
-
-        kernel = LinearOperator(shape=proximities.shape, matvec=product, dtype=np.dtype(np.float64))
-        values, vectors = eigsh(kernel, n_components, which="LA", v0=start, tol=1e-8)
-    vectors, _ = svd_flip(vectors[:, ::-1], None)
-    coordinates: NDArray[np.float64] = vectors * np.sqrt(np.maximum(values[::-1], 0))
-    return coordinates
+    graph = _neighbour_graph(model, min(n_rows - 1, _SPREADING_NEIGHBOURS), kind, runtime, remedy)
+    # A row that no landmark is close to counts for the one that the fewest neighbours lead to.
+    *_, sources = dijkstra(
+        graph, indices=landmarks, unweighted=True, min_only=True, return_predecessors=True
+    )
+    bare = np.flatnonzero(~profiles.any(axis=1) & (sources >= 0))
+    by_row = np.argsort(landmarks)
+    profiles[bare, by_row[np.searchsorted(landmarks, sources[bare], sorter=by_row)]] = 1 / n_rows
+    step = (diags_array(1 / np.maximum(graph.sum(axis=1), 1e-30)) @ graph).astype(np.float32)
+    for _ in range(_MOST_SPREADS):
+        profiles = step @ profiles
+        if np.count_nonzero(profiles) >= _ENOUGH_FILLED * profiles.size:
+            break
+    return profiles
