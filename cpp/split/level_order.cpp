@@ -1,29 +1,60 @@
 #include "split/level_order.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 #include <tuple>
 
 namespace gapforest {
+namespace {
+
+// Each costs a pass over the rows.
+constexpr std::size_t kMaxResponses = 8;
+
+using Direction = std::array<double, kMaxResponses>;
+
+// The leading eigenvector of a covariance matrix of `size` rows, by the power method.
+Direction main_axis(const std::array<Direction, kMaxResponses>& covariance, std::size_t size) {
+  // Where this has not converged, the axes that it mixes are nearly as good as each other.
+  constexpr int kSteps = 6;
+  std::size_t widest = 0;
+  for (std::size_t i = 1; i < size; ++i) {
+    if (covariance[i][i] > covariance[widest][widest]) widest = i;
+  }
+  Direction axis{};
+  axis[widest] = 1;
+  const double scale = covariance[widest][widest];
+  for (int step = 0; step < kSteps && scale > 0; ++step) {
+    const Direction last = axis;
+    for (std::size_t i = 0; i < size; ++i) {
+      axis[i] = std::inner_product(last.begin(), last.end(), covariance[i].begin(), 0.0) / scale;
+    }
+  }
+  return axis;
+}
+
+}  // namespace
 
 Standing LevelOrder::start(const NodeStatistics& node, const Code* codes, Code highest, Rng& rng) {
   node_ = &node;
   codes_ = codes;
   find_levels(highest);
-  if (problem_->options.splitter != Splitter::random) return judge();
-
-  // Random halves of many levels are much alike, so extra trees would hardly learn from them: they
-  // cut credible levels at random, but in order. With one feature a node, targets play no part.
-  const Standing standing = problem_->options.max_features > 1 ? judge() : Standing{1, false};
-  if (standing.is_credible) {
-    const std::size_t first = rng.below(n_orders_) * levels_.size();
-    for (int place = 0; place < n_levels(); ++place) keys_[place] = keys_[first + place];
-  } else {
+  const bool is_random = problem_->options.splitter == Splitter::random;
+  // Such trees are totally random: targets play no part.
+  if (is_random && problem_->options.max_features == 1) {
     draw_keys(rng.bits());
+    return {};
   }
-  n_orders_ = 1;
-  // A random order is fitted to nothing, and competes as it is.
-  return standing.is_credible ? standing : Standing{};
+  // Random halves of many levels are much alike, so extra trees would hardly learn from them. They
+  // cut credible levels at random, but in order.
+  const Standing standing = judge();
+  if (is_random && !standing.is_credible) {
+    draw_keys(rng.bits());
+  } else {
+    project_means();
+  }
+  return standing;
 }
 
 void LevelOrder::find_levels(Code highest) {
@@ -48,8 +79,7 @@ void LevelOrder::find_levels(Code highest) {
 
 Standing LevelOrder::judge() {
   choose_responses();
-  n_orders_ = responses_.size();
-  keys_.assign(n_orders_ * levels_.size(), 0);
+  means_.assign(responses_.size() * levels_.size(), 0);
   Variation variation;
   for (std::size_t response = 0; response < responses_.size(); ++response) {
     add_response(response, variation);
@@ -57,9 +87,8 @@ Standing LevelOrder::judge() {
   return standing_for(variation.total > 0 ? variation.between / variation.total : 0);
 }
 
-// No one order suits several classes or targets, so a few that vary are each tried.
+// Of many classes or targets, those that vary the most.
 void LevelOrder::choose_responses() {
-  constexpr std::size_t kMaxResponses = 4;
   responses_.assign(node_->values().begin(), node_->values().end());
   if (problem_->is_classification()) {
     const double half = node_->weight() / 2;
@@ -83,7 +112,7 @@ void LevelOrder::add_response(std::size_t response, Variation& variation) {
   const double centre = responses_[response].value;
   const auto first = std::upper_bound(first_slot.begin(), first_slot.end(), slot) - 1;
   const double* targets = node_->node().targets(first - first_slot.begin());
-  double* means = &keys_[response * levels_.size()];
+  double* means = &means_[response * levels_.size()];
   switch (problem_->options.criterion) {
     case Criterion::gini:
     case Criterion::entropy: {
@@ -139,11 +168,7 @@ void LevelOrder::add_values(Value value, double* means, Variation& variation) co
 Standing LevelOrder::standing_for(double explained) const {
   // By chance, the best cut of a numeric column gains as much as about three further levels do, and
   // a random cut as much as one.
-  const bool is_random = problem_->options.splitter == Splitter::random;
-  const double free_levels = is_random ? 1 : 3;
-  // Standard deviations by which chance may exceed its mean. More would hide weak effects, but
-  // extra trees can ask for more, as they go on to use a doubted column in a random order.
-  const double margin = is_random ? 2 : 1;
+  const double free_levels = problem_->options.splitter == Splitter::random ? 1 : 3;
   // Below the precision of any gain.
   constexpr double kLastResort = 0x1p-60;
 
@@ -158,12 +183,39 @@ Standing LevelOrder::standing_for(double explained) const {
   // If the levels mean nothing, `explained` has about a beta distribution, with these moments.
   const double mean = std::clamp((row_shares - row_share) / (1 - row_share), 0.0, 1.0);
   const double deviation = std::sqrt(2 * mean * (1 - mean) * row_share / (1 + row_share));
-  const double chance = mean + (margin * deviation);
+  // A wider margin would hide weak effects, and this one keeps useless columns harmless.
+  const double chance = mean + deviation;
   const double handicap = chance * (1 - (free_levels / (n_levels() - 1)));
   // Where every row has its own level, the two are equal but for rounding.
   constexpr double kRounding = 1e-6;
   if (explained <= chance + kRounding) return {kLastResort / (n_levels() - 1), false};
   return {1 - (handicap / explained), true};
+}
+
+// No order is best for several classes or targets, but that along the levels' first principal
+// component comes close (Coppersmith, Hong and Hosking 1999).
+void LevelOrder::project_means() {
+  const std::size_t size = responses_.size();
+  if (size == 1) {
+    keys_.swap(means_);
+    return;
+  }
+  const auto mean = [&](std::size_t response, std::size_t place) {
+    return means_[(response * levels_.size()) + place];
+  };
+  std::array<Direction, kMaxResponses> covariance{};
+  for (std::size_t place = 0; place < levels_.size(); ++place) {
+    for (std::size_t i = 0; i < size; ++i) {
+      const double weighted = levels_[place].weight * mean(i, place);
+      for (std::size_t j = 0; j < size; ++j) covariance[i][j] += weighted * mean(j, place);
+    }
+  }
+  const Direction axis = main_axis(covariance, size);
+  keys_.assign(levels_.size(), 0);
+  for (std::size_t i = 0; i < size; ++i) {
+    for (std::size_t place = 0; place < levels_.size(); ++place)
+      keys_[place] += axis[i] * mean(i, place);
+  }
 }
 
 // By the order of the codes, since the codes themselves depend on which rows were encoded.
@@ -175,11 +227,10 @@ void LevelOrder::draw_keys(std::uint64_t seed) {
   for (double& key : keys_) key = rng.uniform();
 }
 
-void LevelOrder::rank(std::size_t order, Code* ranks) {
-  const double* keys = &keys_[order * levels_.size()];
+void LevelOrder::rank(Code* ranks) {
   order_.resize(levels_.size());
   for (int place = 0; place < n_levels(); ++place)
-    order_[place] = {keys[place], levels_[place].code};
+    order_[place] = {keys_[place], levels_[place].code};
   std::sort(order_.begin(), order_.end(), [](KeyedLevel a, KeyedLevel b) {
     return std::tie(a.key, a.code) < std::tie(b.key, b.code);
   });

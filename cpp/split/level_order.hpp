@@ -31,11 +31,12 @@ class LevelOrder {
   Standing start(const NodeStatistics& node, const Code* codes, Code highest, Rng& rng);
 
   [[nodiscard]] int n_levels() const { return static_cast<int>(levels_.size()); }
-  // How many orders of the levels are worth a search.
-  [[nodiscard]] std::size_t n_orders() const { return n_orders_; }
 
-  // Writes, by row, the rank of its level in one of the orders, from 0.
-  void rank(std::size_t order, Code* ranks);
+  [[nodiscard]] static std::size_t n_orders() { return 1; }
+  void rank(std::size_t /*order*/, Code* ranks) { rank(ranks); }
+
+  // Writes, by row, the rank of its level, from 0.
+  void rank(Code* ranks);
 
  private:
   struct LevelSums {
@@ -62,6 +63,7 @@ class LevelOrder {
   template <class Value>
   void add_values(Value value, double* means, Variation& variation) const;
   [[nodiscard]] Standing standing_for(double explained) const;
+  void project_means();
   void draw_keys(std::uint64_t seed);
 
   const Problem* problem_;
@@ -70,9 +72,10 @@ class LevelOrder {
   // The classes or regression targets to order by.
   std::vector<SlotValue> responses_;
   std::vector<LevelSums> levels_;
-  // Orders x levels: what to sort by.
+  // Responses x levels, measured from the node's.
+  std::vector<double> means_;
+  // By level, what to sort by.
   std::vector<double> keys_;
-  std::size_t n_orders_ = 0;
   std::vector<KeyedLevel> order_;
   // By code: its place in levels_, or -1; and its latest rank.
   std::vector<int> place_of_;
