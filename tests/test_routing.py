@@ -171,6 +171,12 @@ def test_an_infinity_is_refused_in_a_long_table(hold, infinity):
         _core.apply(random_forest(np.random.default_rng(0), 7, 0), hold(X), _core.Execution(1))
 
 
+def test_a_cell_that_is_stored_twice_is_refused():
+    X = csr_array((np.ones(500), np.zeros(500, int), [0, *[500] * 200]), shape=(200, 300))
+    with pytest.raises(ValueError, match="twice"):
+        _core.apply(random_forest(np.random.default_rng(0), 300, 0), X, _core.Execution(1))
+
+
 @pytest.mark.parametrize("min_samples_leaf", [1, 4])
 def test_a_row_is_predicted_alike_alone_and_in_a_batch(min_samples_leaf):
     rng = np.random.default_rng(0)

@@ -8,8 +8,7 @@
 #include "base/lanes.hpp"
 #include "model/tree.hpp"
 
-namespace gapforest {
-namespace GAPFOREST_KERNEL_ISA {
+namespace gapforest::GAPFOREST_KERNEL_ISA {
 namespace {
 
 template <class T, std::size_t kBytes>
@@ -56,7 +55,7 @@ KeyReport to_keys(const T* __restrict values, std::size_t count, Key* __restrict
       inexact |= static_cast<unsigned>(static_cast<T>(byte) != value);
     } else {
       const auto real = static_cast<RealOf<Key>>(value);
-      const auto is_missing = static_cast<unsigned>(real != real);
+      const auto is_missing = static_cast<unsigned>(__builtin_isnan(real) != 0);
       keys[i] = key_of(real) & (Key{is_missing} - 1);
       // The difference is NaN for an infinity.
       inexact |= static_cast<unsigned>(real - value != 0) ^ is_missing;
@@ -96,9 +95,9 @@ void pack(const Node* nodes, std::size_t n_nodes, std::uint32_t mirror, WordFor<
   using Word = WordFor<Key>;
   // Fields are computed for this many nodes in vectors, and then dealt out to their pairs.
   constexpr std::size_t kBatch = 128;
-  Word bounds[kBatch];
-  Word columns[kBatch];
-  Word rights[kBatch];
+  Word bounds[kBatch] = {};
+  Word columns[kBatch] = {};
+  Word rights[kBatch] = {};
   const auto compute = [&](std::size_t first, std::size_t count) {
     const auto* batch = reinterpret_cast<const NodeWords*>(nodes + first);
     for (std::uint32_t i = 0; i < count; ++i) {
@@ -272,7 +271,9 @@ constexpr KeyKernels<Key> kKernels{
 };
 
 }  // namespace
-}  // namespace GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+
+namespace gapforest {
 
 const PredictKernels PredictKernels::GAPFOREST_KERNEL_ISA{
     GAPFOREST_KERNEL_ISA::kKernels<std::uint8_t>,

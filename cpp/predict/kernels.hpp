@@ -12,6 +12,8 @@ struct Node;
 
 // A strip of a narrow table stays in L1, and a column of bytes is a whole number of vectors.
 constexpr std::size_t kStripRows = 256;
+// Rows are transposed in squares whose side is a vector that every instruction set has.
+constexpr std::size_t kBlockBytes = 16;
 
 // The crown of a tree is its busiest splits. It sorts rows into numbered groups: all begin in group
 // 0, and split number s moves to group s + 1 the rows of its `group` that go right.
@@ -69,12 +71,21 @@ struct KeyKernels {
   // How many keys `sift` compares at a time.
   std::size_t n_lanes;
 
-  static constexpr std::size_t kBlockRows = 16 / sizeof(Key);
+  static constexpr std::size_t kBlockRows = kBlockBytes / sizeof(Key);
 };
 
-struct PredictKernels : KeyKernels<std::uint8_t>,
-                        KeyKernels<std::uint32_t>,
-                        KeyKernels<std::uint64_t> {
+struct PredictKernels {
+  KeyKernels<std::uint8_t> bytes;
+  KeyKernels<std::uint32_t> floats;
+  KeyKernels<std::uint64_t> doubles;
+
+  template <class Key>
+  [[nodiscard]] const KeyKernels<Key>& of() const {
+    if constexpr (sizeof(Key) == 1) return bytes;
+    if constexpr (sizeof(Key) == 4) return floats;
+    if constexpr (sizeof(Key) == 8) return doubles;
+  }
+
   static const PredictKernels baseline, avx2, avx512;
 };
 

@@ -59,7 +59,7 @@ void visit_dense(const Matrix& matrix, Use use) {
 template <class Key>
 KeyTile<Key>::KeyTile(const Matrix& matrix)
     : matrix_(&matrix),
-      kernels_(&chosen_kernels<PredictKernels>()),
+      kernels_(&chosen_kernels<PredictKernels>().of<Key>()),
       n_features_(shape_of(matrix).n_columns),
       width_(divide_up(n_features_, KeyKernels<Key>::kBlockRows) * KeyKernels<Key>::kBlockRows) {}
 
@@ -94,11 +94,12 @@ KeyReport KeyTile<Key>::read_by_row(const DenseMatrix<T>& matrix) {
   constexpr std::size_t kBlockRows = KeyKernels<Key>::kBlockRows;
   Converter<T, Key> converter(*kernels_);
   std::vector<Key> block(kBlockRows * width_);
-  for (std::size_t first = 0; first < n_rows_ && converter.report().is_exact; first += kBlockRows) {
+  for (std::size_t first = 0; first < n_rows_; first += kBlockRows) {
     for (std::size_t i = 0; i < std::min(kBlockRows, n_rows_ - first); ++i) {
       converter.convert(row_of(matrix, first_row_ + first + i), matrix.column_stride, n_features_,
                         &block[i * width_]);
     }
+    if (!converter.report().is_exact) break;
     kernels_->transpose(block.data(), width_, strip_at(first / kStripRows) + (first % kStripRows));
   }
   return converter.report();

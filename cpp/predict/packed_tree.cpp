@@ -60,7 +60,7 @@ std::size_t packed_level_bytes(const Tree& tree) {
 
 template <class Key>
 void PackedTree<Key>::pack(const Tree& tree, KeyTile<Key>& tile, double walked_share) {
-  kernels_ = &chosen_kernels<PredictKernels>();
+  kernels_ = &chosen_kernels<PredictKernels>().of<Key>();
   const std::size_t n_nodes = tree.nodes.size();
   kernels_->pack(tree.nodes.data(), n_nodes, tile.mirror(), words_.at_least(place_of(n_nodes)));
   lookups_.clear();

@@ -32,7 +32,7 @@ std::size_t mean_node_count(const Forest& forest) {
 // The most rows in a tile of keys of this size.
 std::size_t tile_rows(const Forest& forest, std::size_t key_bytes) {
   constexpr std::size_t kRowsPerNode = 4;
-  const std::size_t row_bytes = forest.n_features * key_bytes;
+  const std::size_t row_bytes = divide_up(forest.n_features * key_bytes, kBlockBytes) * kBlockBytes;
   const std::size_t bytes =
       std::clamp(kRowsPerNode * mean_node_count(forest) * row_bytes, kMinTileBytes, kMaxTileBytes);
   return divide_up(bytes, row_bytes * kStripRows) * kStripRows;

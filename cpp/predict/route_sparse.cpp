@@ -36,11 +36,14 @@ class ColumnBlock {
     }
   };
 
-  // Throws if a value is infinite.
+  // Throws if a value is infinite, or a cell is stored twice: no column may outgrow the block.
   void read(const SparseMatrix& matrix, std::size_t begin, std::size_t end) {
     // Counted two places on: summing moves each start one place back, and filling another.
     offsets_.assign(matrix.n_columns + 2, 0);
-    matrix.for_each_cell(begin, end, [&](std::size_t, std::size_t column, double value) {
+    last_rows_.assign(matrix.n_columns, std::numeric_limits<Index>::max());
+    matrix.for_each_cell(begin, end, [&](std::size_t row, std::size_t column, double value) {
+      require(std::exchange(last_rows_[column], row - begin) != row - begin,
+              "The sparse matrix X stores a cell twice; call its sum_duplicates().");
       require(!std::isinf(value), kInfiniteFeature);
       ++offsets_[column + 2];
     });
@@ -61,6 +64,7 @@ class ColumnBlock {
 
  private:
   std::vector<std::uint32_t> offsets_;
+  std::vector<Index> last_rows_;
   std::vector<Index> rows_;
   std::vector<double> values_;
 };
