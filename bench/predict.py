@@ -1,6 +1,7 @@
 """Prediction, against scikit-learn and the engines that people deploy, all on the same trees."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from importlib.metadata import version
@@ -11,19 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from bench.fit.datasets import clusters
+from bench.fit.datasets import DATASETS, clusters
 from bench.fit.peers import RIVALS
 from bench.harness.catalog import register
-from bench.harness.data import Array, Dataset, Unavailable
+from bench.harness.data import Array, Data, Dataset, Unavailable
 from bench.harness.ledger import Ledger
 from bench.harness.measure import Figures, measure
 from bench.harness.peers import Gapforest, Peer, Task, library
 from bench.harness.report import Cell, Row
 
 BATCHES = (1, 100, 10_000)
-# By data set, the number of trees. Those for the engines are few, because of the time to compile.
+# By data set, the number of trees. Converting and compiling take far longer than growing.
 AGAINST_SCIKIT_LEARN = {"mnist": 200, "tall": 50, "20-columns": 50, "sparse": 100}
-AGAINST_ENGINES = {"mnist": 16, "tall": 4}
+AGAINST_ONNX = {"mnist": 32, "tall": 8}
+# gcc needs more than half a minute for one tree of all of MNIST.
+AGAINST_COMPILED = {"mnist-3k": 20, "tall-3k": 20}
 
 # From rows to the shares of their classes.
 Predictor = Callable[[Any], Array]
@@ -141,8 +144,9 @@ def against_scikit_learn(ledger: Ledger) -> Iterator[Row]:
 
 
 def against_engines(ledger: Ledger) -> Iterator[Row]:
-    """Class shares of a batch, from engines that compile the trees first."""
-    return race(ledger, AGAINST_ENGINES, ["onnxruntime", "tl2cgen"])
+    """Class shares of a batch, from the engines; the 3k sets have 3,000 training rows."""
+    yield from race(ledger, AGAINST_ONNX, ["onnxruntime"])
+    yield from race(ledger, AGAINST_COMPILED, ["onnxruntime", "tl2cgen"])
 
 
 def own_trees(ledger: Ledger) -> Iterator[Row]:
@@ -152,8 +156,20 @@ def own_trees(ledger: Ledger) -> Iterator[Row]:
             yield ledger.row(job, ledger.timing(job, "predict"))
 
 
+def with_fewer_rows(dataset: Dataset, rows: int) -> Dataset:
+    def make() -> Data:
+        data = dataset.make()
+        return replace(data, X=data.X[:rows], y=data.y[:rows])
+
+    return replace(dataset, make=make)
+
+
 register(
-    datasets={"20-columns": Dataset(partial(clusters, 20_000), 50)},
+    datasets={
+        "20-columns": Dataset(partial(clusters, 20_000), 50),
+        "mnist-3k": with_fewer_rows(DATASETS["mnist"], 3_000),
+        "tall-3k": with_fewer_rows(DATASETS["tall"], 3_000),
+    },
     peers={"scikit-learn-export": SameTrees, "onnxruntime": OnnxRuntime, "tl2cgen": Tl2cgen},
     probes={"predict": predict, "batches": batches},
     suites={

@@ -104,9 +104,10 @@ def test_everyone_in_a_race_gets_the_same_trees_and_cores(suite):
     for table in SUITES[suite]:
         ledger = Ledger(Results(None), threads=2)
         assert report.table(list(table(ledger)))
+        ours = {(job.dataset, job.threads) for job in ledger.plan if job.peer == "gapforest"}
         for job in ledger.plan:
-            cores = job.threads * job.copies
-            assert cores == 2 or (cores == 1 and job.peer == "gapforest")
+            assert job.threads * job.copies <= 2
+            assert (job.dataset, job.threads) in ours
         for dataset in {job.dataset for job in ledger.plan}:
             assert len({job.trees for job in ledger.plan if job.dataset == dataset}) == 1
 

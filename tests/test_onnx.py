@@ -20,10 +20,6 @@ onnxruntime = pytest.importorskip("onnxruntime")
 KINDS = [*SUPERVISED, gf.IsolationForest]
 
 
-def exported(forest):
-    return export.to_onnx(forest._model, getattr(forest, "voting", None) == "hard")
-
-
 def as_input(column, is_text):
     if is_text:
         return column.astype(object).where(column.notna(), "").map(str).to_numpy(object)[:, None]
@@ -35,7 +31,7 @@ def as_input(column, is_text):
 
 
 def run(forest, X):
-    model = exported(forest)
+    model = forest.to_onnx()
     onnx.checker.check_model(model, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -151,17 +147,17 @@ def test_an_array_with_text_has_an_input_for_each_column():
 def test_what_cannot_be_exported_says_why(monkeypatch):
     X, y = table(gf.RandomForestRegressor, n_features=2)
     with pytest.raises(ValueError, match="oblique"):
-        exported(gf.RandomForestRegressor(2, splitter="oblique").fit(X, y))
+        gf.RandomForestRegressor(2, splitter="oblique").fit(X, y).to_onnx()
     with pytest.raises(ValueError, match="column named 'prediction'"):
-        exported(gf.RandomForestRegressor(2).fit(pd.DataFrame(X, columns=["a", "prediction"]), y))
+        gf.RandomForestRegressor(2).fit(pd.DataFrame(X, columns=["a", "prediction"]), y).to_onnx()
     names = pd.DataFrame({"name": pd.Categorical(np.arange(20_000) % 10_000)})
     with pytest.raises(ValueError, match="most levels"):
-        exported(gf.ExtraTreesRegressor(1, random_state=0).fit(names, np.arange(20_000)))
+        gf.ExtraTreesRegressor(1, random_state=0).fit(names, np.arange(20_000)).to_onnx()
     forest = gf.RandomForestRegressor(2).fit(X, y)
     monkeypatch.setattr(export, "_MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="2 GB"):
-        exported(forest)
+        forest.to_onnx()
     monkeypatch.delitem(sys.modules, "gapforest._io.onnx_graph")
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"gapforest\[onnx\]"):
-        exported(forest)
+        forest.to_onnx()

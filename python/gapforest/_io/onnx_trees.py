@@ -44,9 +44,9 @@ class Trees:
         self.has_oblique_splits = bool(arrays["projection_counts"].any())
         self.leaf_trees: Indices = self._trees[self._leaves]
 
-        # A level set becomes a chain of tests for equality, which all lead to one child. The last is
-        # for -1, which is no level. Without it, ONNX Runtime merges the chain with a next one whose
-        # child has the same weights, even for other classes.
+        # A level set becomes a chain of tests for equality, which all lead to one child. The last
+        # is for -1, which is no level. Without it, ONNX Runtime merges the chain with a next one
+        # whose child has the same weights, even for other classes.
         self._subsets = np.flatnonzero(arrays["kinds"] == _SUBSET)
         self._set_lengths, self._levels = self._lists(
             self._subsets, "level_set_counts", "level_set_lengths"
