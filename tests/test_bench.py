@@ -104,12 +104,13 @@ def test_everyone_in_a_race_gets_the_same_trees_and_cores(suite):
     for table in SUITES[suite]:
         ledger = Ledger(Results(None), threads=2)
         assert report.table(list(table(ledger)))
-        ours = {(job.dataset, job.threads) for job in ledger.plan if job.peer == "gapforest"}
-        for job in ledger.plan:
-            assert job.threads * job.copies <= 2
-            assert (job.dataset, job.threads) in ours
         for dataset in {job.dataset for job in ledger.plan}:
-            assert len({job.trees for job in ledger.plan if job.dataset == dataset}) == 1
+            jobs = [job for job in ledger.plan if job.dataset == dataset]
+            cores = {job.threads * job.copies for job in jobs}
+            assert len({job.trees for job in jobs}) == 1
+            # Only gapforest is raced against itself on fewer.
+            assert cores in ({1}, {2}) or {job.peer for job in jobs} == {"gapforest"}
+            assert max(cores) <= 2
 
 
 def test_two_areas_cannot_share_a_name():
