@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import gapforest as gf
@@ -45,6 +47,20 @@ def test_an_exact_classifier_equals_scikit_learns(criterion, class_weight):
     theirs = DecisionTreeClassifier(**parameters).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
     assert_allclose(ours.feature_importances_, theirs.feature_importances_)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "parameters", [{"max_depth": 4}, {"min_samples_leaf": 50}, {"max_features": 1}], ids=str
+)
+def test_the_default_search_is_as_accurate_as_scikit_learns(parameters):
+    X, y = make_friedman1(6000, noise=1, random_state=0)
+    parameters = {"n_estimators": 300, "max_features": 3, "random_state": 0, **parameters}
+    ours, theirs = (
+        np.mean((kind(**parameters).fit(X[:2000], y[:2000]).predict(X[2000:]) - y[2000:]) ** 2)
+        for kind in (gf.RandomForestRegressor, RandomForestRegressor)
+    )
+    assert ours <= 1.03 * theirs
 
 
 @pytest.mark.parametrize("kind", SUPERVISED)
@@ -133,7 +149,7 @@ def test_a_warm_start_on_other_data_adds_trees_and_ends_proximities():
 @pytest.mark.parametrize(
     ("parameters", "cause"),
     [
-        ({"max_features_per_tree": 6}, "5 features"),
+        ({"max_features_per_tree": 6}, "got 6 for 5"),
         ({"monotonic_cst": [1, 0, 0, 0, 0], "splitter": "oblique"}, "oblique"),
         ({"monotonic_cst": [1, 0, 0, 0, 0], "categorical_features": [0]}, "categorical"),
         ({"bootstrap": False, "oob_target_error": 3}, "bootstrap=True"),

@@ -64,6 +64,17 @@ def test_a_skewed_feature_keeps_its_resolution():
     assert ours <= 1.2 * theirs
 
 
+@pytest.mark.slow
+def test_stripes_far_finer_than_any_bucket_are_found():
+    r = np.random.default_rng(0)
+    X = r.random((200_000, 3))
+    y = X[:, 0].argsort().argsort() // 50 % 2
+    forest = full_tree(gf.RandomForestClassifier).fit(X, y)
+    assert forest[0].get_n_leaves() <= 1.1 * 4000
+    X[:, 1:] = r.random((200_000, 2))
+    assert forest.score(X, y) >= 0.995
+
+
 def test_a_threshold_lies_midway():
     x = np.repeat([0.0, 10.0], 20)
     forest = gf.RandomForestRegressor(random_state=0).fit(column(x), x)

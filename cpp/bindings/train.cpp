@@ -69,7 +69,8 @@ void bind_options(const py::module_& module) {
       .def_readwrite("max_features", &GrowOptions::max_features)
       .def_readwrite("max_features_per_tree", &GrowOptions::max_features_per_tree)
       .def_readwrite("monotonic", &GrowOptions::monotonic)
-      .def_readwrite("categorical", &GrowOptions::categorical);
+      .def_readwrite("categorical", &GrowOptions::categorical)
+      .def_readwrite("unseen_levels_are_rare", &GrowOptions::unseen_levels_are_rare);
 }
 
 }  // namespace

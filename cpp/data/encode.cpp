@@ -15,6 +15,8 @@ namespace {
 using Cell = Ranker::Cell;
 
 constexpr Code kByteValues = 256;
+// With fewer rows, a column that fits in bytes is no sign of few values, which sort quickly.
+constexpr std::size_t kTellingRows = 4 * std::size_t{kByteValues};
 // How far ahead of its use a row of the source is fetched.
 constexpr std::size_t kRowsAhead = 16;
 
@@ -45,17 +47,14 @@ class Encoder {
   // So the work starts again if a column overflows; usually that is the first.
   template <class T>
   void operator()(const DenseMatrix<T>& matrix) {
-    // With fewer rows, a column that fits in bytes is no sign of few values, which sort quickly.
-    constexpr std::size_t kTellingRows = 4 * std::size_t{kByteValues};
     if (need_ == Need::values) {
-      const bool tries_bytes = rows_.size >= kTellingRows && probe_width(matrix, kTellingRows) == 1;
+      const bool tries_bytes = rows_.size >= kTellingRows && probe_width(matrix) == 1;
       if (!tries_bytes || rank_columns(matrix, 1) > 1) code_roughly(matrix);
       return;
     }
     std::size_t width = 0;
-    for (std::size_t needed = probe_width(matrix, 2 * kByteValues * kByteValues); needed > width;) {
-      needed = rank_columns(matrix, width = needed);
-    }
+    std::size_t needed = probe_width(matrix);
+    while (needed > width) needed = rank_columns(matrix, width = needed);
   }
 
   void operator()(const SparseMatrix& matrix);
@@ -76,8 +75,8 @@ class Encoder {
 
   // A width that the table needs at least, from the start of its first column.
   template <class T>
-  [[nodiscard]] std::size_t probe_width(const DenseMatrix<T>& matrix, std::size_t n_rows) const {
-    std::vector<RealFor<T>> values(std::min(n_rows, rows_.size));
+  [[nodiscard]] std::size_t probe_width(const DenseMatrix<T>& matrix) const {
+    std::vector<RealFor<T>> values(std::min(kTellingRows, rows_.size));
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = matrix.at(rows_[i], 0);
     Ranker ranker({});
     ranker.rank<RealFor<T>>({values.data(), values.size()}, false);
@@ -116,7 +115,12 @@ void Encoder::lay_out(std::size_t width) {
   table_->width = width;
   table_->by_row = {};
   table_->by_column = {};
-  if (row_bytes <= kLongRow) table_->by_row = Buffer<std::uint8_t>(row_bytes * rows_.size);
+  // A row that is read whole should not straddle more cache lines than it must.
+  const bool is_padded = row_bytes <= kShortRow && width < 4;
+  table_->row_stride = is_padded ? power_of_two(bit_width(n_columns - 1)) : n_columns;
+  if (row_bytes <= kLongRow) {
+    table_->by_row = Buffer<std::uint8_t>(table_->row_stride * width * rows_.size);
+  }
   if (row_bytes > kLongRow || (row_bytes > kShortRow && width < 4)) {
     table_->by_column = Buffer<std::uint8_t>(row_bytes * table_->column_stride());
   }
@@ -127,7 +131,8 @@ template <class Real>
 void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) {
   if (is_categorical(column)) std::for_each(values.begin(), values.end(), require_level);
   Column& described = table_->columns[column] = ranker.rank(values, values.size < rows_.size);
-  if (need_ == Need::ranks) return;
+  if (need_ == Need::short_ranks) ranker.shorten(described);
+  if (table_->values.empty()) return;
 
   std::vector<double> by_code(ranker.highest() + 1);
   for (const Cell cell : ranker.cells()) by_code[cell.key] = values[cell.index];
@@ -148,7 +153,7 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
   constexpr std::size_t kSparseRatio = 8;
   // Neighbouring columns share cache lines, so they are handled together; but every thread should
   // get several groups, and the copies should stay small beside the table.
-  constexpr std::size_t kMaxGroup = 16;
+  constexpr std::size_t kMaxGroup = 32;
   const std::size_t share = matrix.n_columns / (2 * std::max<std::size_t>(execution_->threads, 2));
   const Blocks groups{matrix.n_columns, std::clamp<std::size_t>(share, 1, kMaxGroup)};
   const std::size_t n_rows = rows_.size;
@@ -209,7 +214,7 @@ void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std:
   }
   for (std::size_t i = 0; i < rows.size; ++i) {
     const T* ahead = corner + (rows[std::min(i + kRowsAhead, rows.size - 1)] * row_stride);
-    __builtin_prefetch(ahead);
+    for (std::size_t j = 0; j < count; j += kCacheLine / sizeof(T)) __builtin_prefetch(ahead + j);
     __builtin_prefetch(ahead + count - 1);
     const T* cells = corner + (rows[i] * row_stride);
 #pragma GCC unroll 4
@@ -220,7 +225,7 @@ void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std:
 template <class Packed>
 void Encoder::store_by_row(const Packed* codes, std::size_t first, std::size_t count) const {
   const std::size_t n_rows = rows_.size;
-  const std::size_t length = table_->columns.size();
+  const std::size_t length = table_->row_stride;
   const std::size_t stride = table_->column_stride();
   void* cells = table_->by_row.data();
   Packed* corner = static_cast<Packed*>(cells) + first;
@@ -333,7 +338,9 @@ Table encode(const Matrix& matrix, Span<const RowId> rows, Need need,
   table.source = matrix;
   table.source_rows = rows;
   table.columns.resize(shape_of(matrix).n_columns);
-  if (need != Need::ranks) table.values.resize(table.columns.size());
+  if (need == Need::ranks_and_values || need == Need::values) {
+    table.values.resize(table.columns.size());
+  }
   std::visit(Encoder(table, need, categorical, execution), matrix);
   return table;
 }

@@ -9,6 +9,8 @@ namespace gapforest {
 
 // What a splitter needs of the codes.
 enum class Need : std::uint8_t {
+  // Ranks, merged so as to fit two bytes: half the memory, and half the cache misses.
+  short_ranks,
   ranks,
   ranks_and_values,
   // Any coding from which values can be had.

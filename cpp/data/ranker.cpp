@@ -79,6 +79,27 @@ Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
 template Column Ranker::rank(Span<const float>, bool);
 template Column Ranker::rank(Span<const double>, bool);
 
+void Ranker::shorten(Column& column) {
+  constexpr Code kGreatestShort = std::numeric_limits<std::uint16_t>::max();
+  // The ranks at each end stay exact, since a cut often sets a few extreme rows apart.
+  constexpr Code kExact = 256;
+  // Setting zero apart takes two codes.
+  constexpr Code kInnerCodes = kGreatestShort - (2 * kExact) - 2;
+  if (highest_ <= kGreatestShort) return;
+  const Code n_inner = highest_ - (2 * kExact);
+  const double scale = static_cast<double>(kInnerCodes) / n_inner;
+  const auto shortened = [=, zero = column.zero_code](Code code) {
+    const Code inner = std::clamp(code - kExact, 0, n_inner);
+    const Code apart =
+        zero < kExact ? 0 : static_cast<Code>(code >= zero) + static_cast<Code>(code > zero);
+    return code - inner + static_cast<Code>(inner * scale) + apart;
+  };
+  for (Cell& cell : cells_) cell.key = shortened(static_cast<Code>(cell.key));
+  if (column.zero_code != kNoCode) column.zero_code = shortened(column.zero_code);
+  highest_ = shortened(highest_);
+  column.merges_values = true;
+}
+
 std::vector<Entry> Ranker::entries() {
   for (Cell& cell : cells_) {
     cell = {static_cast<std::uint32_t>(cell.index), static_cast<Code>(cell.key)};

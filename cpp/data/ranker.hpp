@@ -27,6 +27,9 @@ class Ranker {
   [[nodiscard]] Span<Cell> cells() const { return cells_; }
   [[nodiscard]] Code highest() const { return highest_; }
 
+  // Lets neighbouring ranks share codes, if they do not fit two bytes.
+  void shorten(Column& column);
+
   // The cells by rising place. This spoils `cells`.
   std::vector<Entry> entries();
 

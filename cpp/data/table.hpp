@@ -12,7 +12,8 @@ namespace gapforest {
 
 // What the codes of a column are.
 enum class Coding : std::uint8_t {
-  // The rank among the column's distinct values, NaN being the least.
+  // The rank among the column's distinct values, NaN being the least. If the column merges
+  // values, a few neighbouring ranks share a code; NaN and zero never do.
   ranks,
   // The value itself, which is a small whole number.
   counts,
@@ -45,6 +46,8 @@ struct Table {
 
   // A code for every cell, of `width` bytes, in either order or both. A sparse table has neither.
   std::size_t width = 0;
+  // The distance between the rows of `by_row`.
+  std::size_t row_stride = 0;
   Buffer<std::uint8_t> by_row;
   Buffer<std::uint8_t> by_column;
 

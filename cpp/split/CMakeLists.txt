@@ -8,7 +8,9 @@ target_sources(core PRIVATE
   random_cuts.cpp
   sample.cpp
   screen_search.cpp
+  sharpener.cpp
   split_finder.cpp
+  split_rule.cpp
   sweep_search.cpp
   sweep_targets.cpp)
 add_kernels(kernels.cpp screen_kernels.cpp sweep_kernels.cpp)

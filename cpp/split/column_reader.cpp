@@ -10,18 +10,21 @@ namespace {
 
 constexpr CodeRange kEmptyRange{kNoCode, kMissingCode};
 
-// Rows are read for as long as that touches fewer cache lines than the drawn columns would.
+// With both copies of the table, rows are read once all that a subtree needs of them fits the
+// cache. Long rows also pay earlier if a column is so long that a node's cells share no lines.
 std::size_t by_row_limit(const Problem& problem) {
-  // With fewer rows than this, all that a subtree needs of the table stays in the cache.
-  constexpr std::size_t kFewRows = 1400;
+  // What may be expected to stay in the second-level cache.
+  constexpr std::size_t kCacheBytes = 1U << 19U;
+  // Columns are read in order, which makes their bytes about this much cheaper.
+  constexpr std::size_t kColumnBonus = 3;
   const Table& table = problem.table;
   if (table.by_row.size() == 0) return 0;
   if (table.by_column.size() == 0) return kUnlimited;
   const std::size_t n_drawn = std::min(problem.options.max_features, table.columns.size());
-  const std::size_t column_lines =
-      std::min<std::size_t>(n_drawn, kMaxBatch) * table.n_rows() * table.width / kCacheLine;
-  const std::size_t lines_a_row = 1 + divide_up(table.columns.size() * table.width, kCacheLine);
-  return std::max(column_lines / lines_a_row, kFewRows);
+  const std::size_t row_bytes = table.row_stride * table.width;
+  const std::size_t column_bytes =
+      std::min<std::size_t>(n_drawn, kMaxBatch) * table.n_rows() * table.width;
+  return std::max(column_bytes / kColumnBonus, kCacheBytes) / row_bytes;
 }
 
 }  // namespace
@@ -36,7 +39,10 @@ void expand(const NodeColumn& column, int n_rows, Code* target) {
 }
 
 ColumnReader::ColumnReader(const Problem& problem)
-    : table_(&problem.table), kernels_(problem.kernels), by_row_limit_(by_row_limit(problem)) {}
+    : table_(&problem.table),
+      kernels_(problem.kernels),
+      by_row_limit_(by_row_limit(problem)),
+      n_drawn_(std::min(problem.options.max_features, table_->columns.size())) {}
 
 void ColumnReader::start_node(const NodeRows& node) {
   // A batch should still be in the cache when it is searched. But each batch that is read by row
@@ -53,14 +59,51 @@ void ColumnReader::start_node(const NodeRows& node) {
   // An odd number of cache lines, so that the columns of a batch use different cache sets.
   stride_ = (divide_up(count + 1, kPadding) | 1U) * kPadding;
   is_numbered_ = false;
+  if (const auto* matrix = std::get_if<SparseMatrix>(&table_->source)) mark_present(*matrix);
 }
 
-// In a wide table, finding a column's cells misses the cache as often as reading them does.
+// Most columns of a sparse table have no entry in a small node. Its rows tell which, at less cost
+// than the columns would.
+void ColumnReader::mark_present(const SparseMatrix& matrix) {
+  // About the cost of looking through one column, in entries marked.
+  constexpr std::size_t kColumnCost = 64;
+  const std::size_t entries_a_row = 1 + (table_->entries.size() / table_->n_rows());
+  knows_present_ = count_ * entries_a_row < n_drawn_ * kColumnCost;
+  if (!knows_present_) return;
+  if (++mark_ == 0 || marks_.empty()) {
+    marks_.assign(matrix.n_columns, 0);
+    mark_ = 1;
+  }
+  std::uint16_t* marks = marks_.data();
+  const std::uint16_t mark = mark_;
+  for (int i = 0; i < count_; ++i) {
+    const std::size_t row = table_->source_rows[rows_[i]];
+    matrix.for_each_cell(row, row + 1,
+                         [=](auto, std::size_t column, auto) { marks[column] = mark; });
+  }
+}
+
 void ColumnReader::announce(Span<const FeatureId> features) const {
-  if (table_->width != 0) return;
+  // Beyond this, the processor sees that a column is being read, and fetches it unasked.
+  constexpr std::size_t kShortColumn = 8 * kCacheLine;
+  if (table_->width == 0) {
+    if (knows_present_) return;
+    for (const FeatureId feature : features) {
+      __builtin_prefetch(&table_->columns[feature]);
+      __builtin_prefetch(table_->entries_of(feature).data);
+    }
+    return;
+  }
+  if (reads_by_row_) return;
+  const std::size_t length = table_->n_rows() * table_->width;
+  const std::size_t stride = table_->column_stride() * table_->width;
   for (const FeatureId feature : features) {
-    __builtin_prefetch(&table_->columns[feature]);
-    __builtin_prefetch(table_->entries_of(feature).data);
+    const std::uint8_t* column = &table_->by_column[feature * stride];
+    if (count_ <= kPadding && count_ * kCacheLine < length) {
+      for (int i = 0; i < count_; ++i) __builtin_prefetch(column + (rows_[i] * table_->width));
+    } else if (length <= kShortColumn) {
+      for (std::size_t i = 0; i < length; i += kCacheLine) __builtin_prefetch(column + i);
+    }
   }
 }
 
@@ -85,7 +128,10 @@ NodeColumn* ColumnReader::read(Span<const FeatureId> features, bool allow_lists)
   std::size_t used = 0;
   for (std::size_t j = 0; j < features.size; ++j) {
     NodeColumn& column = columns_[j] = {codes + used, count_, nullptr, kEmptyRange, 0, 0};
-    if (has_short_list(features[j])) {
+    if (knows_present_ && allow_lists && marks_[features[j]] != mark_) {
+      // Any code will do for a constant, but that of NaN.
+      column = {column.codes, 0, places, {kNoCode, kNoCode}, 0, 0};
+    } else if (may_list && has_short_list(features[j])) {
       read_entries(features[j], allow_lists, places + used, column);
     } else {
       read_by_column(features[j], column);
@@ -100,15 +146,13 @@ void ColumnReader::read_by_row(Span<const FeatureId> features, NodeColumn* colum
   constexpr int kRows = 8;
   // Their codes are still in the first-level cache when their ranges are taken.
   constexpr int kChunk = 256;
-  table_->visit(table_->by_row, [&, length = table_->columns.size(), rows = rows_, count = count_,
+  table_->visit(table_->by_row, [&, length = table_->row_stride, rows = rows_, count = count_,
                                  codes = codes_.data(), stride = stride_](const auto* by_row) {
     for (int begin = 0; begin < count; begin += kChunk) {
       const int end = std::min(begin + kChunk, count);
       for (int first = begin; first < end; first += kRows) {
         std::array<decltype(by_row), kRows> starts{};
-        for (int i = 0; i < kRows; ++i) {
-          starts[i] = by_row + (rows[std::min(first + i, count - 1)] * length);
-        }
+        for (int i = 0; i < kRows; ++i) starts[i] = by_row + (rows[first + i] * length);
         Code* column = codes + first;
         for (const std::size_t feature : features) {
           for (int i = 0; i < kRows; ++i) column[i] = starts[i][feature];

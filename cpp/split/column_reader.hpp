@@ -19,7 +19,7 @@ class ColumnReader {
 
   void start_node(const NodeRows& node);
 
-  // Starts to fetch what reading these features will need first.
+  // In a wide table, columns are rarely in the cache. This starts to fetch a batch that is to come.
   void announce(Span<const FeatureId> features) const;
 
   // How many columns to read at once: at most kMaxBatch.
@@ -37,11 +37,13 @@ class ColumnReader {
   void read_entries(FeatureId feature, bool allow_list, std::int32_t* places, NodeColumn& column);
   int list_entries(Span<const Entry> entries, std::int32_t* places, Code* codes);
   void number_rows();
+  void mark_present(const SparseMatrix& matrix);
 
   const Table* table_;
   const Kernels* kernels_;
   // Nodes with fewer rows read the row-major copy.
   std::size_t by_row_limit_;
+  std::size_t n_drawn_;
   const RowId* rows_ = nullptr;
   int count_ = 0;
   bool reads_by_row_ = false;
@@ -57,6 +59,10 @@ class ColumnReader {
   std::uint32_t first_number_ = 1;
   std::uint32_t next_number_ = 1;
   bool is_numbered_ = false;
+  // If `knows_present_`, the columns with an entry in the node bear its mark.
+  bool knows_present_ = false;
+  std::uint16_t mark_ = 0;
+  std::vector<std::uint16_t> marks_;
 };
 
 }  // namespace gapforest

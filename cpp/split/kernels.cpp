@@ -24,13 +24,6 @@ void cover(NodeColumn* columns, std::size_t n_columns, int begin, int end) {
   }
 }
 
-int place_of(const Code* codes, Code code) {
-  for (int i = 0;; i += kLanes) {
-    const Mask found = equal(load(codes + i), repeat(code));
-    if (found != 0) return i + __builtin_ctz(found);
-  }
-}
-
 Neighbours neighbours(const Code* codes, int count, Code cut) {
   Ints below = repeat(kMissingCode);
   Ints above = repeat(kNoCode);
@@ -39,7 +32,25 @@ Neighbours neighbours(const Code* codes, int count, Code cut) {
     below = lanes > cut ? below : greatest(below, lanes);
     above = lanes > cut ? least(above, lanes) : above;
   }
-  return {place_of(codes, greatest_of(below)), place_of(codes, least_of(above))};
+  below = repeat(greatest_of(below));
+  above = repeat(least_of(above));
+  Neighbours found{0, 0, false};
+  int n_found = 0;
+  const auto look_at = [&](int first, Mask lanes) {
+    const Mask is_left = equal(load(codes + first), below) & lanes;
+    const Mask is_right = equal(load(codes + first), above) & lanes;
+    if ((is_left | is_right) == 0) return;
+    // The extra bit keeps the count of zeros defined.
+    const auto place = [=](Mask mask) { return first + __builtin_ctz(mask | Mask{1} << 31U); };
+    found.left = is_left != 0 ? place(is_left) : found.left;
+    found.right = is_right != 0 ? place(is_right) : found.right;
+    n_found += count_lanes(is_left | is_right);
+  };
+  const int last = (count - 1) / kLanes * kLanes;
+  look_at(last, first_lanes(count - last));
+  for (int i = last - kLanes; i >= 0; i -= kLanes) look_at(i, first_lanes(kLanes));
+  found.are_shared = n_found > 2;
+  return found;
 }
 
 Moments moments(const double* weights, const double* targets, int count, double origin) {

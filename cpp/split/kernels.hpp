@@ -18,11 +18,13 @@ struct Moments {
   bool is_constant;
 };
 
-// The cells on both sides of a cut: the place of the first with the greatest code that goes left,
-// and that of the first with the least that goes right.
+// The cells on both sides of a cut: the place of one with the greatest code that goes left, and
+// that of one with the least that goes right.
 struct Neighbours {
   int left;
   int right;
+  // Whether any other cell has one of their codes.
+  bool are_shared;
 };
 
 // The arrays of a node that a split reorders, and room for as many items of each kind.

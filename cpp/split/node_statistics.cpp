@@ -5,6 +5,8 @@
 #include <limits>
 #include <numeric>
 
+#include "split/bisect.hpp"
+
 namespace gapforest {
 namespace {
 
@@ -34,7 +36,9 @@ void NodeStatistics::measure(const NodeRows& node) {
   node_ = node;
   const double* classes = node.targets(0);
   const auto most_groups = static_cast<std::size_t>(classes[node.count - 1] - classes[0]) + 1;
-  if (problem_->has_whole_weights && node.count / kLongGroup >= most_groups) {
+  if (problem_->has_whole_weights && most_groups <= 2) {
+    count_neighbouring_classes();
+  } else if (problem_->has_whole_weights && node.count / kLongGroup >= most_groups) {
     count_long_groups();
   } else {
     count_grouped_classes();
@@ -58,7 +62,20 @@ double NodeStatistics::constrained_value() const {
   return last.slot == 1 ? last.value / weight_ : 0;
 }
 
-// Only for whole weights, whose sums are exact in any order.
+// This and the next are only for whole weights, whose sums are exact in any order.
+void NodeStatistics::count_neighbouring_classes() {
+  const double* classes = node_.targets(0);
+  const Moments sums = problem_->kernels->moments(node_.weights, classes, node_.count, *classes);
+  const auto first = static_cast<Slot>(*classes);
+  weight_ = sums.weight;
+  values_[0] = {first, sums.weight - sums.first};
+  values_[1] = {first + 1, sums.first};
+  n_values_ = sums.is_constant ? 1 : 2;
+  group_ends_[0] = group_ends_[1] = node_.count;
+  if (sums.is_constant) return;
+  group_ends_[0] = count_leading(node_.count, [=](int i) { return classes[i] == *classes; });
+}
+
 void NodeStatistics::count_long_groups() {
   const double* classes = node_.targets(0);
   weight_ = 0;
@@ -66,7 +83,8 @@ void NodeStatistics::count_long_groups() {
   for (int begin = 0; begin < node_.count; begin = group_ends_[n_values_++]) {
     const double* end = std::upper_bound(classes + begin, classes + node_.count, classes[begin]);
     const auto count = static_cast<int>(end - classes) - begin;
-    const double total = std::reduce(node_.weights + begin, node_.weights + begin + count);
+    const double total =
+        problem_->kernels->moments(node_.weights + begin, classes + begin, count, 0).weight;
     group_ends_[n_values_] = begin + count;
     values_[n_values_] = {static_cast<Slot>(classes[begin]), total};
     weight_ += total;
@@ -107,30 +125,55 @@ void NodeStatistics::count_grouped_classes() {
 void NodeStatistics::count_classes() {
   weight_ = std::accumulate(node_.weights, node_.weights + node_.count, 0.0);
   n_values_ = 0;
-  for (std::size_t output = 0; output < problem_->n_outputs(); ++output) {
-    const Slot first = problem_->targets.outputs.first_slot[output];
-    const double* classes = node_.targets(output);
-    for (int i = 0; i < node_.count; ++i) {
-      const Slot slot = first + static_cast<Slot>(classes[i]);
-      values_[n_values_].slot = slot;
-      n_values_ += static_cast<std::size_t>(slot_weights_[slot] == 0);
-      slot_weights_[slot] += node_.weights[i];
+  const auto for_each_label = [&](auto use) {
+    const double* weights = node_.weights;
+    for (std::size_t output = 0; output < problem_->n_outputs(); ++output) {
+      const Slot first = problem_->targets.outputs.first_slot[output];
+      const double* classes = node_.targets(output);
+      for (int i = 0; i < node_.count; ++i) use(first + static_cast<Slot>(classes[i]), weights[i]);
     }
+  };
+  const auto take = [&](Slot slot) {
+    const double total = std::exchange(slot_weights_[slot], 0);
+    values_[n_values_] = {slot, total};
+    n_values_ += static_cast<std::size_t>(total > 0);
+  };
+  for_each_label(
+      [totals = slot_weights_.data()](Slot slot, double weight) { totals[slot] += weight; });
+  // With many more classes than labels, most slots are not worth a visit.
+  constexpr std::size_t kSlotsByLabel = 4;
+  const std::size_t n_slots = problem_->targets.outputs.n_slots();
+  if (n_slots <= kSlotsByLabel * node_.count * problem_->n_outputs()) {
+    for (Slot slot = 0; slot < static_cast<Slot>(n_slots); ++slot) take(slot);
+    return;
   }
-  const Span<SlotValue> present{values_.data(), n_values_};
-  std::sort(present.begin(), present.end(),
+  for_each_label([&](Slot slot, double /*weight*/) { take(slot); });
+  std::sort(values_.data(), values_.data() + n_values_,
             [](SlotValue a, SlotValue b) { return a.slot < b.slot; });
-  for (SlotValue& entry : present) entry.value = std::exchange(slot_weights_[entry.slot], 0);
 }
 
 void NodeStatistics::score_classes() {
-  const bool is_gini = problem_->options.criterion == Criterion::gini;
   is_pure_ = n_values_ == problem_->n_outputs();
   impurity_ = 0;
   if (is_pure_) return;
-  for (const SlotValue& entry : values()) {
-    const double share = entry.value / weight_;
-    if (share > 0) impurity_ += share * (is_gini ? 1 - share : -std::log2(share));
+  const auto add_up = [&](auto loss_of) {
+    for (const SlotValue& entry : values()) {
+      const double share = entry.value / weight_;
+      if (share > 0) impurity_ += share * loss_of(share);
+    }
+  };
+  switch (problem_->options.criterion) {
+    case Criterion::gini:
+      add_up([](double share) { return 1 - share; });
+      break;
+    case Criterion::entropy:
+      add_up([](double share) { return -std::log2(share); });
+      break;
+    // Not for classes.
+    case Criterion::squared_error:
+    case Criterion::absolute_error:
+    case Criterion::poisson:
+      break;
   }
   impurity_ /= static_cast<double>(problem_->n_outputs());
 }
@@ -154,23 +197,31 @@ void NodeStatistics::measure_numbers() {
     weight_ = sums.weight;
     is_pure_ = is_pure_ && sums.is_constant;
     most_squares = std::max(most_squares, squares + (sums.second * kRelativeLoss));
-    if (criterion == Criterion::squared_error || sums.is_constant) {
-      losses_[output] = squares;
-    } else if (criterion == Criterion::absolute_error) {
-      centre = median_of(targets);
-      losses_[output] =
-          weighted_sum(node_, targets, [=](double y) { return std::abs(y - centre); });
-    } else {
-      // Counts have no common part to remove, and their mean must stay above zero.
-      centre = weighted_sum(node_, targets, [](double y) { return y; }) / weight_;
-      losses_[output] = weighted_sum(
-          node_, targets, [=](double y) { return y > 0 ? y * std::log(y / centre) : 0; });
+    switch (sums.is_constant ? Criterion::squared_error : criterion) {
+      case Criterion::squared_error:
+        losses_[output] = squares;
+        break;
+      case Criterion::absolute_error:
+        centre = median_of(targets);
+        losses_[output] =
+            weighted_sum(node_, targets, [=](double y) { return std::abs(y - centre); });
+        break;
+      case Criterion::poisson:
+        // Counts have no common part to remove, and their mean must stay above zero.
+        centre = weighted_sum(node_, targets, [](double y) { return y; }) / weight_;
+        losses_[output] = weighted_sum(
+            node_, targets, [=](double y) { return y > 0 ? y * std::log(y / centre) : 0; });
+        break;
+      // Not for numbers.
+      case Criterion::gini:
+      case Criterion::entropy:
+        break;
     }
     values_[output] = {static_cast<Slot>(output), centre};
   }
   const double loss = std::accumulate(losses_.begin(), losses_.end(), 0.0);
   impurity_ = std::max(loss, 0.0) / (weight_ * static_cast<double>(n_values_));
-  spread_ = std::sqrt(weight_) * std::sqrt(most_squares + (node_.count * kLossByRow));
+  most_squares_ = most_squares + (node_.count * kLossByRow);
 }
 
 // Where exactly half the weight lies on each side of a gap, the middle of that gap.

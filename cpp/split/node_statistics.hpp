@@ -1,6 +1,7 @@
 // What the criteria know about a whole node: its weight, impurity and prediction.
 #pragma once
 
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -35,7 +36,7 @@ class NodeStatistics {
   // What monotonic constraints apply to: the prediction, or the share of the second class.
   [[nodiscard]] double constrained_value() const;
   // In regression, at least the weighted sum of any one target's distances from its mean.
-  [[nodiscard]] double spread() const { return spread_; }
+  [[nodiscard]] double spread() const { return std::sqrt(weight_) * std::sqrt(most_squares_); }
 
   // In regression, one target's part of the weighted impurity.
   [[nodiscard]] double loss(std::size_t output) const { return losses_[output]; }
@@ -44,6 +45,7 @@ class NodeStatistics {
   [[nodiscard]] std::int32_t* group_ends() const { return group_ends_.data(); }
 
  private:
+  void count_neighbouring_classes();
   void count_long_groups();
   void count_grouped_classes();
   void count_classes();
@@ -55,7 +57,7 @@ class NodeStatistics {
   NodeRows node_{};
   double weight_ = 0;
   double impurity_ = 0;
-  double spread_ = 0;
+  double most_squares_ = 0;
   bool is_pure_ = false;
   Buffer<SlotValue> values_;
   std::size_t n_values_ = 0;

@@ -27,6 +27,9 @@ struct GrowOptions {
   // Empty, or one entry a feature. A classifier's constraints are on its second class.
   std::vector<int> monotonic;
   std::vector<bool> categorical;
+  // Levels that a node has not seen go the way of its NaN, or else to its larger side, or with this
+  // to its smaller.
+  bool unseen_levels_are_rare = false;
 
   [[nodiscard]] int sign_of(std::size_t feature) const {
     return monotonic.empty() ? 0 : monotonic[feature];

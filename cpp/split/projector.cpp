@@ -21,7 +21,7 @@ std::vector<double> counts_by_code(const Table& table, std::size_t feature) {
   const bool is_by_column = table.by_column.size() > 0;
   table.visit(is_by_column ? table.by_column : table.by_row, [&](const auto* codes) {
     codes += is_by_column ? feature * table.column_stride() : feature;
-    const std::size_t step = is_by_column ? 1 : table.columns.size();
+    const std::size_t step = is_by_column ? 1 : table.row_stride;
     for (std::size_t row = 0; row < n_rows; ++row) ++counts[codes[row * step]];
   });
   return counts;

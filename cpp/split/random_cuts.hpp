@@ -32,8 +32,9 @@ class RandomCuts {
   // Sets the cut of `column`, whose codes it may change.
   RandomCut draw(FeatureId feature, const NodeRows& node, NodeColumn& column, Rng& rng) {
     const auto [low, high] = column.range;
-    if (table_->columns[feature].coding != Coding::rough || low == kMissingCode ||
-        high - low < kFewRoughCodes) {
+    const Column& described = table_->columns[feature];
+    if (low == high && !described.merges_values) return {kNaN, kNoCode};
+    if (described.coding != Coding::rough || low == kMissingCode || high - low < kFewRoughCodes) {
       return draw_with_care(feature, node, column, rng);
     }
     column.cut = rough_cut(column.range, rng.uniform());

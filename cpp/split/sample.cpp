@@ -9,7 +9,8 @@ Range Sample::fill(const Bag& bag) {
   size_ = bag.rows.size();
   has_equal_weights_ = std::all_of(bag.weights.begin(), bag.weights.end(),
                                    [&](double weight) { return weight == bag.weights[0]; });
-  std::copy(bag.rows.begin(), bag.rows.end(), rows_.at_least(size_ + kPadding));
+  RowId* padding = std::copy(bag.rows.begin(), bag.rows.end(), rows_.at_least(size_ + kPadding));
+  std::fill_n(padding, kPadding, 0);
   double* next = reals_.at_least(((1 + n_outputs) * size_) + kPadding);
   next = std::copy(bag.weights.begin(), bag.weights.end(), next);
   for (std::size_t output = 0; output < n_outputs; ++output) {

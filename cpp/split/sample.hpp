@@ -15,6 +15,7 @@ struct Range {
 // The distinct rows of one node, rising, with their weights and targets.
 struct NodeRows {
   int count;
+  // Followed by kPadding more rows of the table.
   const RowId* rows;
   const double* weights;
   const double* all_targets;

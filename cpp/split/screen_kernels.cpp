@@ -105,7 +105,7 @@ std::int32_t score_strips(const Screen& screen, const Cells& cells, Strips& stri
 // Free of branches, because which strip wins cannot be predicted.
 int first_strip_with(const Strips& strips, std::int32_t gain_bits) {
   int first = 0;
-  for (int s = strips.count - 1; s >= 0; --s) {
+  for (int s = least(strips.count, kMaxStrips); s-- > 0;) {
     first = equal(strips.gain_bits[s], repeat(gain_bits)) != 0 ? s : first;
   }
   return first;
@@ -186,14 +186,14 @@ Finding try_spread_cuts(const Screen& node, const Cells& cells, const NodeColumn
   const int strip = first_strip_with(strips, best);
   const int lane = __builtin_ctz(equal(strips.gain_bits[strip], repeat(best)));
   const int column = strip / kSpreadStrips;
-  Finding found{same_bits<float>(best), column, strips.cuts[strip][lane], {0, 0}};
+  const int number = (strip % kSpreadStrips * kLanes) + lane;
+  Finding found{same_bits<float>(best), column, spread_cut(strips, column, number), {0, 0}};
   const auto [low, high] = columns[column].range;
   if (high - low <= kSpreadCuts) return found;
-  const int before = (strip % kSpreadStrips * kLanes) + lane - 1;
   // Over empty gaps, to the first cut that moves a cell.
   const int after = count_cuts_above(strips, column, strips.right_sizes[strip][lane] - 1);
   found.doubt = {
-      spread_cut(strips, column, greatest(before, 0)),
+      spread_cut(strips, column, greatest(number - 1, 0)),
       after < kSpreadCuts ? spread_cut(strips, column, after) : high,
   };
   return found;

@@ -173,7 +173,19 @@ class ScreenSearch final : public CutSearch {
 
 bool can_screen(const Problem& problem) {
   const GrowOptions& options = problem.options;
-  const bool has_kernel = problem.is_grouped() || options.criterion == Criterion::squared_error;
+  bool has_kernel = false;
+  switch (options.criterion) {
+    case Criterion::gini:
+    case Criterion::entropy:
+      has_kernel = problem.is_grouped();
+      break;
+    case Criterion::squared_error:
+      has_kernel = true;
+      break;
+    case Criterion::absolute_error:
+    case Criterion::poisson:
+      break;
+  }
   // Rounded weights could not honour a limit on weight exactly.
   const bool keeps_limits = options.min_weight_fraction_leaf == 0 || problem.has_whole_weights;
   return has_kernel && keeps_limits && options.monotonic.empty();

@@ -14,6 +14,24 @@ std::unique_ptr<CutSearch> choose_search(const Problem& problem) {
   return screens ? make_screen_search(problem) : make_sweep_search(problem);
 }
 
+bool holds_missing(const Column& described, const NodeColumn& column) {
+  return described.has_missing && column.range.low == kMissingCode;
+}
+
+// Whether merged ranks may hide most of what the column has to tell in the node.
+bool is_blurred(const Column& described, const NodeColumn& column) {
+  constexpr Code kFewCodes = 4;
+  const auto [low, high] = column.range;
+  if (!described.merges_values) return false;
+  if (!holds_missing(described, column)) return column.count > 0 && high - low < kFewCodes;
+  const auto is_near = [top = high](Code code) {
+    return code == kMissingCode || top - code < kFewCodes;
+  };
+  return std::all_of(column.codes, column.codes + column.count, is_near);
+}
+
+bool is_plain(const Column& column) { return !column.has_missing && !column.merges_values; }
+
 }  // namespace
 
 SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
@@ -22,10 +40,14 @@ SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
       splitter_(problem.options.splitter),
       search_(choose_search(problem)),
       allow_lists_(search_->takes_lists() && problem.options.categorical.empty()),
+      has_plain_table_(
+          std::all_of(problem.table.columns.begin(), problem.table.columns.end(), is_plain)),
       reader_(problem),
       level_order_(problem),
       projector_(problem),
-      random_cuts_(problem) {}
+      random_cuts_(problem),
+      sharpener_(problem),
+      long_features_(problem.table.columns.size() + 1) {}
 
 void SplitFinder::start(std::uint64_t tree_seed, std::uint64_t seed) {
   const std::size_t n_features = problem_->table.columns.size();
@@ -42,7 +64,7 @@ bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
   best_.cut = {};
   best_.merit = -kInfinity;
   n_reads_and_searches_ = 0;
-  varying_.clear();
+  n_long_ = 0;
   reader_.start_node(node.node());
   search_->start_node(node, limits);
 
@@ -60,44 +82,131 @@ bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
 
 // Returns whether any of them is usable: it varies within the node, and its levels are credible.
 bool SplitFinder::try_features(Span<const FeatureId> features) {
-  reader_.announce(features);
+  const auto batch_from = [&](std::size_t first) {
+    first = std::min(first, features.size);
+    return Span<const FeatureId>{features.data + first,
+                                 std::min(reader_.batch_size(), features.size - first)};
+  };
+  reader_.announce(batch_from(0));
   bool varies = false;
   for (std::size_t first = 0; first < features.size; first += reader_.batch_size()) {
-    const std::size_t count = std::min(reader_.batch_size(), features.size - first);
-    NodeColumn* columns = read({&features[first], count});
-    for (std::size_t j = 0; j < count; ++j)
-      varies |= offer_feature(features[first + j], columns[j]);
+    const Span<const FeatureId> batch = batch_from(first);
+    NodeColumn* columns = read(batch);
+    reader_.announce(batch_from(first + batch.size));
+    if (splitter_ == Splitter::random) {
+      varies |= offer_at_random(batch, columns);
+    } else if (are_plain(batch, columns)) {
+      varies |= offer_plain(batch, columns);
+    } else {
+      for (std::size_t j = 0; j < batch.size; ++j) varies |= offer_feature(batch[j], columns[j]);
+    }
     search_offers();
   }
   return varies;
 }
 
-// `feature` lies in the list that was drawn. Returns whether it is usable.
-inline bool SplitFinder::offer_feature(const FeatureId& feature, NodeColumn& column) {
-  const bool has_levels = problem_->options.is_categorical(feature);
-  if (splitter_ == Splitter::random && !has_levels) {
-    const auto [threshold, missing] = random_cuts_.draw(feature, node_->node(), column, rng_);
-    if (!std::isnan(threshold)) {
-      offer({NodeKind::threshold, feature, missing, threshold}, column);
-      return true;
-    }
-  } else if (column.range.low < column.range.high) {
-    if (has_levels) return try_levels(feature, column);
-    if (splitter_ == Splitter::oblique && offer_projection(feature)) return true;
-    if (column.range.high - column.range.low > kSpreadCuts) varying_.push_back(feature);
-    offer_numbers(feature, column);
-    return true;
+// Whether the columns can be searched as they are.
+bool SplitFinder::are_plain(Span<const FeatureId> features, const NodeColumn* columns) const {
+  const GrowOptions& options = problem_->options;
+  if (splitter_ == Splitter::oblique || !options.categorical.empty()) return false;
+  if (!options.monotonic.empty()) return false;
+  if (has_plain_table_) return true;
+  bool needs_care = false;
+  for (std::size_t j = 0; j < features.size; ++j) {
+    const Column& described = problem_->table.columns[features[j]];
+    needs_care |= holds_missing(described, columns[j]);
+    needs_care |= is_blurred(described, columns[j]);
   }
-  draw_.mark_constant(&feature);
-  return false;
+  return !needs_care;
 }
 
-inline void SplitFinder::offer_numbers(FeatureId feature, const NodeColumn& column) {
-  if (problem_->table.columns[feature].has_missing && column.range.low == kMissingCode) {
+// What `offer_feature` does, but free of branches: which columns are constant cannot be predicted.
+bool SplitFinder::offer_plain(Span<const FeatureId> features, const NodeColumn* columns) {
+  std::size_t count = 0;
+  std::size_t n_long = n_long_;
+  for (std::size_t j = 0; j < features.size; ++j) {
+    const Code span = columns[j].range.high - columns[j].range.low;
+    columns_[count] = columns[j];
+    candidates_[count] = {NodeKind::threshold, features[j]};
+    long_features_[n_long] = features[j];
+    count += static_cast<std::size_t>(span > 0);
+    n_long += static_cast<std::size_t>(span > kSpreadCuts);
+    draw_.mark(&features[j], span == 0);
+  }
+  n_offers_ = count;
+  n_long_ = n_long;
+  return count > 0;
+}
+
+bool SplitFinder::offer_at_random(Span<const FeatureId> features, NodeColumn* columns) {
+  bool varies = false;
+  for (std::size_t j = 0; j < features.size; ++j) {
+    const FeatureId feature = features[j];
+    if (problem_->options.is_categorical(feature)) {
+      varies |= offer_feature(features[j], columns[j]);
+      continue;
+    }
+    NodeColumn& column = columns_[n_offers_] = columns[j];
+    const auto [threshold, missing] = random_cuts_.draw(feature, node_->node(), column, rng_);
+    if (std::isnan(threshold)) {
+      draw_.mark(&features[j], true);
+      continue;
+    }
+    column.sign = problem_->options.sign_of(feature);
+    candidates_[n_offers_++] = {NodeKind::threshold, feature, missing, threshold};
+    varies = true;
+  }
+  return varies;
+}
+
+// `feature` lies in the list that was drawn. Returns whether it is usable.
+bool SplitFinder::offer_feature(const FeatureId& feature, NodeColumn& column) {
+  const Column& described = problem_->table.columns[feature];
+  const bool has_levels = problem_->options.is_categorical(feature);
+  if (!has_levels && is_blurred(described, column)) return offer_exact_ranks(feature, column);
+  if (column.range.low == column.range.high) {
+    draw_.mark(&feature, true);
+    return false;
+  }
+  if (has_levels) return try_levels(feature, column);
+  if (splitter_ == Splitter::oblique && offer_projection(feature)) return true;
+  if (column.range.high - column.range.low > kSpreadCuts) long_features_[n_long_++] = feature;
+  offer_numbers(feature, column);
+  return true;
+}
+
+void SplitFinder::offer_numbers(FeatureId feature, const NodeColumn& column) {
+  if (holds_missing(problem_->table.columns[feature], column)) {
     offer_with_missing({NodeKind::threshold, feature}, column);
   } else {
     offer({NodeKind::threshold, feature}, column);
   }
+}
+
+bool SplitFinder::offer_exact_ranks(const FeatureId& feature, const NodeColumn& column) {
+  const int count = node_->node().count;
+  NodeColumn ranks{scratch_codes_.at_least(count + kPadding), count, nullptr, {}, 0, 0};
+  const bool has_missing = holds_missing(problem_->table.columns[feature], column);
+  sharpener_.rank_all(feature, node_->node(), ranks);
+  // Its ranks are not those that a second reading would give.
+  n_reads_and_searches_ += 2;
+  if (ranks.range.low == ranks.range.high) {
+    draw_.mark(&feature, true);
+    return false;
+  }
+  if (has_missing) {
+    offer_with_missing({NodeKind::threshold, feature}, ranks);
+  } else {
+    offer_copy({NodeKind::threshold, feature}, ranks);
+  }
+  return true;
+}
+
+void SplitFinder::offer_copy(const Candidate& candidate, const NodeColumn& column) {
+  NodeColumn copy = make_column();
+  std::copy_n(column.codes, column.count, copy.codes);
+  copy.range = column.range;
+  offer(candidate, copy);
 }
 
 // Fails if there is no sum that varies.
@@ -113,10 +222,7 @@ bool SplitFinder::offer_projection(FeatureId lead) {
   if (sums.range.low == kMissingCode) {
     offer_with_missing({NodeKind::oblique, lead}, sums);
   } else {
-    NodeColumn copy = make_column();
-    std::copy_n(sums.codes, count, copy.codes);
-    copy.range = sums.range;
-    offer({NodeKind::oblique, lead}, copy);
+    offer_copy({NodeKind::oblique, lead}, sums);
   }
   return true;
 }
@@ -157,16 +263,16 @@ bool SplitFinder::try_levels(FeatureId feature, const NodeColumn& column) {
 }
 
 void SplitFinder::look_again() {
-  if (varying_.empty()) return;
+  if (n_long_ == 0) return;
   if (n_reads_and_searches_ == 2) {
     n_offers_ = n_last_offers_;
     search_offers();
     return;
   }
-  for (std::size_t first = 0; first < varying_.size(); first += reader_.batch_size()) {
-    const std::size_t count = std::min(reader_.batch_size(), varying_.size() - first);
-    const NodeColumn* columns = read({&varying_[first], count});
-    for (std::size_t j = 0; j < count; ++j) offer_numbers(varying_[first + j], columns[j]);
+  for (std::size_t first = 0; first < n_long_; first += reader_.batch_size()) {
+    const std::size_t count = std::min(reader_.batch_size(), n_long_ - first);
+    const NodeColumn* columns = read({&long_features_[first], count});
+    for (std::size_t j = 0; j < count; ++j) offer_numbers(long_features_[first + j], columns[j]);
     search_offers();
   }
 }
@@ -180,7 +286,7 @@ NodeColumn SplitFinder::make_column() {
   return {codes + (n_offers_ * stride), node_->node().count, nullptr, {}, 0, 0};
 }
 
-inline void SplitFinder::offer(const Candidate& candidate, const NodeColumn& column) {
+void SplitFinder::offer(const Candidate& candidate, const NodeColumn& column) {
   if (n_offers_ == reader_.batch_size()) search_offers();
   if (candidate.kind == NodeKind::oblique) projections_[n_offers_] = projection_;
   candidates_[n_offers_] = candidate;
@@ -221,82 +327,6 @@ void SplitFinder::secure_best() {
   if (!is_list) return;
   std::copy_n(column.places, column.count, places);
   column.places = places;
-}
-
-int SplitFinder::apply(Sample& sample, Range range, SplitRule& rule) {
-  const Candidate& candidate = best_.candidate;
-  NodeColumn& column = best_.column;
-  if (column.places != nullptr) {
-    Code* codes = scratch_codes_.at_least(range.count + kPadding);
-    expand(column, range.count, codes);
-    column = {codes, range.count, nullptr, column.range, 0, 0};
-  }
-  rule.kind = candidate.kind;
-  rule.feature = candidate.feature;
-  if (candidate.kind == NodeKind::subset) {
-    collect_levels(rule);
-    return sample.partition(range, column.codes, best_.cut.code, spare_);
-  }
-  if (candidate.kind == NodeKind::oblique) rule.projection = best_projection_;
-  rule.threshold = candidate.threshold;
-  if (std::isnan(rule.threshold)) {
-    move_lone_missing_right();
-    rule.threshold = threshold_of_best(rule.gap);
-  }
-  const int n_left = sample.partition(range, column.codes, best_.cut.code, spare_);
-  // NaN that the node never saw follows the majority.
-  rule.missing_goes_right =
-      candidate.missing == kNoCode ? 2 * n_left <= range.count : candidate.missing > best_.cut.code;
-  return n_left;
-}
-
-// One form for the split of NaN from all else: an infinite threshold, with NaN going right.
-void SplitFinder::move_lone_missing_right() {
-  Code& missing = best_.candidate.missing;
-  if (missing != best_.cut.code) return;
-  const NodeColumn& column = best_.column;
-  const Code high = column.range.high;
-  std::replace(column.codes, column.codes + column.count, missing, high + 1);
-  missing = high + 1;
-  best_.cut.code = high;
-}
-
-double SplitFinder::threshold_of_best(Gap& gap) {
-  const Code* codes = best_.column.codes;
-  const NodeRows& node = node_->node();
-  const auto [left, right] = problem_->kernels->neighbours(codes, node.count, best_.cut.code);
-  if (codes[right] == best_.candidate.missing) return kInfinity;
-  gap = {node.rows[left], node.rows[right]};
-  if (best_.candidate.kind == NodeKind::threshold) return kNaN;
-  const double* sums = projector_.values(best_projection_, node);
-  double low = -kInfinity;
-  double high = kInfinity;
-  for (int i = 0; i < node.count; ++i) {
-    if (codes[i] == codes[left]) low = std::max(low, sums[i]);
-    if (codes[i] == codes[right]) high = std::min(high, sums[i]);
-  }
-  return between(low, high, 0.5);
-}
-
-void SplitFinder::collect_levels(SplitRule& rule) {
-  const NodeRows& node = node_->node();
-  const Code* ranks = best_.column.codes;
-  const auto goes_right = [&](Code rank) { return rank > best_.cut.code; };
-  std::vector<RowId> row_of(best_.column.range.high + 1);
-  for (int i = 0; i < node.count; ++i) row_of[ranks[i]] = node.rows[i];
-
-  std::vector<double> levels(row_of.size());
-  rule.missing_goes_right = 2 * std::count_if(ranks, ranks + node.count, goes_right) >= node.count;
-  for (Code rank = 0; rank <= best_.column.range.high; ++rank) {
-    levels[rank] = problem_->table.value(row_of[rank], rule.feature);
-    if (std::isnan(levels[rank])) rule.missing_goes_right = goes_right(rank);
-  }
-  rule.levels.clear();
-  for (Code rank = 0; rank <= best_.column.range.high; ++rank) {
-    if (goes_right(rank) == rule.missing_goes_right) continue;
-    rule.levels.push_back(static_cast<Level>(levels[rank]));
-  }
-  std::sort(rule.levels.begin(), rule.levels.end());
 }
 
 }  // namespace gapforest

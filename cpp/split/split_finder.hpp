@@ -13,6 +13,7 @@
 #include "split/level_order.hpp"
 #include "split/projector.hpp"
 #include "split/random_cuts.hpp"
+#include "split/sharpener.hpp"
 
 namespace gapforest {
 
@@ -76,6 +77,11 @@ class SplitFinder {
   };
 
   bool try_features(Span<const FeatureId> features);
+  [[nodiscard]] bool are_plain(Span<const FeatureId> features, const NodeColumn* columns) const;
+  bool offer_plain(Span<const FeatureId> features, const NodeColumn* columns);
+  bool offer_at_random(Span<const FeatureId> features, NodeColumn* columns);
+  bool offer_exact_ranks(const FeatureId& feature, const NodeColumn& column);
+  void offer_copy(const Candidate& candidate, const NodeColumn& column);
   bool offer_feature(const FeatureId& feature, NodeColumn& column);
   void offer_numbers(FeatureId feature, const NodeColumn& column);
   bool offer_projection(FeatureId lead);
@@ -98,10 +104,13 @@ class SplitFinder {
   Splitter splitter_;
   std::unique_ptr<CutSearch> search_;
   bool allow_lists_;
+  // No column has NaN or merges values.
+  bool has_plain_table_;
   ColumnReader reader_;
   LevelOrder level_order_;
   Projector projector_;
   RandomCuts random_cuts_;
+  Sharpener sharpener_;
   FeatureDraw draw_;
   Rng rng_{0, Stream::splits};
 
@@ -115,7 +124,9 @@ class SplitFinder {
   // How many columns the node's one search took, if there was just one read and one search.
   std::size_t n_last_offers_ = 0;
   std::size_t n_reads_and_searches_ = 0;
-  std::vector<FeatureId> varying_;
+  // The features of the node that have more cuts than a first look tries.
+  Buffer<FeatureId> long_features_;
+  std::size_t n_long_ = 0;
 
   Best best_;
   Projection best_projection_;

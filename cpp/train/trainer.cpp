@@ -21,11 +21,23 @@ void drop_if_all_zero(std::vector<T>& by_feature, std::size_t n_features) {
   }
 }
 
+bool is_for_classes(Criterion criterion) {
+  switch (criterion) {
+    case Criterion::gini:
+    case Criterion::entropy:
+      return true;
+    case Criterion::squared_error:
+    case Criterion::absolute_error:
+    case Criterion::poisson:
+      break;
+  }
+  return false;
+}
+
 // Options that are given but idle are dropped, so that they cost nothing.
 GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_features) {
-  const bool is_for_classes =
-      options.criterion == Criterion::gini || options.criterion == Criterion::entropy;
-  require(is_for_classes == outputs.is_classification, "The criterion does not suit the targets.");
+  require(is_for_classes(options.criterion) == outputs.is_classification,
+          "The criterion does not suit the targets.");
   require(
       options.min_samples_leaf > 0 && options.max_features > 0 && options.max_features_per_tree > 0,
       "Leaves need rows, and splits need features.");
@@ -44,13 +56,15 @@ GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_f
   return options;
 }
 
-Need need_of(Splitter splitter) {
-  switch (splitter) {
+Need need_of(const Problem& problem) {
+  switch (problem.options.splitter) {
     case Splitter::oblique:
       return Need::ranks_and_values;
     case Splitter::random:
       return Need::values;
     case Splitter::histogram:
+      // Only a search that refines its winner can make up for merged ranks.
+      return can_screen(problem) ? Need::short_ranks : Need::ranks;
     case Splitter::exact:
       break;
   }
@@ -163,9 +177,9 @@ Problem Trainer::make_problem(const std::vector<RowId>& rows, const Execution& e
   problem.kernels = &chosen_kernels<Kernels>();
   problem.has_whole_weights = has_whole_weights_;
   problem.weights_are_repeats = weights_are_repeats_;
-  problem.table = encode(features_, {rows.data(), rows.size()}, need_of(options_.splitter),
-                         options_.categorical, execution);
   problem.targets = reordered(targets_, rows);
+  problem.table = encode(features_, {rows.data(), rows.size()}, need_of(problem),
+                         options_.categorical, execution);
   if (options_.splitter == Splitter::oblique) problem.scales = standard_scales(problem, execution);
   return problem;
 }
