@@ -32,9 +32,6 @@ class LevelOrder {
 
   [[nodiscard]] int n_levels() const { return static_cast<int>(levels_.size()); }
 
-  [[nodiscard]] static std::size_t n_orders() { return 1; }
-  void rank(std::size_t /*order*/, Code* ranks) { rank(ranks); }
-
   // Writes, by row, the rank of its level, from 0.
   void rank(Code* ranks);
 

@@ -251,14 +251,12 @@ bool SplitFinder::try_levels(FeatureId feature, const NodeColumn& column) {
   n_reads_and_searches_ += 2;
   const Standing standing = level_order_.start(*node_, column.codes, column.range.high, rng_);
   if (!standing.is_credible && best_.merit > 0 && best_.share > standing.share) return false;
-  for (std::size_t order = 0; order < level_order_.n_orders(); ++order) {
-    NodeColumn ranks = make_column();
-    level_order_.rank(order, ranks.codes);
-    ranks.range = {0, level_order_.n_levels() - 1};
-    if (splitter_ == Splitter::random) ranks.cut = static_cast<Code>(rng_.below(ranks.range.high));
-    offer({NodeKind::subset, feature}, ranks);
-    search_offers(standing.share);
-  }
+  NodeColumn ranks = make_column();
+  level_order_.rank(ranks.codes);
+  ranks.range = {0, level_order_.n_levels() - 1};
+  if (splitter_ == Splitter::random) ranks.cut = static_cast<Code>(rng_.below(ranks.range.high));
+  offer({NodeKind::subset, feature}, ranks);
+  search_offers(standing.share);
   return standing.is_credible;
 }
 
