@@ -128,9 +128,10 @@ class GrowOptions(metaclass=_Bound):
     # Empty, or one entry a feature. A classifier's constraints are on its second class.
     monotonic: Sequence[int]
     categorical: Sequence[bool]
+    unseen_levels_are_rare: bool
 
 class Trainer(metaclass=_Bound):
-    """Encodes the rows that trees `first` to `last - 1` can draw, and grows any of those trees."""
+    """Grows any of trees `first` to `last - 1`. Keeps X, which must not change meanwhile."""
 
     def __init__(
         self,
