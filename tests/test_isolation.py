@@ -257,6 +257,17 @@ def with_levels(n_rows, n_levels):
     return pd.DataFrame({"x": generator.normal(size=n_rows), "level": levels})
 
 
+@pytest.mark.parametrize(("n_rows", "n_levels"), [(300, 2), (5000, 3), (5000, 10)])
+@pytest.mark.parametrize("level", ["rare", "never seen"])
+def test_a_rare_level_is_unusual_even_if_most_trees_never_draw_it(n_rows, n_levels, level):
+    frame = with_levels(n_rows, n_levels)
+    forest = gf.IsolationForest(random_state=0).fit(frame)
+    usual = frame[5:205]
+    assert (
+        np.mean(forest.score_samples(usual.assign(level=level)) < forest.score_samples(usual)) > 0.8
+    )
+
+
 def test_a_rare_level_has_small_leaves_in_the_embedding():
     frame = with_levels(600, 3)
     leaves = gf.RandomTreesEmbedding(random_state=0).fit_transform(frame)

@@ -59,8 +59,8 @@ class Columns:
         With `warn=False`, X is one block of a table, and ambiguous columns are left to `merge`.
         """
         is_listing = not (categorical_features is None or isinstance(categorical_features, str))
-        if issparse(X) and is_listing:
-            is_listing = bool(listed_columns(categorical_features, np.shape(X)[-1], None))
+        if is_listing and bool(issparse(X)):
+            is_listing = bool(listed_columns(categorical_features, X.shape[-1], None))
         if not is_listing and _is_matrix(X):
             features = as_features(X, who)
             return cls(features.shape[1], times={}), features

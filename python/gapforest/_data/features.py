@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn.utils.validation import check_array
 
 from gapforest import _core
@@ -51,6 +51,9 @@ def core_dtype(dtype: Any) -> np.dtype[Any]:
 def as_features(X: Any, who: str) -> Features:
     """A numeric table at full precision. Infinity is left for the core, which reads every cell."""
     check_limits(X)
+    if _is_float_csr(X):
+        # scikit-learn's check would find nothing, and takes far longer than predicting a row.
+        return _canonical_csr(X)
     X = without_mask(X)
     dtype: Any
     if issparse(X):
@@ -68,6 +71,11 @@ def as_features(X: Any, who: str) -> Features:
         input_name="X",
     )
     return _canonical_csr(X) if issparse(X) else np.require(X, requirements="A")
+
+
+def _is_float_csr(X: Any) -> bool:
+    is_csr = isinstance(X, csr_array | csr_matrix)
+    return is_csr and X.ndim == 2 and 0 not in X.shape and X.dtype in (np.float32, np.float64)
 
 
 def _canonical_csr(X: Any) -> "csr_array[Any]":

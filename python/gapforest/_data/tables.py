@@ -23,7 +23,7 @@ _FEW_ROWS = 32
 
 
 def is_frame(X: Any) -> bool:
-    if isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray) or issparse(X):
         return False
     return nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_into_dataframe(X)
 
@@ -264,10 +264,11 @@ class PandasTable(FrameTable):
         if (arrow := self.arrow_column(column)) is not None:
             return arrow._array(0)
         if self.storage[column] == "plain":
-            return self._numbers([column])[:, 0]
+            return self._numbers([column]).ravel()
         native = self.native.iloc[:, column]
         # narwhals takes a time zone off.
-        return np.asarray((self.series(column) if native.dtype.kind == "M" else native).to_numpy())
+        source = self.series(column) if native.dtype.kind == "M" else native
+        return np.asarray(source.to_numpy())
 
     def _coded(self, column: int) -> Coded:
         if (arrow := self.arrow_column(column)) is not None:

@@ -123,6 +123,8 @@ class IsolationOptions(ForestOptions):
 
     def for_core(self, columns: Columns, training: Training) -> _core.GrowOptions:
         core = super().for_core(columns, training)
+        # Most trees never draw a rare level, and must not take it for a common one.
+        core.unseen_levels_are_rare = True
         core.max_depth = counts.height_limit(training.bags.n_draws)
         core.max_features_per_tree = counts.subspace_size(
             "max_features", self.max_features, columns.n_features
