@@ -43,6 +43,7 @@ def text(markup):
     return " ".join(html.unescape(re.sub(r"<.*?>", " ", markup)).split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("forest", "y", "expected"),
     [

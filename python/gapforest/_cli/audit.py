@@ -7,8 +7,7 @@ import pyarrow as pa
 
 from gapforest._cli.arguments import DEFAULT_TOP
 from gapforest._cli.output import as_json, check_destinations, records, write_table
-from gapforest._cli.reading import warn
-from gapforest._cli.terminal import count, print_table, printable
+from gapforest._cli.terminal import print_table, printable
 from gapforest._cli.training import Training, train
 from gapforest._report.findings import Findings
 from gapforest._report.wording import cell
@@ -45,12 +44,9 @@ def _worst_first(training: Training, findings: Findings) -> pa.Table:
     scores = findings.outlier_scores
     if scores is None:
         raise ValueError("An audit needs rows that are out of bag; do not --set bootstrap=False.")
-    order = findings.most_outlying
-    if len(order) < len(scores):
-        warn(f"{count(len(scores) - len(order), 'row')} got no score; more --trees may help.")
     columns: dict[str, Any] = {"row": training.data.rows, "outlier_score": scores}
     if findings.oob_predictions is not None:
         columns |= {"given": training.data.y, "predicted": findings.oob_predictions}
     if findings.label_issues is not None:
         columns["suspect_label"] = findings.is_suspect
-    return pa.table(columns).take(order)
+    return pa.table(columns).take(findings.most_outlying)
