@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <map>
+#include <utility>
 
 #include "base/buffer.hpp"
 #include "base/isa.hpp"
@@ -17,9 +17,10 @@ namespace {
 // them. Rounds of this many nodes fit a shared cache, and are long enough to start threads for.
 constexpr std::size_t kRoundNodes = 1U << 17U;
 
-// The plans of consecutive trees, by slot and then by tree.
+// The plans of consecutive trees.
 struct Round {
-  std::vector<Plan> plans;
+  // Each slot's are in tree order.
+  std::map<Slot, std::vector<Plan>> plans;
   // By number of points.
   std::map<std::size_t, Quadrature> rules;
 };
@@ -46,12 +47,10 @@ class BlockExplainer {
 
   void explain(std::size_t begin, std::size_t end) {
     read_features(begin, end);
-    const std::vector<Plan>& plans = round_->plans;
-    for (auto plan = plans.begin(); plan != plans.end();) {
-      const Slot slot = plan->slot;
+    for (const auto& [slot, plans] : round_->plans) {
       std::fill_n(credits_.data(), credits_.size(), 0.0);
       pair_up(begin, end, slot, [](double value, double& credit) { credit = value; });
-      for (; plan != plans.end() && plan->slot == slot; ++plan) walk(*plan, end - begin);
+      for (const Plan& plan : plans) walk(plan, end - begin);
       pair_up(begin, end, slot, [](double& value, double credit) { value = credit; });
     }
   }
@@ -73,9 +72,10 @@ class BlockExplainer {
     const std::size_t n_slots = job_->forest->outputs.n_slots();
     const std::vector<FeatureId>& features = job_->columns.features;
     for (std::size_t row = begin; row < end; ++row) {
-      double* values = job_->values + (row * job_->forest->n_features * n_slots) + slot;
+      const std::size_t first = (row * job_->forest->n_features * n_slots) + slot;
       for (std::size_t column = 0; column < features.size(); ++column) {
-        use(values[features[column] * n_slots], credits_[(column * kBlockRows) + row - begin]);
+        use(job_->values[first + (features[column] * n_slots)],
+            credits_[(column * kBlockRows) + row - begin]);
       }
     }
     tasks_->checkpoint(credits_.size());
@@ -145,13 +145,11 @@ Round plan_round(const Job& job, std::size_t begin, std::size_t end, const Execu
   });
   Round round;
   for (std::vector<Plan>& plans : by_tree) {
-    std::move(plans.begin(), plans.end(), std::back_inserter(round.plans));
-  }
-  std::stable_sort(round.plans.begin(), round.plans.end(),
-                   [](const Plan& a, const Plan& b) { return a.slot < b.slot; });
-  for (const Plan& plan : round.plans) {
-    Quadrature& rule = round.rules[plan.n_points];
-    if (rule.points.empty()) rule = gauss_legendre(plan.n_points);
+    for (Plan& plan : plans) {
+      Quadrature& rule = round.rules[plan.n_points];
+      if (rule.points.empty()) rule = gauss_legendre(plan.n_points);
+      round.plans[plan.slot].push_back(std::move(plan));
+    }
   }
   return round;
 }
@@ -208,7 +206,9 @@ std::vector<double> shap_values(const Forest& forest, const Matrix& features, bo
   for (std::size_t begin = 0; begin < forest.size();) {
     const std::size_t end = end_of_round(forest, begin, execution.threads);
     const Round round = plan_round(job, begin, end, execution.quiet());
-    for (const Plan& plan : round.plans) base_values[plan.slot] += plan.base_value;
+    for (const auto& [slot, plans] : round.plans) {
+      for (const Plan& plan : plans) base_values[slot] += plan.base_value;
+    }
     parallel_for(part_of(execution, begin, end, forest.size()), blocks.count(), [&](Tasks& tasks) {
       BlockExplainer explainer(job, round, tasks);
       while (const auto block = tasks.next()) {

@@ -126,12 +126,9 @@ class Walker {
   void tabulate(const Step& step, double offset, double scale) const {
     for (std::size_t point = 0; point < walk_.n_points; point += kRowLanes) {
       const auto t = load<Doubles>(points_ + point);
-      Doubles unit = spread(scale);
-      if constexpr (kRepeats) {
-        const Doubles inverse = 1 / (step.cover + ((1 - step.cover) * t));
-        store(frame_->damping + point, inverse * inverse);
-        unit *= inverse;
-      }
+      const Doubles inverse = kRepeats ? 1 / (step.cover + ((1 - step.cover) * t)) : spread(1);
+      if constexpr (kRepeats) store(frame_->damping + point, inverse * inverse);
+      const Doubles unit = scale * inverse;
       const Doubles second = offset + (unit * (step.cover * step.share * (1 - t)));
       store(frame_->turn_if_second + point, second);
       store(frame_->turn_if_first + point, second + (unit * t));
@@ -147,7 +144,7 @@ class Walker {
     const Doubles failed = spread(turn_if_failed);
     for (std::size_t first_row = 0; first_row < walk_.n_rows; first_row += kGroupRows) {
       const Cases<kRepeats> cases(walk_.passing + (2 * (&step - walk_.steps + 1)), first_row);
-      Doubles sums[kVectors] = {};
+      Doubles sums[kVectors] = {};  // NOLINT(misc-const-correctness): only kCredits adds to them.
       for (std::size_t point = 0; point < n_points; ++point) {
         const Doubles first = spread(frame.turn_if_first[point]);
         const Doubles second = spread(frame.turn_if_second[point]);
@@ -227,9 +224,9 @@ class Walker {
     if constexpr (kSecondIsSplit) free_mean_ -= plane_;
     const double* second_mean = free_mean_;
     double* mean = free_mean_ - plane_;
-    const Doubles leaf = spread(step.leaf);
+    const double leaf = step.leaf;
     sweep<kRepeats, true>(step, step.share, 1, [=](std::size_t cell, Doubles turn) {
-      const Doubles second = kSecondIsSplit ? load<Doubles>(second_mean + cell) : leaf;
+      const Doubles second = kSecondIsSplit ? load<Doubles>(second_mean + cell) : spread(leaf);
       const Doubles gap = load<Doubles>(mean + cell) - (kSecondIsSplit ? second : Doubles{});
       const Doubles weighed_gap = load<Doubles>(reach + cell) * gap;
       store(mean + cell, second + (turn * gap));

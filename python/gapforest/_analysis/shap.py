@@ -44,7 +44,7 @@ def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtim
         values *= unit
         base_values *= unit
     names = model.columns.names
-    return Explanation(
+    return Explanation(  # type: ignore[no-untyped-call]
         values=model.drop_single_output(values),
         base_values=model.drop_single_output(np.tile(base_values, (n_rows, 1))),
         data=_as_seen(model.columns, X),
