@@ -108,6 +108,7 @@ def test_only_the_training_data_is_taken(kind, parameters, bootstrap):
         (X[::-1] + 0.1, y, weights),
         (X, y[::-1] == 0 if kind in CLASSIFIERS else y + 1, weights),
         (X[:99], y[:99], weights[:99]),
+        tuple(np.concatenate([each, each[:5]]) for each in (X, y, weights)),
         (X, y, weights * (np.arange(120) % 2)),
     ]
     for other_X, other_y, other_weights in wrong:
@@ -179,6 +180,8 @@ def test_what_is_no_fitted_forest_is_refused():
     for other in [*others, ensemble.IsolationForest(n_estimators=1).fit(X)]:
         with pytest.raises(ValueError, match="takes a fitted RandomForestClassifier"):
             gf.from_sklearn(other)
+    with pytest.raises(ValueError, match="import it without X and y"):
+        gf.from_sklearn(gf.from_sklearn(source).to_sklearn(), X, y)
     for part in ({"X": X}, {"y": y}, {"sample_weight": y}):
         with pytest.raises(ValueError, match="as X and y"):
             gf.from_sklearn(source, **part)

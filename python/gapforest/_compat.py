@@ -83,6 +83,11 @@ def set_output_width(export: Any, width: int) -> None:
     export._n_features_out = width
 
 
+def row_count(forest: Any) -> int | None:
+    """How many rows one of scikit-learn's forests was fitted on, if it tells."""
+    return getattr(forest, "_n_samples", None)
+
+
 def set_row_count(export: Any, n_rows: int) -> None:
     """All that `estimators_samples_` needs of a forest whose trees have seen every row."""
     export._n_samples = n_rows

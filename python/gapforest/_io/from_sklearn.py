@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
-from gapforest import _core
+from gapforest import _compat, _core
 from gapforest._data.columns import Columns
 from gapforest._data.targets import Classes
 from gapforest._fit.grower import route_training_rows
@@ -126,10 +126,16 @@ def _with_training(
 
 def _stored_bags(source: Any, described: Bags) -> Bags:
     """Weights were the chances of the draws, so the bags need them no more."""
-    with _refusing_damage():
+    try:
         draws = np.array(source.estimators_samples_, np.int32)
-    if draws.max() >= described.n_rows:
-        raise _other_data(f"The forest was fitted on more than these {described.n_rows:,} rows")
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(
+            "This forest cannot tell its estimators_samples_, as one from to_sklearn cannot; "
+            "import it without X and y."
+        ) from error
+    # Rows added at the end would otherwise pass for rows that no tree happened to draw.
+    if _compat.row_count(source) not in (None, described.n_rows) or draws.max() >= described.n_rows:
+        raise _other_data(f"The forest was not fitted on {described.n_rows:,} rows")
     if described.weights is not None and not described.weights[draws].all():
         raise _other_data("The trees drew rows to which sample_weight gives no weight")
     return Bags("stored", described.n_rows, draws.shape[1], None, described.balance, draws=draws)
