@@ -109,13 +109,12 @@ SHAPES = {
 
 
 def classifier(trees: int = 30, **fields: Any) -> Variant:
-    return Variant(**{"make": labelled, "trees": trees} | fields)
+    return replace(Variant(labelled, trees), **fields)
 
 
 def regressor(trees: int = 10, **fields: Any) -> Variant:
     """With all features at each split, as is scikit-learn's default."""
-    usual = {"make": numeric, "trees": trees, "estimator": REGRESSOR, "max_features": 20}
-    return Variant(**usual | fields)
+    return replace(Variant(numeric, trees, REGRESSOR, max_features=20), **fields)
 
 
 few_draws = Variant(million, 100, options={"max_samples": 1_000})

@@ -13,26 +13,29 @@ template <int kWidth>
 class Sweep : SweepVectors<kWidth> {
  public:
   static constexpr SweepPasses passes() {
-    return {kWidth,
-            kMostSorted,
-            SweepSort<kWidth>::sort,
-            open,
-            constrain,
-            add_sums<Scores::squared_error>,
-            add_sums<Scores::poisson>,
-            add_absolute_error,
-            add_sums<Scores::gini_of_two>,
-            add_sums<Scores::entropy_of_two>,
-            add_classes<typename Scores::Gini>,
-            add_classes<typename Scores::Entropy>,
-            add_flags<2>,
-            pick};
+    return {
+        kWidth,
+        kMostSorted,
+        SweepSort<kWidth>::sort,
+        open,
+        constrain,
+        add_sums<Scores::squared_error>,
+        add_sums<Scores::poisson>,
+        add_absolute_error,
+        add_sums<Scores::gini_of_two>,
+        add_sums<Scores::entropy_of_two>,
+        add_classes<typename Scores::Gini>,
+        add_classes<typename Scores::Entropy>,
+        add_flags<2>,
+        pick,
+    };
   }
 
  private:
   using Vectors = SweepVectors<kWidth>;
   using Scores = SweepScores<kWidth>;
   using Keys = typename Vectors::Keys;
+  using Words = typename Vectors::Words;
   using Reals = typename Vectors::Reals;
   using Bits = typename Vectors::Bits;
   using Vectors::all;
@@ -78,8 +81,9 @@ class Sweep : SweepVectors<kWidth> {
 
   static void open(const SweepLanes& shared, const double* weights, const SideLimits& limits) {
     const SweepLanes lanes = shared;
+    const auto row_bits = static_cast<unsigned>(lanes.row_bits);
     const auto code_at = [&](int position) -> Reals {
-      const Keys codes = load<Keys>(at(lanes.keys, position)) >> lanes.row_bits;
+      const auto codes = same_bits<Keys>(load<Words>(at(lanes.keys, position)) >> row_bits);
       if constexpr (kWidth == 1) {
         return codes;
       } else {
@@ -258,7 +262,7 @@ class Sweep : SweepVectors<kWidth> {
     store(gains, best > kForbidden ? fall : best);
     store(positions, best_cut);
     int lane = 0;
-    for (int other = 1; other < n_columns; ++other)
+    for (int other = 1; other < least(n_columns, kWidth); ++other)
       lane = gains[other] > gains[lane] ? other : lane;
     return {gains[lane], lane, static_cast<int>(positions[lane])};
   }
@@ -271,8 +275,11 @@ static_assert(kWide <= kMaxSweepWidth);
 
 }  // namespace
 
-constexpr SweepKernels kSweepKernels = {Sweep<1>::passes(), Sweep<kNarrow>::passes(),
-                                        Sweep<kWide>::passes()};
+constexpr SweepKernels kSweepKernels = {
+    Sweep<1>::passes(),
+    Sweep<kNarrow>::passes(),
+    Sweep<kWide>::passes(),
+};
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -31,6 +31,7 @@ class SweepSort : SweepVectors<kWidth> {
  private:
   using Vectors = SweepVectors<kWidth>;
   using Keys = typename Vectors::Keys;
+  using Words = typename Vectors::Words;
   using Vectors::at;
 
   static void exchange(Keys& low, Keys& high) {
@@ -73,9 +74,10 @@ class SweepSort : SweepVectors<kWidth> {
   static void merge(std::int32_t* keys, int gap, int end) {
     for (; gap >= 4 * kSortBlock; gap /= kSortBlock) {
       const int stride = gap / 4;
+      const auto stride_bits = static_cast<unsigned>(__builtin_ctz(stride));
       for (int first = 0; first < end; first += 2 * gap) {
         for (int p = first; p < least(first + stride, end); ++p) {
-          const int count = ((end - p - 1) >> __builtin_ctz(stride)) + 1;
+          const int count = static_cast<int>(static_cast<unsigned>(end - p - 1) >> stride_bits) + 1;
           exchange_in_block<4, 2, 1>(at(keys, p), stride, count);
         }
       }
@@ -99,7 +101,8 @@ class SweepSort : SweepVectors<kWidth> {
         [&](int lane) { return columns[least(lane, n_columns - 1)].range.low; });
     for (int row = 0; row < lanes.count; ++row) {
       const auto code = Vectors::template by_lane<Keys>([&](int lane) { return codes[lane][row]; });
-      store(at(lanes.keys, row), ((code - low) << lanes.row_bits) + row);
+      const auto above = same_bits<Words>(code - low) << static_cast<unsigned>(lanes.row_bits);
+      store(at(lanes.keys, row), above + static_cast<unsigned>(row));
     }
   }
 };

@@ -24,6 +24,7 @@ struct VectorOf<T, 1> {
 template <int kWidth>
 struct SweepVectors {
   using Keys = typename VectorOf<std::int32_t, kWidth>::Type;
+  using Words = typename VectorOf<std::uint32_t, kWidth>::Type;
   using Reals = typename VectorOf<double, kWidth>::Type;
   using Bits = typename VectorOf<std::uint64_t, kWidth>::Type;
 
