@@ -137,14 +137,15 @@ class LeafForest(Forest):
         n_components : int, default=2
             The number of coordinates; at most 3 for t-SNE.
         method : {"tsne", "mds"}, default="tsne"
-            t-SNE on the graph of nearest rows, or classical scaling of the symmetrised
-            proximities, by an eigensolver on the operator.
+            t-SNE on the graph of nearest rows, or multidimensional scaling of the rows'
+            proximities to 200 landmark rows.
         kind : {"gap", "original", "oob"}, default="gap"
-            As for `proximity`. "mds" does not take "oob".
+            As for `proximity`.
         random_state : int or numpy.random.RandomState, optional
-            Fixes the solver's start.
+            Fixes t-SNE's start, or the choice of landmarks.
         perplexity : float, default=30.0
-            For t-SNE, about how many neighbours a row keeps near; at most a third of the rows.
+            For t-SNE: each row attracts twice this many nearest rows. At most a third of the rows
+            counts.
 
         Returns
         -------
