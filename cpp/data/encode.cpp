@@ -17,6 +17,8 @@ using Cell = Ranker::Cell;
 constexpr Code kByteValues = 256;
 // With fewer rows, a column that fits in bytes is no sign of few values, which sort quickly.
 constexpr std::size_t kTellingRows = 4 * std::size_t{kByteValues};
+// A row of up to this many bytes is read whole, whichever features are drawn.
+constexpr std::size_t kShortRow = 2 * kCacheLine;
 // How far ahead of its use a row of the source is fetched.
 constexpr std::size_t kRowsAhead = 16;
 
@@ -93,6 +95,9 @@ class Encoder {
                     Real* target, std::size_t stride) const;
   template <class Packed>
   void store_by_row(const Packed* codes, std::size_t first, std::size_t count) const;
+  template <class Packed>
+  void store_column(Ranker& ranker, std::size_t index, Packed* codes,
+                    std::vector<std::vector<Entry>>& lists);
   void join_entries(const std::vector<std::vector<Entry>>& lists);
   template <class T>
   void code_roughly(const DenseMatrix<T>& matrix);
@@ -108,8 +113,6 @@ class Encoder {
 void Encoder::lay_out(std::size_t width) {
   // A longer row is no denser in drawn features than a column is in a small node's rows.
   constexpr std::size_t kLongRow = 4096;
-  // A shorter one is read whole in any case.
-  constexpr std::size_t kShortRow = 2 * kCacheLine;
   const std::size_t n_columns = table_->columns.size();
   const std::size_t row_bytes = n_columns * width;
   table_->width = width;
@@ -149,8 +152,6 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
 template <class T>
 std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t width) {
   using Real = RealFor<T>;
-  // With more than one cell in this many filled, a list is no quicker to read than the codes.
-  constexpr std::size_t kSparseRatio = 8;
   // Neighbouring columns share cache lines, so they are handled together; but every thread should
   // get several groups, and the copies should stay small beside the table.
   constexpr std::size_t kMaxGroup = 32;
@@ -160,8 +161,8 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
   lay_out(width);
   const std::size_t stride = table_->column_stride();
   const bool has_columns = table_->by_column.size() > 0;
-  const bool may_list = matrix.n_columns * width > 2 * kCacheLine;
-  std::vector<std::vector<Entry>> lists(may_list ? matrix.n_columns : 0);
+  std::vector<std::vector<Entry>> lists(matrix.n_columns * width > kShortRow ? matrix.n_columns
+                                                                             : 0);
   std::atomic<std::size_t> needed{width};
 
   const auto rank_groups = [&](Tasks& tasks, auto* by_column) {
@@ -181,15 +182,9 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
           needed = width_for(ranker.highest());
           return;
         }
-        Column& column = table_->columns[first + j];
-        Packed* codes = group_codes + (j * stride);
-        const auto zero = static_cast<Packed>(column.zero_code);
-        if (column.zero_code != kNoCode) std::fill_n(codes, n_rows, zero);
-        for (const Cell cell : ranker.cells()) codes[cell.index] = static_cast<Packed>(cell.key);
-        column.has_entries = may_list && ranker.cells().size * kSparseRatio < n_rows;
-        if (column.has_entries) lists[first + j] = ranker.entries();
+        store_column(ranker, first + j, group_codes + (j * stride), lists);
       }
-      if (table_->by_row.size() > 0) store_by_row(group_codes, first, count);
+      store_by_row(group_codes, first, count);
     }
   };
   parallel_for(*execution_, groups.count(), [&](Tasks& tasks) {
@@ -222,8 +217,23 @@ void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std:
   }
 }
 
+// For the column just ranked. `lists` is empty, or has a place for each column.
+template <class Packed>
+void Encoder::store_column(Ranker& ranker, std::size_t index, Packed* codes,
+                           std::vector<std::vector<Entry>>& lists) {
+  // With more than one cell in this many filled, a list is no quicker to read than the codes.
+  constexpr std::size_t kSparseRatio = 8;
+  Column& column = table_->columns[index];
+  if (column.zero_code != kNoCode)
+    std::fill_n(codes, rows_.size, static_cast<Packed>(column.zero_code));
+  for (const Cell cell : ranker.cells()) codes[cell.index] = static_cast<Packed>(cell.key);
+  column.has_entries = !lists.empty() && ranker.cells().size * kSparseRatio < rows_.size;
+  if (column.has_entries) lists[index] = ranker.entries();
+}
+
 template <class Packed>
 void Encoder::store_by_row(const Packed* codes, std::size_t first, std::size_t count) const {
+  if (table_->by_row.size() == 0) return;
   const std::size_t n_rows = rows_.size;
   const std::size_t length = table_->row_stride;
   const std::size_t stride = table_->column_stride();

@@ -117,8 +117,11 @@ void Ranker::sort(std::size_t count) {
   // Beyond this, the two arrays of a sort no longer fit the second-level cache.
   constexpr std::size_t kLongColumn = 1U << 17U;
   second_.at_least(count);
-  if (count > kLongColumn) return sort_in_parts(count);
-  cells_ = {radix_sort(first_.data(), second_.data(), count), count};
+  if (count > kLongColumn) {
+    sort_in_parts(count);
+  } else {
+    cells_ = {radix_sort(first_.data(), second_.data(), count), count};
+  }
 }
 
 // Deals the cells into ranges of keys, which are then sorted apart: each within the cache, and on

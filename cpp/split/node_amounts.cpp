@@ -54,7 +54,7 @@ NodeAmounts::NodeAmounts(const Problem& problem)
 void NodeAmounts::start_node(const NodeStatistics& node, const ChildLimits& limits) {
   const NodeRows& rows = node.node();
   cells_.count = rows.count;
-  cells_.layer_stride = divide_up(rows.count, kPadding) * kPadding;
+  cells_.layer_stride = static_cast<std::ptrdiff_t>(divide_up(rows.count, kPadding)) * kPadding;
   cells_.amounts = amounts_.at_least((screen_.n_layers * cells_.layer_stride) + kPadding);
   weight_scale_ = problem_->has_whole_weights ? 1 : scale_for(node.weight());
   screen_.weight = kernels_->scale_weights(rows.weights, rows.count, weight_scale_, cells_.amounts);

@@ -29,7 +29,7 @@ struct NodeColumn {
   CodeRange range;
   // Its monotonic constraint.
   int sign;
-  // Where the random splitter cuts it.
+  // Where the random splitter cuts it. For other splitters, no lower cut need be tried.
   Code cut;
 };
 

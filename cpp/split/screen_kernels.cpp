@@ -160,7 +160,7 @@ void find_crowds(const Screen& node, const Strips& strips, int n_columns, Crowds
     const int n_not_too_high = count_cuts_above(strips, j, margin - 1);
     // One test, since its parts cannot be predicted where most cells are zero.
     const int above = least(greatest(n_too_low, 1), kSpreadCuts - 1);
-    if (((n_not_too_high ^ above) | (n_too_low ^ above)) != 0) continue;
+    if (greatest(n_not_too_high - above, above - n_too_low) > 0) continue;
     const Window gap{spread_cut(strips, j, above - 1), spread_cut(strips, j, above)};
     if (gap.top - gap.floor > 1) crowds.items[crowds.count++] = {j, gap};
   }
@@ -171,7 +171,8 @@ Finding try_spread_cuts(const Screen& node, const Cells& cells, const NodeColumn
   Strips strips;
   strips.count = n_columns * kSpreadStrips;
   for (int j = 0; j < n_columns; ++j) {
-    const auto [low, high] = columns[j].range;
+    const Code low = greatest(columns[j].range.low, columns[j].cut);
+    const Code high = columns[j].range.high;
     const auto spare = static_cast<float>(greatest(high - low - kSpreadCuts, 0));
     for (int part = 0; part < kSpreadStrips; ++part) {
       const int first = part * kLanes;

@@ -84,8 +84,10 @@ bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
 bool SplitFinder::try_features(Span<const FeatureId> features) {
   const auto batch_from = [&](std::size_t first) {
     first = std::min(first, features.size);
-    return Span<const FeatureId>{features.data + first,
-                                 std::min(reader_.batch_size(), features.size - first)};
+    return Span<const FeatureId>{
+        features.data + first,
+        std::min(reader_.batch_size(), features.size - first),
+    };
   };
   reader_.announce(batch_from(0));
   bool varies = false;
@@ -235,6 +237,8 @@ void SplitFinder::offer_with_missing(Candidate candidate, const NodeColumn& colu
   const auto offer_as = [&](Code missing) {
     NodeColumn recoded = make_column();
     recoded.range = {std::min(low, missing), std::max(high, missing)};
+    // NaN is set against all else just once, or the two offers would tie there.
+    recoded.cut = low;
     std::transform(codes, codes + column.count, recoded.codes,
                    [=](Code code) { return code == kMissingCode ? missing : code; });
     candidate.missing = missing;
@@ -296,8 +300,8 @@ void SplitFinder::offer(const Candidate& candidate, const NodeColumn& column) {
 void SplitFinder::search_offers(double share) {
   if (n_offers_ == 0) return;
   ++n_reads_and_searches_;
-  const Span<const NodeColumn> columns{columns_.data(),
-                                       n_last_offers_ = std::exchange(n_offers_, 0)};
+  n_last_offers_ = std::exchange(n_offers_, 0);
+  const Span<const NodeColumn> columns{columns_.data(), n_last_offers_};
   const Cut cut =
       splitter_ == Splitter::random ? search_->best_given_cut(columns) : search_->best_cut(columns);
   if (cut.gain * share <= best_.merit) return;

@@ -31,7 +31,7 @@ void Grower::grow(Sample& sample, Branch& branch, Shoot shoot) {
   }
   for (const auto [id, gap] : open_thresholds_) {
     Node& node = branch.tree.nodes[id];
-    node.value = middle(problem_->table, node.feature, gap);
+    node.value = middle(problem_->table, static_cast<FeatureId>(node.feature), gap);
   }
 }
 

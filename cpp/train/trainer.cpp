@@ -251,6 +251,7 @@ void Trainer::grow_together(Harvest& harvest, const Problem& problem,
     Branch branch;
   };
   std::vector<Sapling> saplings;
+  saplings.reserve(harvest.trees.size());
   for (std::size_t i = 0; i < harvest.trees.size(); ++i) saplings.emplace_back(problem);
   parallel_blocks(execution.quiet(), {saplings.size(), 1}, [&](std::size_t index, std::size_t) {
     Bag bag;
