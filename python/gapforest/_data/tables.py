@@ -244,13 +244,12 @@ class PandasTable(FrameTable):
     def _numbers(self, columns: Sequence[int]) -> NDArray[Any]:
         part = self.subset(columns)
         dtypes = set(part.dtypes)
-        numbers: NDArray[Any]
         if all(isinstance(dtype, np.dtype) for dtype in dtypes):
             numbers = part.to_numpy(np.result_type(*dtypes))
         else:
             held = (getattr(dtype, "numpy_dtype", np.float64) for dtype in dtypes)
             numbers = part.to_numpy(np.result_type(np.float32, *held), na_value=np.nan)
-        return numbers
+        return np.asarray(numbers)
 
     def arrow_column(self, column: int) -> FrameTable | None:
         """A column of an Arrow type, as a table of Arrow's own."""
