@@ -103,8 +103,14 @@ class Tl2cgen(SameTrees):
             params = {"parallel_comp": self.task.trees}
             tl2cgen.export_lib(model, "gcc", path, params=params, nthread=threads)
 
-        compiled = tl2cgen.Predictor(self.compiled(".so", compile_to), nthread=threads)
-        return lambda X: compiled.predict(tl2cgen.DMatrix(X)).reshape(len(X), -1)
+        path = self.compiled(".so", compile_to)
+        alone, team = (tl2cgen.Predictor(path, nthread=count) for count in (1, threads))
+
+        def shares(X: Any) -> Array:
+            compiled = alone if len(X) == 1 else team  # its threads share out the rows
+            return np.reshape(compiled.predict(tl2cgen.DMatrix(X)), (len(X), -1))
+
+        return shares
 
 
 def batches(peer: Gapforest) -> Iterator[Figures]:

@@ -37,30 +37,42 @@ auto key_of(Real value) {
   return bits ^ ((Key{0} - (bits >> kSignBit)) | (Key{1} << kSignBit));
 }
 
-// Free of branches, so that the compiler vectorises it.
+template <class Key>
+struct Keyed {
+  Key key;
+  unsigned is_inexact;
+  unsigned is_missing;
+};
+
+// Free of branches, so that the compiler vectorises the loop around it.
+template <class Key, class T>
+Keyed<Key> keyed(T value) {
+  if constexpr (sizeof(Key) == 1 && sizeof(T) == 1) {
+    return {value, 0, 0};
+  } else if constexpr (sizeof(Key) == 1) {
+    // Adding this leaves a small whole number in the lowest bits, and is defined for any value.
+    constexpr T kShifter = sizeof(T) == 4 ? 0x1p23 : 0x1p52;
+    using Bits = decltype(key_of(value));
+    const auto byte = static_cast<std::int32_t>(same_bits<Bits>(value + kShifter) & 255U);
+    return {static_cast<Key>(byte), static_cast<unsigned>(static_cast<T>(byte) != value), 0};
+  } else {
+    const auto real = static_cast<RealOf<Key>>(value);
+    const auto is_missing = static_cast<unsigned>(__builtin_isnan(real) != 0);
+    // The difference is NaN for an infinity.
+    const unsigned is_inexact = static_cast<unsigned>(real - value != 0) ^ is_missing;
+    return {key_of(real) & (Key{is_missing} - 1), is_inexact, is_missing};
+  }
+}
+
 template <class Key, class T>
 KeyReport to_keys(const T* __restrict values, std::size_t count, Key* __restrict keys) {
   unsigned inexact = 0;
   unsigned missing = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    const T value = values[i];
-    if constexpr (sizeof(Key) == 1 && sizeof(T) == 1) {
-      keys[i] = value;
-    } else if constexpr (sizeof(Key) == 1) {
-      // Adding this leaves a small whole number in the lowest bits, and is defined for any value.
-      constexpr T kShifter = sizeof(T) == 4 ? 0x1p23 : 0x1p52;
-      using Bits = decltype(key_of(value));
-      const auto byte = static_cast<std::int32_t>(same_bits<Bits>(value + kShifter) & 255U);
-      keys[i] = static_cast<Key>(byte);
-      inexact |= static_cast<unsigned>(static_cast<T>(byte) != value);
-    } else {
-      const auto real = static_cast<RealOf<Key>>(value);
-      const auto is_missing = static_cast<unsigned>(__builtin_isnan(real) != 0);
-      keys[i] = key_of(real) & (Key{is_missing} - 1);
-      // The difference is NaN for an infinity.
-      inexact |= static_cast<unsigned>(real - value != 0) ^ is_missing;
-      missing |= is_missing;
-    }
+    const Keyed<Key> one = keyed<Key>(values[i]);
+    keys[i] = one.key;
+    inexact |= one.is_inexact;
+    missing |= one.is_missing;
   }
   return {inexact == 0, missing != 0};
 }

@@ -10,7 +10,9 @@ namespace gapforest {
 namespace {
 
 // Of trees as they are stored. Their packed copies are smaller, which leaves room for a strip.
-constexpr std::size_t kGroupBytes = std::size_t{512} << 10U;
+constexpr std::size_t kMaxGroupBytes = std::size_t{512} << 10U;
+// A group shares the cost of fetching each strip, which is slight if the table is narrow.
+constexpr std::size_t kGroupBytesPerStripByte = 3;
 // Their leaves for the whole tile are held at once.
 constexpr std::size_t kMaxGroupTrees = 8;
 // Trees are packed anew for each tile, so it has several rows for each node, within these sizes.
@@ -67,11 +69,13 @@ class KeyRouter {
   // Packs trees from `first` on, and returns how many.
   std::size_t pack_group(std::size_t first) {
     const Forest& forest = *routing_->forest;
+    const std::size_t strip_bytes = forest.n_features * kStripRows * sizeof(Key);
+    const std::size_t max_bytes = std::min(kMaxGroupBytes, kGroupBytesPerStripByte * strip_bytes);
     std::size_t count = 0;
     for (std::size_t bytes = 0; first + count < forest.size(); ++count) {
       const Tree& tree = forest[first + count];
       bytes += tree.nodes.size() * sizeof(Node);
-      if (count == kMaxGroupTrees || (count > 0 && bytes > kGroupBytes)) break;
+      if (count == kMaxGroupTrees || (count > 0 && bytes > max_bytes)) break;
       if (count == group_.size()) group_.emplace_back();
       group_[count].pack(tree, tile_, walked_share(*routing_));
       tasks_->checkpoint(tree.nodes.size());
