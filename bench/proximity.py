@@ -75,6 +75,8 @@ def impute(peer: Gapforest) -> Iterator[Figures]:
 def barnes_hut(forest: Any, threads: int) -> Array:
     """scikit-learn's t-SNE at its defaults, on the graph of nearest rows that it asks for."""
     weights, indices = forest.nearest_rows(k=91)
+    # A row that was in every bag has no neighbours, and the solver needs some.
+    weights[:, 0], indices[:, 0] = weights[:, 0].clip(1e-30), indices[:, 0].clip(0)
     (n_rows, k), n_found = indices.shape, (indices >= 0).sum(axis=1, keepdims=True)
     repeated = np.arange(n_rows)[:, None], np.arange(k) * n_found // k
     distances = np.sqrt(np.log(weights[:, :1] / weights[repeated]) + 1)
@@ -134,8 +136,7 @@ def large_leaves(ledger: Ledger) -> Iterator[Row]:
 
 
 def maps(ledger: Ledger) -> Iterator[Row]:
-    """Maps, and how well ten neighbours in each predict a row's class. barnes-hut is scikit-learn's
-    t-SNE on the same forest's nearest rows."""
+    """Maps, and their 10-neighbour accuracy. barnes-hut is scikit-learn's t-SNE."""
     for dataset in ledger.chosen("mnist-20k"):
         job = ledger.job(dataset)
         for name in MAPS:

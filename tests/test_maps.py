@@ -99,3 +99,11 @@ def test_a_forked_child_makes_the_map_of_its_parent_on_any_threads(run_python):
             print(np.array_equal(pool.map_async(make, [2, 1]).get(120), [first, first]))
     """
     assert run_python(script, OMP_WAIT_POLICY="passive") == "True"
+
+
+def test_new_rows_land_among_their_class_at_the_median_of_their_nearest_rows():
+    forest, X, y = blobs()
+    points = forest.proximity_embedding(method="mds", random_state=0)
+    _, nearest = forest.nearest_rows(X + 0.2, k=5)
+    placed = np.nanmedian(points[nearest], axis=1)
+    assert KNeighborsClassifier().fit(points, y).score(placed, y) > 0.95

@@ -200,8 +200,10 @@ class MemberSorter {
     });
     read_ahead<Arrival>({arrivals_.data(), n_members}, [&](Arrival arrival) {
       const auto weight = static_cast<float>(chosen_.weights[arrival.index]);
-      sorted_[arrival.key] = {positions[arrival.index],
-                              std::max(weight, std::numeric_limits<float>::min())};
+      sorted_[arrival.key] = {
+          positions[arrival.index],
+          std::max(weight, std::numeric_limits<float>::min()),
+      };
     });
     if (n_members == positions.size()) return;
     part.held.resize(n_nodes);

@@ -22,9 +22,8 @@ enum class ProximityKind : std::uint8_t { gap, original, oob };
 
 constexpr std::size_t kLargeLeaf = 64;
 
-// Calls use(item) for each item, but reads several before it uses any. Where speculative store
-// bypass is disabled, as on many cloud machines, no load passes a store whose address is unknown;
-// a loop that scatters its items would then wait for each in turn.
+// Calls use(item) for each item, but reads several before it uses any. A processor may hold a load
+// back behind a store whose address is unknown, so that a loop that scatters waits for each item.
 template <class T, class Use>
 void read_ahead(Span<const T> items, Use use) {
   const T* next = items.begin();

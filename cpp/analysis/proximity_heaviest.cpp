@@ -26,8 +26,8 @@ WideLeaves::WideLeaves(const Queries& queries, const Execution& execution) {
   constexpr std::size_t kFewestMembers = 1024;
   // Spreading out a leaf costs as much as adding it for this many queries.
   constexpr std::size_t kFewestQueries = 16;
-  // Up to here, bounding a leaf is cheaper than adding it, and takes at most twice the memory.
-  constexpr std::size_t kPositionsPerBlock = 2 * sizeof(Block) + kBlockLength;
+  // Up to here, bounding a leaf is cheaper than adding it, and takes under thrice its memory.
+  constexpr std::size_t kPositionsPerBlock = (2 * sizeof(Block)) + kBlockLength;
   const LeafIndex& index = *queries.index;
   // A bound cannot know the divisor of a pair of rows.
   if (index.kind() == ProximityKind::oob) return;

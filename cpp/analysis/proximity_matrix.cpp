@@ -204,9 +204,8 @@ ProximityEntries proximity_matrix(const Queries& queries, std::size_t top_k,
   });
 
   // The queries are taken in their own order, so that each row's place is soon known.
-  const Blocks blocks{queries.size(),
-                      std::clamp<std::size_t>(kChunkEntries * queries.size() / (capacity + 1), 1,
-                                              kMostChunkQueries)};
+  const std::size_t n_fitting = kChunkEntries * queries.size() / (capacity + 1);
+  const Blocks blocks{queries.size(), std::clamp<std::size_t>(n_fitting, 1, kMostChunkQueries)};
   std::vector<std::int32_t> offsets(queries.size() + 1);
   ChunkJoiner joiner(capacity);
   parallel_for(execution, blocks.count(), [&](Tasks& tasks) {

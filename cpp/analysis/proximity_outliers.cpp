@@ -285,12 +285,15 @@ std::vector<double> sum_shared_pairs(const Queries& queries, Span<const std::int
                                      const SharedLeaves& shared, const Execution& execution) {
   if (shared.leaves.empty()) return std::vector<double>(queries.size());
   const Links links(queries, shared, execution.quiet());
-  std::vector<RowId> order;
+  const Buffer<Keyed<std::uint32_t>> items(2 * queries.size());
+  std::size_t size = 0;
   for (const RowId query : order_by_locality(queries)) {
-    if (links.of_query[query].size > 0) order.push_back(query);
+    if (links.of_query[query].size == 0) continue;
+    items[size++] = {static_cast<std::uint32_t>(classes[query]), query};
   }
-  std::stable_sort(order.begin(), order.end(),
-                   [&](RowId first, RowId second) { return classes[first] < classes[second]; });
+  const auto* by_class = radix_sort(items.data(), items.data() + size, size);
+  std::vector<RowId> order(size);
+  for (std::size_t i = 0; i < size; ++i) order[i] = by_class[i].index;
   return sum_over_trees(*queries.index, queries.size(), execution, [&](Tasks& tasks) {
     return PairAdder(queries, classes, order, shared, links, tasks);
   });
