@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from bench.fit.datasets import clusters, mnist
+from bench.fit.datasets import mnist
+from bench.fit.recipes import clusters
 from bench.harness.catalog import register
 from bench.harness.data import Array, Data, Dataset, split
 from bench.harness.ledger import Ledger, growth

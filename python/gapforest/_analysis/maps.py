@@ -138,7 +138,8 @@ def _profiles(
         model, "proximity_embedding", None, kind, runtime, landmarks, warn=False
     )
     offsets, columns, weights = asked.matrix(n_rows, runtime.step())
-    profiles = csr_array((weights, columns, offsets), (len(landmarks), n_rows)).T.toarray("C")
+    by_landmark = csr_array((weights, columns, offsets), (len(landmarks), n_rows))
+    profiles: NDArray[Any] = by_landmark.T.toarray("C")
     own = landmarks, np.arange(len(landmarks))
     profiles[own] = 0
     is_filled = np.count_nonzero(profiles) >= _ENOUGH_FILLED * profiles.size
@@ -157,7 +158,7 @@ def _profiles(
     profiles[bare, by_row[np.searchsorted(landmarks, sources[bare], sorter=by_row)]] = 1 / n_rows
     step = (diags_array(1 / np.maximum(graph.sum(axis=1), 1e-30)) @ graph).astype(np.float32)
     for _ in range(_MOST_SPREADS):
-        profiles = step @ profiles
+        profiles = np.asarray(step @ profiles)
         if np.count_nonzero(profiles) >= _ENOUGH_FILLED * profiles.size:
             break
     return profiles
