@@ -9,12 +9,12 @@ namespace gapforest {
 namespace {
 
 constexpr CodeRange kEmptyRange{kNoCode, kMissingCode};
+// What may be expected to stay in the second-level cache.
+constexpr std::size_t kCacheBytes = 1U << 19U;
 
 // With both copies of the table, rows are read once all that a subtree needs of them fits the
 // cache. Long rows also pay earlier if a column is so long that a node's cells share no lines.
 std::size_t by_row_limit(const Problem& problem) {
-  // What may be expected to stay in the second-level cache.
-  constexpr std::size_t kCacheBytes = 1U << 19U;
   // Columns are read in order, which makes their bytes about this much cheaper.
   constexpr std::size_t kColumnBonus = 3;
   const Table& table = problem.table;
@@ -146,11 +146,19 @@ void ColumnReader::read_by_row(Span<const FeatureId> features, NodeColumn* colum
   constexpr int kRows = 8;
   // Their codes are still in the first-level cache when their ranges are taken.
   constexpr int kChunk = 256;
+  // Rows of one cache line are too few misses each to keep the memory busy, unless fetched ahead.
+  constexpr int kRowsAhead = 32;
+  const std::size_t row_bytes = table_->row_stride * table_->width;
+  const bool fetches_ahead = row_bytes <= kCacheLine && count_ * row_bytes > kCacheBytes;
+  const int fetch_end = fetches_ahead ? count_ - kRowsAhead : 0;
   table_->visit(table_->by_row, [&, length = table_->row_stride, rows = rows_, count = count_,
                                  codes = codes_.data(), stride = stride_](const auto* by_row) {
     for (int begin = 0; begin < count; begin += kChunk) {
       const int end = std::min(begin + kChunk, count);
       for (int first = begin; first < end; first += kRows) {
+        for (int i = first; i < std::min(first + kRows, fetch_end); ++i) {
+          __builtin_prefetch(by_row + (rows[i + kRowsAhead] * length), 0, 2);
+        }
         std::array<decltype(by_row), kRows> starts{};
         for (int i = 0; i < kRows; ++i) starts[i] = by_row + (rows[first + i] * length);
         Code* column = codes + first;
