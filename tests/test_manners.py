@@ -303,5 +303,5 @@ def test_more_than_2_31_cells():
 def test_more_than_2_31_proximities_are_refused_however_much_memory_there_is(limit_memory):
     forest = gf.RandomForestRegressor(1).fit(np.zeros((46_400, 1)), np.zeros(46_400))
     limit_memory(2**60)
-    with pytest.raises(MemoryError, match="top_k"):
+    with pytest.raises(MemoryError, match=r"limit .* 2147 million.*top_k"):
         forest.proximity(kind="original")
