@@ -38,12 +38,14 @@ void append_nodes(TreeArrays& arrays, const std::vector<Node>& nodes) {
   std::uint32_t* features = take(arrays.features, nodes.size());
   double* values = take(arrays.values, nodes.size());
   std::uint8_t* missing_goes_right = take(arrays.missing_goes_right, nodes.size());
-  for (const Node node : nodes) {
-    *kinds++ = node.kind_bits;
-    *left++ = node.left;
-    *features++ = node.feature;
-    *values++ = node.value;
-    *missing_goes_right++ = node.missing_goes_right;
+  const Span<const Node> all{nodes.data(), nodes.size()};
+  for (std::size_t id = 0; id < all.size; ++id) {
+    const Node node = all[id];
+    kinds[id] = node.kind_bits;
+    left[id] = node.left;
+    features[id] = node.feature;
+    values[id] = node.value;
+    missing_goes_right[id] = node.missing_goes_right;
   }
 }
 
