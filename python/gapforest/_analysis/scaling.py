@@ -36,7 +36,8 @@ def scale(
     spaced = (counts.cumsum() / known.size * (levels > 0)) ** _RANK_POWER
 
     def distances(rows: NDArray[np.floating]) -> Matrix:
-        return np.interp(_unlikeness(rows, anchors), levels, spaced)
+        wanted: Matrix = np.interp(_unlikeness(rows, anchors), levels, spaced)
+        return wanted
 
     places = _lay_out(distances(anchors), n_components)
     coordinates = np.empty((len(profiles), n_components))
