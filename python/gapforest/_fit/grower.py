@@ -49,11 +49,13 @@ class LocalGrower:
     def __init__(
         self, plan: Plan, X: Features, trees: range, runtime: Runtime, bar: Bar = None
     ) -> None:
+        bags = plan.training.bags
         self._X = X
         self._trees = trees
         self._runtime = runtime
         self._bar = bar
-        self._sampling = plan.training.bags.sampling()
+        self._leaves_rows_out = bags.leave_rows_out or bags.weights is not None
+        self._sampling = bags.sampling()
         self._trainer = _core.Trainer(
             X,
             plan.training.targets(),
@@ -68,11 +70,15 @@ class LocalGrower:
     def grow(self, batch: range, with_leaves: bool) -> tuple[_core.Forest, Leaves | None]:
         start = (batch.start - self._trees.start) / len(self._trees)
         stop = (batch.stop - self._trees.start) / len(self._trees)
-        grown = start + _GROWING_SHARE * (stop - start) if with_leaves else stop
+        grown = (
+            start + _GROWING_SHARE * (stop - start)
+            if with_leaves and self._leaves_rows_out
+            else stop
+        )
         leaves = np.empty((len(batch), self._X.shape[0]), np.uint32) if with_leaves else None
         growing = self._runtime.step(self._bar, start, grown)
         forest = self._trainer.grow(batch.start, batch.stop, leaves, growing)
-        if leaves is not None:
+        if leaves is not None and self._leaves_rows_out:
             routing = self._runtime.step(self._bar, grown, stop)
             _core.route_out_of_bag(forest, self._X, leaves, routing)
             _core.mark_drawn_groups(forest, self._sampling, leaves, self._runtime.step())

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 _HEADER = "header"
 _INTEGER_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32)
+_GLANCED_CELLS = 1000
 _TWISTER_WORDS = 624
 
 # Values that are written as text: their tag, and the functions to and from that text.
@@ -155,24 +156,35 @@ class _Encoder:
 
 
 def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
-    """The same numbers in a smaller integer type, if one holds them all exactly."""
+    """The same numbers in the smallest type that holds them all exactly."""
     if array.dtype.kind not in "iuf" or array.size == 0:
         return array
-    low, high = array.min().item(), array.max().item()
-    for integer in _INTEGER_TYPES:
-        limits = np.iinfo(integer)
-        if limits.bits < 8 * array.itemsize and limits.min <= low and high <= limits.max:
-            narrow = array.astype(integer)
-            # Bytes, not values, are compared: -0.0 equals 0.
-            if array.dtype.kind != "f" or narrow.astype(array.dtype).tobytes() == array.tobytes():
-                return narrow
-            break
+    # A glance rules out most types, and spares a pass over the array for each.
+    glance = array.flat[:: max(1, array.size // _GLANCED_CELLS)]
+    candidates = [*_INTEGER_TYPES, *([np.float32] if array.dtype.kind == "f" else [])]
+    for dtype in candidates:
+        is_smaller = np.dtype(dtype).itemsize < array.itemsize
+        if not is_smaller or _exactly(glance, dtype) is None:
+            continue
+        if (narrow := _exactly(array, dtype)) is not None:
+            return narrow
     return array
 
 
+def _exactly(array: NDArray[Any], dtype: Any) -> NDArray[Any] | None:
+    if array.dtype.kind != "f":
+        limits = np.iinfo(dtype)
+        fits = limits.min <= array.min().item() and array.max().item() <= limits.max
+        return array.astype(dtype) if fits else None
+    with np.errstate(invalid="ignore", over="ignore", under="ignore"):
+        narrow = array.astype(dtype)
+    # Bytes, not values, are compared: -0.0 equals 0.
+    return narrow if narrow.astype(array.dtype).tobytes() == array.tobytes() else None
+
+
 def _widened(stored: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    was_narrowed = stored.dtype.kind in "iu" and dtype.kind in "iuf" and np.can_cast(stored, dtype)
-    if stored.dtype != dtype and not was_narrowed:
+    are_numbers = stored.dtype.kind in "iuf" and dtype.kind in "iuf"
+    if stored.dtype != dtype and not (are_numbers and np.can_cast(stored, dtype)):
         raise ValueError(f"An array of {dtype} is stored as {stored.dtype}.")
     return stored.astype(dtype)
 
