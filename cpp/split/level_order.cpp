@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 namespace gapforest {
 namespace {
@@ -98,8 +99,8 @@ void LevelOrder::choose_responses() {
     std::sort(responses_.begin(), responses_.end(),
               [=](SlotValue a, SlotValue b) { return key(a) < key(b); });
   } else if (responses_.size() > kMaxResponses) {
-    std::stable_sort(responses_.begin(), responses_.end(), [&](SlotValue a, SlotValue b) {
-      return node_->loss(a.slot) > node_->loss(b.slot);
+    std::sort(responses_.begin(), responses_.end(), [&](SlotValue a, SlotValue b) {
+      return std::pair(-node_->loss(a.slot), a.slot) < std::pair(-node_->loss(b.slot), b.slot);
     });
   }
   const bool is_binary = problem_->is_grouped() && responses_.size() == 2;

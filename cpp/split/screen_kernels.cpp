@@ -169,7 +169,7 @@ void find_crowds(const Screen& node, const Strips& strips, int n_columns, Crowds
 Finding try_spread_cuts(const Screen& node, const Cells& cells, const NodeColumn* columns,
                         int n_columns, const float* shares, Crowds& crowds) {
   Strips strips;
-  strips.count = n_columns * kSpreadStrips;
+  strips.count = 0;
   for (int j = 0; j < n_columns; ++j) {
     const Code low = greatest(columns[j].range.low, columns[j].cut);
     const Code high = columns[j].range.high;
@@ -177,8 +177,8 @@ Finding try_spread_cuts(const Screen& node, const Cells& cells, const NodeColumn
     for (int part = 0; part < kSpreadStrips; ++part) {
       const int first = part * kLanes;
       const Ints offsets = lane_numbers() + first + to_ints(load<Floats>(shares + first) * spare);
-      strips.codes[(j * kSpreadStrips) + part] = columns[j].codes;
-      strips.cuts[(j * kSpreadStrips) + part] = least(offsets + low, repeat(high - 1));
+      strips.codes[strips.count] = columns[j].codes;
+      strips.cuts[strips.count++] = least(offsets + low, repeat(high - 1));
     }
   }
   const std::int32_t best = score_strips(node, cells, strips);
