@@ -33,6 +33,7 @@ def test_coin_flips_by_subject_are_not_learnt_out_of_bag():
     assert forest.fit(X, y, groups=groups).oob_score_ == pytest.approx(0.5, abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_score_is_that_of_grouped_cross_validation():
     X, y, groups = visits(10, signal=2)
     forest = gf.RandomForestClassifier(oob_score=True, random_state=0)

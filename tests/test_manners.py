@@ -68,7 +68,9 @@ def test_threadpoolctl_limits_the_default():
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")
 @pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
-def test_joblibs_workers_share_the_cores(backend):
+def test_joblibs_workers_share_the_cores(backend, monkeypatch):
+    # A Dask cluster leaves this behind, long after OpenMP has read it.
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     calls = [joblib.delayed(getattr)(Runtime(n_jobs), "threads") for n_jobs in (None, -1, 3)]
     *defaults, chosen = joblib.Parallel(2, backend=backend)(calls)
     assert max(defaults) <= max(1, joblib.cpu_count() // 2)

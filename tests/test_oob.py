@@ -167,7 +167,7 @@ def test_permutation_importance_agrees_with_the_reference(kind):
 @pytest.mark.parametrize("splitter", ["histogram", "oblique"])
 def test_friedmans_five_features_stand_above_the_noise(splitter):
     X, y = make_friedman1(1500, 10, noise=1, random_state=0)
-    forest = gf.RandomForestRegressor(50, splitter=splitter, random_state=0).fit(X, y)
+    forest = gf.RandomForestRegressor(200, splitter=splitter, random_state=0).fit(X, y)
     means = forest.oob_permutation_importance(X, y, random_state=0).importances_mean
     assert means[:5].min() > 5 * np.abs(means[5:]).max()
 

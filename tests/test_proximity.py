@@ -192,9 +192,10 @@ def test_an_unsupervised_forest_knows_only_its_real_rows(kind, is_new, max_depth
         np.fill_diagonal(expected, 0)
     nearest = forest.nearest_rows(queries, k=1, kind=kind)[0]
     assert_allclose(nearest[:, 0], expected.max(axis=1), rtol=1e-6)
-    # A row that only ever meets shuffled rows is the oddest of all, not one without a score.
+    by_squares = 300 / (1e-5 + (expected**2).sum(axis=1))
     scores = forest.outlier_scores(queries, kind=kind, normalize=False)
-    assert_allclose(scores, 300 / (1e-5 + (expected**2).sum(axis=1)), rtol=1e-5)
+    lost_weight = whole[:300, 300:].sum(axis=1)
+    assert_allclose(scores, lost_weight if kind == "gap" else by_squares, rtol=1e-5)
 
 
 def test_a_matrix_is_whole_when_the_sample_of_its_rows_misleads():

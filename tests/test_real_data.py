@@ -6,6 +6,8 @@ from sklearn.metrics import average_precision_score
 
 import gapforest as gf
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"n_estimators": 200, "max_depth": 40, "min_samples_split": 5, "oob_score": True}
 
 

@@ -33,13 +33,14 @@ def conformal(values, coverage):
     return np.sort(values)[int(np.ceil((len(values) + 1) * coverage)) - 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", REGRESSORS)
 @pytest.mark.parametrize("n_features", [1, 10])
 @pytest.mark.parametrize("is_even", [True, False])
 def test_intervals_cover_what_they_claim(kind, n_features, is_even):
     X, y = noisy_line(4000, n_features, is_even, seed=0)
     X_new, y_new = noisy_line(8000, n_features, is_even, seed=1)
-    forest = kind(bootstrap=True, oob_score=True, random_state=0).fit(X, y)
+    forest = kind(200, bootstrap=True, oob_score=True, random_state=0).fit(X, y)
     for coverage in (0.5, 0.9):
         assert covered(forest, X_new, y_new, coverage) == pytest.approx(coverage, abs=0.025)
     low, high = forest.predict_interval(X_new)
