@@ -115,12 +115,11 @@ Finding try_every_cut(const Screen& node, const Cells& cells, const NodeColumn* 
                       int n_columns) {
   const int strips_a_column = (cells.count + kLanes - 1) / kLanes;
   Strips strips;
-  strips.count = n_columns * strips_a_column;
-  for (int part = 0; part < strips_a_column; ++part) {
-    const int first = part * kLanes;
-    for (int j = 0, s = part; j < n_columns; ++j, s += strips_a_column) {
-      strips.codes[s] = columns[j].codes;
-      strips.cuts[s] = load_or_first(columns[j].codes, first, cells.count) - 1;
+  strips.count = 0;
+  for (int j = 0; j < n_columns; ++j) {
+    for (int first = 0; first < cells.count; first += kLanes) {
+      strips.codes[strips.count] = columns[j].codes;
+      strips.cuts[strips.count++] = load_or_first(columns[j].codes, first, cells.count) - 1;
     }
   }
   const std::int32_t best = score_strips(node, cells, strips);
