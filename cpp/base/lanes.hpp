@@ -89,8 +89,16 @@ Vector greatest(Vector a, Vector b) {
 #ifdef __AVX512F__
 
 inline __m512i raw(Ints lanes) { return same_bits<__m512i>(lanes); }
-inline Mask greater(Ints a, Ints b) { return _mm512_cmpgt_epi32_mask(raw(a), raw(b)); }
-inline Mask equal(Ints a, Ints b) { return _mm512_cmpeq_epi32_mask(raw(a), raw(b)); }
+
+// GCC 12 can fuse a comparison with the widening of its mask, spill 16 bits of the result and read
+// back 32. The empty statement keeps the two apart.
+inline Mask widened(__mmask16 mask) {
+  asm("" : "+k"(mask));
+  return mask;
+}
+
+inline Mask greater(Ints a, Ints b) { return widened(_mm512_cmpgt_epi32_mask(raw(a), raw(b))); }
+inline Mask equal(Ints a, Ints b) { return widened(_mm512_cmpeq_epi32_mask(raw(a), raw(b))); }
 
 inline Ints to_ints(Doubles low, Doubles high) {
   const __m512i first = _mm512_castsi256_si512(_mm512_maskz_cvttpd_epi32(0xff, low));
