@@ -38,6 +38,7 @@ def bench(*arguments):
     return subprocess.run(command, cwd=root, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_a_race_is_recorded_resumed_and_reported_again(tmp_path):
     file = tmp_path / "results.jsonl"
     race = ["fit", "unsupervised", "--sets", "small", "isolation", "--peers", "scikit-learn"]

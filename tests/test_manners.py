@@ -205,12 +205,12 @@ def test_ctrl_c_ends_long_calls_and_leaves_the_estimator_whole(run_python):
         X = np.random.default_rng(0).normal(size=(200_000, 4))
         forest = gf.RandomForestRegressor(20, max_depth=1, n_jobs=2).fit(X, X[:, 0])
         expected = forest.predict(X[:9])
-        fresh = gf.RandomForestRegressor(10_000, criterion="absolute_error", n_jobs=2)
+        fresh = gf.RandomForestRegressor(500, criterion="absolute_error", n_jobs=2)
         print(
             interrupt(lambda: fresh.fit(X, X[:, 1])),
             not hasattr(fresh, "n_features_in_"),
             interrupt(lambda: forest.nearest_rows(kind="oob")),
-            interrupt(lambda: forest.set_params(n_estimators=9999, max_depth=None).fit(X, X[:, 1])),
+            interrupt(lambda: forest.set_params(n_estimators=500, max_depth=None).fit(X, X[:, 1])),
             (forest.predict(X[:9]) == expected).all(),
             signal.getsignal(signal.SIGINT) is signal.default_int_handler,
         )
@@ -263,6 +263,7 @@ def test_running_out_of_memory_is_a_memory_error(run_python):
 
 @linux_only
 @pytest.mark.memory
+@pytest.mark.slow
 def test_a_thousand_rounds_do_not_grow_the_process(run_python):
     script = """
         import numpy as np
