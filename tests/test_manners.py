@@ -282,6 +282,7 @@ def test_a_thousand_rounds_do_not_grow_the_process(run_python):
     assert int(run_python(script, OMP_WAIT_POLICY="passive")) * os.sysconf("SC_PAGE_SIZE") < 2**21
 
 
+@pytest.mark.slow
 def test_a_tree_50_000_levels_deep_fits_saves_and_predicts(tmp_path):
     # With alternating labels, the best split takes off one row at a time.
     X, y = np.arange(50_001.0)[:, None], np.arange(50_001) % 2
