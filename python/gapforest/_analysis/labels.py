@@ -69,7 +69,7 @@ class _ConfidentRule:
         is_covered, n_classes = ~np.isnan(shares[:, 0]), shares.shape[1]
         shares, given = shares[is_covered], given[is_covered]
         counts = np.bincount(given, minlength=n_classes)
-        totals = np.bincount(given, _own(shares, given), n_classes)
+        totals = np.bincount(given, oob.own_shares(shares, given), n_classes)
         # A class that wins no vote at all is no evidence against any other.
         thresholds = np.where(totals > 0, totals, np.nan) / np.maximum(counts, 1)
 
@@ -87,13 +87,9 @@ class _ConfidentRule:
         return cls(thresholds, leads)
 
     def doubts(self, shares: Shares, given: ClassNumbers) -> NDArray[np.bool_]:
-        own = _own(shares, given)
+        own = oob.own_shares(shares, given)
         has_rival = (shares >= self.thresholds).any(axis=1)
         for (label, rival), lead in self.leads.items():
             has_rival |= (given == label) & (shares[:, rival] - own >= lead)
         is_doubted: NDArray[np.bool_] = has_rival & ~(own >= self.thresholds[given])
         return is_doubted
-
-
-def _own(shares: Shares, given: ClassNumbers) -> Shares:
-    return shares[np.arange(len(given)), given]

@@ -35,6 +35,11 @@ def class_shares(
     return shares, given
 
 
+def own_shares(shares: NDArray[np.float64], given: NDArray[np.intp]) -> NDArray[np.float64]:
+    """By row, the share of its given class."""
+    return shares[np.arange(len(given)), given]
+
+
 def training_targets(
     model: FittedForest, y: Any, who: str, runtime: Runtime
 ) -> NDArray[np.float64]:

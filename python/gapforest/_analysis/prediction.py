@@ -9,8 +9,10 @@ from scipy.sparse import csr_array, csr_matrix, get_index_dtype
 
 from gapforest import _core
 from gapforest._data.features import Features
-from gapforest._model import FittedForest
+from gapforest._model import FittedForest, Leaves
 from gapforest._runtime import Runtime
+
+_UNROUTED = np.iinfo(np.uint32).max
 
 
 def means(
@@ -33,6 +35,13 @@ def predict(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtim
 def apply(model: FittedForest, X: Features, runtime: Runtime) -> NDArray[np.intp]:
     with runtime.running("Finding leaves") as execution:
         return _core.apply(model.forest, X, execution)
+
+
+def leaves_of_new_rows(forest: _core.Forest, X: Features, execution: _core.Execution) -> Leaves:
+    """In the form of leaf samples, with every row out of every bag."""
+    leaves = np.full((len(forest), X.shape[0]), _UNROUTED, np.uint32)
+    _core.route_out_of_bag(forest, X, leaves, execution)
+    return leaves
 
 
 def decision_path(

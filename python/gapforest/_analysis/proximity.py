@@ -16,12 +16,11 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.utils import check_scalar
 
 from gapforest import _core
+from gapforest._analysis.prediction import leaves_of_new_rows
 from gapforest._data.features import Features
 from gapforest._fit.oob import warn_never_out_of_bag
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime, require_memory
-
-_UNROUTED = np.iinfo(np.uint32).max
 
 
 def n_training_rows(model: FittedForest) -> int:
@@ -142,9 +141,8 @@ def queries(
         raise ValueError("rows picks training rows, so it cannot be combined with X.")
     index = _index(model, kind, runtime)
     if X is not None:
-        leaves = np.full((len(model.forest), X.shape[0]), _UNROUTED, np.uint32)
         with runtime.running("Finding leaves") as execution:
-            _core.route_out_of_bag(model.forest, X, leaves, execution)
+            leaves = leaves_of_new_rows(model.forest, X, execution)
         return _core.Queries(index, model.forest, leaves, np.arange(X.shape[0]), False)
 
     numbers = _row_numbers(rows, n_training_rows(model))

@@ -32,7 +32,6 @@ _LEAF_ROWS = 25
 _MOST_DRAWS = 20_000
 # Added to the scale, in mean residuals, for places where every residual is 0.
 _FLOOR = 0.02
-_UNROUTED = np.iinfo(np.uint32).max
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +98,8 @@ class Residuals:
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The predictions and scales of new rows."""
         means = prediction.means(model, X, False, runtime)
-        leaves = np.full((min(_WITNESSES, len(model.forest)), X.shape[0]), _UNROUTED, np.uint32)
-        _core.route_out_of_bag(model.forest.head(len(leaves)), X, leaves, runtime.step())
+        witnesses = model.forest.head(min(_WITNESSES, len(model.forest)))
+        leaves = prediction.leaves_of_new_rows(witnesses, X, runtime.step())
         table = _sketch(model, leaves, self.features, means, runtime)
         return means, (prediction.means(self.second, table, False, runtime) + _FLOOR) * self.unit
 

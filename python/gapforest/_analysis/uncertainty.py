@@ -44,7 +44,7 @@ def label_set(
     consequence = "they calibrate nothing" + (", and their sets are full" if X is None else "")
     shares, given = oob.class_shares(model, "predict_set", consequence, hard_voting, runtime)
     # Negated, so that the worse a row is predicted, the larger its value.
-    misfits = -shares[np.arange(len(given)), given]
+    misfits = -oob.own_shares(shares, given)
     if per_class:
         assert model.classes is not None
         ends = np.cumsum(np.bincount(given, minlength=shares.shape[1]))
