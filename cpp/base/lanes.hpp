@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/types.hpp"
+
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
@@ -28,13 +30,16 @@ using Longs = decltype(Doubles{} < Doubles{});
 // Bit i stands for lane i.
 using Mask = std::uint32_t;
 
-template <class To, class From>
-To same_bits(From from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  std::memcpy(&to, &from, sizeof to);
-  return to;
-}
+// Four times as many. Their sums wrap.
+using Bytes = std::int8_t __attribute__((vector_size(4 * kLanes)));
+constexpr std::int32_t kGreatestByte = 127;
+// Four lanes, whatever the instruction set.
+using Quad = std::int32_t __attribute__((vector_size(16)));
+
+struct Pair {
+  Ints first;
+  Ints second;
+};
 
 template <class Vector = Ints>
 Vector load(const void* source) {
@@ -84,8 +89,12 @@ Vector greatest(Vector a, Vector b) {
 // greater, equal   the lanes where the comparison holds
 // to_ints          the whole parts of two vectors of doubles
 // store_first      writes that many lanes, and nothing else
+// store_bytes      writes each lane as the nearest signed byte
+// sums_of_bytes    each lane gets the sum of its bytes, taken as unsigned
 // shifted<n>       lane i gets lane i + n, or zero
-// compress         writes the lanes of `mask` side by side, and may overwrite a whole vector
+// interleaved      within each four lanes, a0 b0 a1 b1 and a2 b2 a3 b3
+// ..._in_twos      within each four lanes, a0 a1 b0 b1 and a2 a3 b2 b3
+// compressed       the lanes of `mask` side by side, followed by anything
 #ifdef __AVX512F__
 
 inline __m512i raw(Ints lanes) { return same_bits<__m512i>(lanes); }
@@ -109,13 +118,32 @@ inline void store_first(void* target, Ints lanes, int count) {
   _mm512_mask_storeu_epi32(target, static_cast<__mmask16>(first_lanes(count)), raw(lanes));
 }
 
+inline void store_bytes(void* target, Ints lanes) {
+  store(target, _mm512_maskz_cvtsepi32_epi8(0xffff, raw(lanes)));
+}
+
+inline Ints sums_of_bytes(Bytes bytes) {
+  const __m512i twos = _mm512_maddubs_epi16(same_bits<__m512i>(bytes), _mm512_set1_epi8(1));
+  return same_bits<Ints>(_mm512_madd_epi16(twos, _mm512_set1_epi16(1)));
+}
+
+inline Pair interleaved(Ints a, Ints b) {
+  return {same_bits<Ints>(_mm512_maskz_unpacklo_epi32(0xffff, raw(a), raw(b))),
+          same_bits<Ints>(_mm512_maskz_unpackhi_epi32(0xffff, raw(a), raw(b)))};
+}
+
+inline Pair interleaved_in_twos(Ints a, Ints b) {
+  return {same_bits<Ints>(_mm512_maskz_unpacklo_epi64(0xff, raw(a), raw(b))),
+          same_bits<Ints>(_mm512_maskz_unpackhi_epi64(0xff, raw(a), raw(b)))};
+}
+
 template <int kBy>
 Ints shifted(Ints lanes) {
   return same_bits<Ints>(_mm512_maskz_alignr_epi32(0xffff, raw(Ints{}), raw(lanes), kBy));
 }
 
-inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
-  store(target, _mm512_maskz_compress_epi32(static_cast<__mmask16>(mask), raw(lanes)));
+inline Ints compressed(Ints lanes, Mask mask) {
+  return same_bits<Ints>(_mm512_maskz_compress_epi32(static_cast<__mmask16>(mask), raw(lanes)));
 }
 
 #elif defined(__AVX2__)
@@ -130,6 +158,27 @@ inline Ints to_ints(Doubles low, Doubles high) {
 
 inline void store_first(void* target, Ints lanes, int count) {
   _mm256_maskstore_epi32(static_cast<int*>(target), raw(lane_numbers() < count), raw(lanes));
+}
+
+inline void store_bytes(void* target, Ints lanes) {
+  const __m128i shorts =
+      _mm_packs_epi32(_mm256_castsi256_si128(raw(lanes)), _mm256_extracti128_si256(raw(lanes), 1));
+  store(target, _mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts)));
+}
+
+inline Ints sums_of_bytes(Bytes bytes) {
+  const __m256i twos = _mm256_maddubs_epi16(same_bits<__m256i>(bytes), _mm256_set1_epi8(1));
+  return same_bits<Ints>(_mm256_madd_epi16(twos, _mm256_set1_epi16(1)));
+}
+
+inline Pair interleaved(Ints a, Ints b) {
+  return {same_bits<Ints>(_mm256_unpacklo_epi32(raw(a), raw(b))),
+          same_bits<Ints>(_mm256_unpackhi_epi32(raw(a), raw(b)))};
+}
+
+inline Pair interleaved_in_twos(Ints a, Ints b) {
+  return {same_bits<Ints>(_mm256_unpacklo_epi64(raw(a), raw(b))),
+          same_bits<Ints>(_mm256_unpackhi_epi64(raw(a), raw(b)))};
 }
 
 inline Ints pick(Ints lanes, Ints sources) {
@@ -161,9 +210,7 @@ inline Ints lanes_of(Mask mask) {
   return same_bits<Ints>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kLaneLists.lists[mask])));
 }
 
-inline void compress(void* target, Ints lanes, Mask mask) {
-  store(target, pick(lanes, lanes_of(mask)));
-}
+inline Ints compressed(Ints lanes, Mask mask) { return pick(lanes, lanes_of(mask)); }
 
 #else
 
@@ -186,26 +233,63 @@ inline void store_first(void* target, Ints lanes, int count) {
   std::memcpy(target, &lanes, count * sizeof(std::int32_t));
 }
 
+inline void store_bytes(void* target, Ints lanes) {
+  using Four = std::int8_t __attribute__((vector_size(kLanes)));
+  lanes = least(greatest(lanes, repeat(-kGreatestByte - 1)), repeat(kGreatestByte));
+  store(target, __builtin_convertvector(lanes, Four));
+}
+
+inline Ints sums_of_bytes(Bytes bytes) {
+  const Ints twos =
+      (same_bits<Ints>(bytes) & 0xff00ff) + ((same_bits<Ints>(bytes) >> 8) & 0xff00ff);
+  return (twos & 0xffff) + (twos >> 16);
+}
+
+inline Pair interleaved(Ints a, Ints b) {
+  return {Ints{a[0], b[0], a[1], b[1]}, Ints{a[2], b[2], a[3], b[3]}};
+}
+
+inline Pair interleaved_in_twos(Ints a, Ints b) {
+  return {Ints{a[0], a[1], b[0], b[1]}, Ints{a[2], a[3], b[2], b[3]}};
+}
+
 template <int kBy>
 Ints shifted(Ints lanes) {
   if constexpr (kBy == 1) return Ints{lanes[1], lanes[2], lanes[3], 0};
   return Ints{lanes[2], lanes[3], 0, 0};
 }
 
-inline void compress(std::int32_t* target, Ints lanes, Mask mask) {
-  for (Mask lane = 0; lane < kLanes; ++lane) {
-    *target = lanes[lane];
-    target += (mask >> lane) & 1U;
+inline Ints compressed(Ints lanes, Mask mask) {
+  Ints chosen{};
+  for (Mask lane = 0, count = 0; lane < kLanes; ++lane) {
+    chosen[count] = lanes[lane];
+    count += (mask >> lane) & 1U;
   }
+  return chosen;
 }
 
 #endif
+
+// Writes the lanes of `mask` side by side, and may overwrite a whole vector.
+inline void compress(void* target, Ints lanes, Mask mask) {
+  store(target, compressed(lanes, mask));
+}
 
 // `sums`, plus `amounts` in the lanes where a > b.
 inline Ints add_if_greater(Ints sums, Ints amounts, Ints a, Ints b) {
 #ifdef __AVX512F__
   const auto where = static_cast<__mmask16>(greater(a, b));
   return same_bits<Ints>(_mm512_mask_add_epi32(raw(sums), where, raw(sums), raw(amounts)));
+#else
+  return sums + (amounts & (a > b));
+#endif
+}
+
+inline Bytes add_if_greater(Bytes sums, Bytes amounts, Bytes a, Bytes b) {
+#ifdef __AVX512F__
+  const auto whole = [](Bytes bytes) { return same_bits<__m512i>(bytes); };
+  const __mmask64 where = _mm512_cmpgt_epi8_mask(whole(a), whole(b));
+  return same_bits<Bytes>(_mm512_mask_add_epi8(whole(sums), where, whole(sums), whole(amounts)));
 #else
   return sums + (amounts & (a > b));
 #endif
@@ -230,6 +314,16 @@ template <int kBy = 1, class Combine>
 [[gnu::always_inline]] inline Ints fold(Ints lanes, Combine combine) {
   if constexpr (kBy < kLanes) return fold<2 * kBy>(combine(lanes, shifted<kBy>(lanes)), combine);
   return lanes;
+}
+
+// Lane j combines all the lanes of vectors[j], at a third of the cost of folding each of the four.
+template <class Combine>
+[[gnu::always_inline]] inline Quad fold_four(const Ints* vectors, Combine combine) {
+  const auto both = [=](Pair pair) { return combine(pair.first, pair.second); };
+  const Ints upper = both(interleaved(vectors[0], vectors[1]));
+  const Ints lower = both(interleaved(vectors[2], vectors[3]));
+  const Ints folded = fold<4>(both(interleaved_in_twos(upper, lower)), combine);
+  return load<Quad>(&folded);
 }
 
 inline Ints suffix_sums(Ints lanes) {

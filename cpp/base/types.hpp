@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <stdexcept>
 
@@ -46,6 +47,15 @@ class TooLarge : public std::runtime_error {
 // Python sees a ValueError.
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
+}
+
+// Always inlined, so that kernels may call it.
+template <class To, class From>
+[[gnu::always_inline]] inline To same_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
 }
 
 constexpr std::size_t divide_up(std::size_t value, std::size_t divisor) {

@@ -1,5 +1,6 @@
 target_sources(core PRIVATE
   encode.cpp
   fingerprint.cpp
+  grid_encoder.cpp
   ranker.cpp
   table.cpp)

@@ -1,6 +1,7 @@
 // The searches see each value as a code: a whole number that never falls as the value rises.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -17,5 +18,14 @@ struct CodeRange {
   Code low;
   Code high;
 };
+
+inline bool is_whole_below(double value, double limit) {
+  return value >= 0 && value < limit && value == static_cast<Code>(value);
+}
+
+inline void require_level(double value) {
+  require(std::isnan(value) || is_whole_below(value, kMaxLevels),
+          "A categorical feature must hold level numbers.");
+}
 
 }  // namespace gapforest

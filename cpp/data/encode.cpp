@@ -6,8 +6,8 @@
 #include <numeric>
 #include <type_traits>
 
+#include "data/grid_encoder.hpp"
 #include "data/ranker.hpp"
-#include "data/rough_code.hpp"
 
 namespace gapforest {
 namespace {
@@ -17,23 +17,12 @@ using Cell = Ranker::Cell;
 constexpr Code kByteValues = 256;
 // With fewer rows, a column that fits in bytes is no sign of few values, which sort quickly.
 constexpr std::size_t kTellingRows = 4 * std::size_t{kByteValues};
-// A row of up to this many bytes is read whole, whichever features are drawn.
-constexpr std::size_t kShortRow = 2 * kCacheLine;
 // How far ahead of its use a row of the source is fetched.
 constexpr std::size_t kRowsAhead = 16;
 
 std::size_t width_for(Code highest) {
   if (highest < kByteValues) return 1;
   return highest < kByteValues * kByteValues ? 2 : 4;
-}
-
-bool is_whole_below(double value, double limit) {
-  return value >= 0 && value < limit && value == static_cast<Code>(value);
-}
-
-void require_level(double value) {
-  require(std::isnan(value) || is_whole_below(value, kMaxLevels),
-          "A categorical feature must hold level numbers.");
 }
 
 class Encoder {
@@ -51,7 +40,9 @@ class Encoder {
   void operator()(const DenseMatrix<T>& matrix) {
     if (need_ == Need::values) {
       const bool tries_bytes = rows_.size >= kTellingRows && probe_width(matrix) == 1;
-      if (!tries_bytes || rank_columns(matrix, 1) > 1) code_roughly(matrix);
+      if (tries_bytes && rank_columns(matrix, 1) == 1) return;
+      table_->values = {};
+      encode_by_grids(*table_, *categorical_, *execution_);
       return;
     }
     std::size_t width = 0;
@@ -85,7 +76,6 @@ class Encoder {
     return width_for(ranker.highest());
   }
 
-  void lay_out(std::size_t width);
   template <class Real>
   void rank(Ranker& ranker, std::size_t column, Span<const Real> values);
   template <class T>
@@ -94,13 +84,9 @@ class Encoder {
   void copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std::size_t count,
                     Real* target, std::size_t stride) const;
   template <class Packed>
-  void store_by_row(const Packed* codes, std::size_t first, std::size_t count) const;
-  template <class Packed>
   void store_column(Ranker& ranker, std::size_t index, Packed* codes,
                     std::vector<std::vector<Entry>>& lists);
   void join_entries(const std::vector<std::vector<Entry>>& lists);
-  template <class T>
-  void code_roughly(const DenseMatrix<T>& matrix);
 
   Table* table_;
   Span<const RowId> rows_;
@@ -108,26 +94,6 @@ class Encoder {
   const std::vector<bool>* categorical_;
   const Execution* execution_;
 };
-
-// Never takes more than four bytes a cell.
-void Encoder::lay_out(std::size_t width) {
-  // A longer row is no denser in drawn features than a column is in a small node's rows.
-  constexpr std::size_t kLongRow = 4096;
-  const std::size_t n_columns = table_->columns.size();
-  const std::size_t row_bytes = n_columns * width;
-  table_->width = width;
-  table_->by_row = {};
-  table_->by_column = {};
-  // A row that is read whole should not straddle more cache lines than it must.
-  const bool is_padded = row_bytes <= kShortRow && width < 4;
-  table_->row_stride = is_padded ? power_of_two(bit_width(n_columns - 1)) : n_columns;
-  if (row_bytes <= kLongRow) {
-    table_->by_row = Buffer<std::uint8_t>(table_->row_stride * width * rows_.size);
-  }
-  if (row_bytes > kLongRow || (row_bytes > kShortRow && width < 4)) {
-    table_->by_column = Buffer<std::uint8_t>(row_bytes * table_->column_stride());
-  }
-}
 
 // Describes the column, and leaves its cells with the ranker.
 template <class Real>
@@ -139,6 +105,10 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
 
   std::vector<double> by_code(ranker.highest() + 1);
   for (const Cell cell : ranker.cells()) by_code[cell.key] = values[cell.index];
+  const std::size_t lowest = described.has_missing ? 1 : 0;
+  if (need_ == Need::values && lowest < by_code.size()) {
+    table_->grids[column] = Grid(by_code[lowest], by_code.back());
+  }
   const auto is_count = [](double value) { return is_whole_below(value, kByteValues); };
   if (need_ == Need::values && std::all_of(by_code.begin(), by_code.end(), is_count)) {
     described.coding = Coding::counts;
@@ -158,7 +128,7 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
   const std::size_t share = matrix.n_columns / (2 * std::max<std::size_t>(execution_->threads, 2));
   const Blocks groups{matrix.n_columns, std::clamp<std::size_t>(share, 1, kMaxGroup)};
   const std::size_t n_rows = rows_.size;
-  lay_out(width);
+  table_->lay_out(width);
   const std::size_t stride = table_->column_stride();
   const bool has_columns = table_->by_column.size() > 0;
   std::vector<std::vector<Entry>> lists(matrix.n_columns * width > kShortRow ? matrix.n_columns
@@ -184,7 +154,7 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
         }
         store_column(ranker, first + j, group_codes + (j * stride), lists);
       }
-      store_by_row(group_codes, first, count);
+      table_->store(group_codes, stride, {0, n_rows}, {first, count});
     }
   };
   parallel_for(*execution_, groups.count(), [&](Tasks& tasks) {
@@ -231,21 +201,6 @@ void Encoder::store_column(Ranker& ranker, std::size_t index, Packed* codes,
   if (column.has_entries) lists[index] = ranker.entries();
 }
 
-template <class Packed>
-void Encoder::store_by_row(const Packed* codes, std::size_t first, std::size_t count) const {
-  if (table_->by_row.size() == 0) return;
-  const std::size_t n_rows = rows_.size;
-  const std::size_t length = table_->row_stride;
-  const std::size_t stride = table_->column_stride();
-  void* cells = table_->by_row.data();
-  Packed* corner = static_cast<Packed*>(cells) + first;
-  for (std::size_t i = 0; i < n_rows; ++i) {
-    __builtin_prefetch(corner + (std::min(i + kRowsAhead, n_rows - 1) * length), 1);
-#pragma GCC unroll 4
-    for (std::size_t j = 0; j < count; ++j) corner[(i * length) + j] = codes[(j * stride) + i];
-  }
-}
-
 void Encoder::join_entries(const std::vector<std::vector<Entry>>& lists) {
   const auto has_entries = [](const Column& column) { return column.has_entries; };
   if (std::none_of(table_->columns.begin(), table_->columns.end(), has_entries)) return;
@@ -253,51 +208,6 @@ void Encoder::join_entries(const std::vector<std::vector<Entry>>& lists) {
   for (const auto& list : lists) starts.push_back(starts.back() + list.size());
   Entry* next = (table_->entries = Buffer<Entry>(starts.back())).data();
   for (const auto& list : lists) next = std::copy(list.begin(), list.end(), next);
-}
-
-template <class T>
-void Encoder::code_roughly(const DenseMatrix<T>& matrix) {
-  // Tasks are tiles, so that both orders of the source and of the table are kind to the cache.
-  constexpr std::size_t kTileRows = 256;
-  constexpr std::size_t kTileColumns = 32;
-  lay_out(sizeof(Code));
-  table_->values = {};
-  const bool is_by_row = table_->by_row.size() > 0;
-  const std::size_t row_step = is_by_row ? matrix.n_columns : 1;
-  const std::size_t column_step = is_by_row ? 1 : table_->column_stride();
-  void* cells = (is_by_row ? table_->by_row : table_->by_column).data();
-  const Blocks rows{rows_.size, kTileRows};
-  const Blocks columns{matrix.n_columns, kTileColumns};
-  std::vector<std::atomic<bool>> merges_values(matrix.n_columns);
-
-  const auto code_column = [&](std::size_t column, std::size_t begin, std::size_t end) {
-    Code* codes = static_cast<Code*>(cells) + (column * column_step);
-    const bool has_levels = is_categorical(column);
-    std::uint64_t all_bits = 0;
-    for (std::size_t row = begin; row < end; ++row) {
-      const double value = matrix.at(rows_[row], column);
-      Code code = kMissingCode;
-      if (has_levels) {
-        require_level(value);
-        if (!std::isnan(value)) code = static_cast<Code>(value) + 1;
-      } else {
-        all_bits |= ordinal_of(value);
-        code = std::isnan(value) ? kMissingCode : rough_code(value);
-      }
-      codes[row * row_step] = code;
-    }
-    if (all_bits % kDoublesByCode != 0 && !merges_values[column]) merges_values[column] = true;
-  };
-  parallel_blocks(*execution_, {rows.count() * columns.count(), 1}, [&](std::size_t tile, auto) {
-    const std::size_t down = tile / columns.count();
-    const std::size_t across = tile % columns.count();
-    for (std::size_t column = columns.begin(across); column < columns.end(across); ++column) {
-      code_column(column, rows.begin(down), rows.end(down));
-    }
-  });
-  for (std::size_t column = 0; column < matrix.n_columns; ++column) {
-    table_->columns[column] = {kNoCode, Coding::rough, true, merges_values[column], false};
-  }
 }
 
 void Encoder::operator()(const SparseMatrix& matrix) {
@@ -351,6 +261,7 @@ Table encode(const Matrix& matrix, Span<const RowId> rows, Need need,
   if (need == Need::ranks_and_values || need == Need::values) {
     table.values.resize(table.columns.size());
   }
+  if (need == Need::values) table.grids.resize(table.columns.size());
   std::visit(Encoder(table, need, categorical, execution), matrix);
   return table;
 }

@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <utility>
-
-#include "data/rough_code.hpp"
 
 namespace gapforest {
 namespace {
@@ -30,11 +27,18 @@ float narrowed(Real value) {
 }
 
 std::uint32_t key_of(float value) {
-  std::uint32_t bits = 0;
-  std::memcpy(&bits, &value, sizeof bits);
+  const auto bits = same_bits<std::uint32_t>(value);
   // Negating, unlike inverting, keeps the trailing zeros of round numbers, which sorting skips.
   const std::uint32_t flip = 0 - (bits >> 31U);
   return std::isnan(value) ? kMissingKey : ((bits ^ flip) - flip) | (kZeroKey & ~flip);
+}
+
+// The place of a value among all doubles. Both zeros have the same.
+std::uint64_t ordinal_of(double value) {
+  constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63U;
+  const auto bits = same_bits<std::uint64_t>(value);
+  const std::uint64_t flip = 0 - (bits >> 63U);
+  return ((bits ^ flip) - flip) | (kSignBit & ~flip);
 }
 
 }  // namespace

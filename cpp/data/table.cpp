@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "data/transpose.hpp"
+
 namespace gapforest {
 namespace {
 
@@ -19,9 +21,61 @@ double cell_of(const SparseMatrix& matrix, std::size_t row, std::size_t column) 
 
 }  // namespace
 
+void Table::lay_out(std::size_t code_width) {
+  // A longer row is no denser in drawn features than a column is in a small node's rows.
+  constexpr std::size_t kLongRow = 4096;
+  width = code_width;
+  const std::size_t row_bytes = columns.size() * width;
+  by_row = {};
+  by_column = {};
+  // A row that is read whole should not straddle more cache lines than it must.
+  const bool is_padded = row_bytes <= kShortRow && width < 4;
+  row_stride = is_padded ? power_of_two(bit_width(columns.size() - 1)) : columns.size();
+  if (row_bytes <= kLongRow) {
+    by_row = Buffer<std::uint8_t>((row_stride * width * n_rows()) + kCacheLine);
+  }
+  if (row_bytes > kLongRow || (row_bytes > kShortRow && width < 4)) {
+    by_column = Buffer<std::uint8_t>(row_bytes * column_stride());
+  }
+}
+
+template <class Packed>
+void Table::store(const Packed* codes, std::size_t stride, Extent rows, Extent some_columns) {
+  const auto cells_of = [](const Buffer<std::uint8_t>& cells) {
+    void* data = cells.data();
+    return static_cast<Packed*>(data);
+  };
+  if (by_row.size() > 0) {
+    Packed* corner = cells_of(by_row) + (rows.first * row_stride) + some_columns.first;
+    transpose<Packed>(
+        some_columns.count, rows.count, [=](std::size_t j) { return codes + (j * stride); },
+        [=, length = row_stride](std::size_t i) { return corner + (i * length); });
+  }
+  for (std::size_t j = 0; by_column.size() > 0 && j < some_columns.count; ++j, codes += stride) {
+    Packed* target =
+        cells_of(by_column) + ((some_columns.first + j) * column_stride()) + rows.first;
+    if (target != codes) std::copy_n(codes, rows.count, target);
+  }
+}
+
+template void Table::store(const std::uint8_t*, std::size_t, Extent, Extent);
+template void Table::store(const std::uint16_t*, std::size_t, Extent, Extent);
+template void Table::store(const Code*, std::size_t, Extent, Extent);
+
 double Table::value(RowId row, std::size_t column) const {
   return std::visit([&](const auto& matrix) { return cell_of(matrix, source_rows[row], column); },
                     source);
+}
+
+// Short loops, in which the processor waits for many misses at once.
+void Table::look_up(std::vector<TableCell>& cells, std::vector<double>& found) const {
+  for (TableCell& cell : cells) cell.row = source_rows[cell.row];
+  found.resize(cells.size());
+  const auto read = [&](const auto& matrix) {
+    std::transform(cells.begin(), cells.end(), found.begin(),
+                   [=](TableCell cell) { return cell_of(matrix, cell.row, cell.column); });
+  };
+  std::visit(read, source);
 }
 
 }  // namespace gapforest

@@ -7,8 +7,12 @@
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
 #include "data/code.hpp"
+#include "data/grid.hpp"
 
 namespace gapforest {
+
+// A row of up to this many bytes is read whole, whichever features are drawn.
+constexpr std::size_t kShortRow = 2 * kCacheLine;
 
 // What the codes of a column are.
 enum class Coding : std::uint8_t {
@@ -17,12 +21,12 @@ enum class Coding : std::uint8_t {
   ranks,
   // The value itself, which is a small whole number.
   counts,
-  // As in rough_code.hpp; but a level's code is its number plus one.
-  rough,
+  // Those of its Grid; but a level's code is its number plus one.
+  grid,
 };
 
 struct Column {
-  // The code of 0.0, if the column holds it and is not rough.
+  // The code of 0.0, if the column holds it and no other value shares it.
   Code zero_code = kNoCode;
   Coding coding = Coding::ranks;
   // Whether kMissingCode stands for NaN.
@@ -38,6 +42,17 @@ struct Entry {
   Code code;
 };
 
+struct TableCell {
+  RowId row;
+  FeatureId column;
+};
+
+// Consecutive rows, or columns.
+struct Extent {
+  std::size_t first;
+  std::size_t count;
+};
+
 struct Table {
   // Row i of the table is row source_rows[i] of `source`. Both must outlive it.
   Matrix source;
@@ -48,6 +63,7 @@ struct Table {
   std::size_t width = 0;
   // The distance between the rows of `by_row`.
   std::size_t row_stride = 0;
+  // Kernels may read a cache line past its last row.
   Buffer<std::uint8_t> by_row;
   Buffer<std::uint8_t> by_column;
 
@@ -58,6 +74,8 @@ struct Table {
 
   // Only if asked for: by column of ranks, its values by code.
   std::vector<std::vector<double>> values;
+  // Only for random thresholds: by column, whatever its coding.
+  std::vector<Grid> grids;
 
   [[nodiscard]] std::size_t n_rows() const { return source_rows.size; }
 
@@ -80,8 +98,17 @@ struct Table {
     return use(static_cast<Code*>(data));
   }
 
+  // Makes room for codes of `code_width` bytes, in no more than four bytes a cell.
+  void lay_out(std::size_t code_width);
+
+  // Copies a block of codes, whose columns lie `stride` apart, to wherever it is not yet.
+  template <class Packed>
+  void store(const Packed* codes, std::size_t stride, Extent rows, Extent some_columns);
+
   // From the source, which is rarely in the cache.
   [[nodiscard]] double value(RowId row, std::size_t column) const;
+  // The same for many cells, which it spoils.
+  void look_up(std::vector<TableCell>& cells, std::vector<double>& found) const;
 };
 
 }  // namespace gapforest

@@ -277,21 +277,22 @@ void Sampling::count_by_sorting(std::uint64_t tree_seed, const RowOrder& order, 
 
 void Sampling::count_in_place(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const {
   const std::size_t n_ordered = order.rows.size();
-  // `rows` holds the counts first; the compaction below never overtakes its own reading.
-  bag.rows.assign(n_ordered, 0);
+  // By row of the source, so that a draw touches just one random place.
+  std::vector<RowId> counts(n_rows_);
   if (scheme_ == Scheme::all_rows) {
-    for (std::size_t i = 0; i < n_ordered; ++i) {
-      bag.rows[i] = static_cast<RowId>(weight_of(order.rows[i]) > 0);
+    for (std::size_t row = 0; row < n_rows_; ++row) {
+      counts[row] = static_cast<RowId>(weights_.empty() || weights_[row] > 0);
     }
   } else {
     for_each_draw(tree_seed, [&](RowId row) {
-      if (!draws_weightless_rows_ || weights_[row] > 0) ++bag.rows[order.number_of[row]];
+      if (!draws_weightless_rows_ || weights_[row] > 0) ++counts[row];
     });
   }
+  bag.rows.resize(n_ordered);
   bag.weights.resize(n_ordered);
   std::size_t size = 0;
   for (std::size_t i = 0; i < n_ordered; ++i) {
-    const RowId count = bag.rows[i];
+    const RowId count = counts[order.rows[i]];
     bag.rows[size] = static_cast<RowId>(i);
     bag.weights[size] = count;
     size += static_cast<std::size_t>(count > 0);

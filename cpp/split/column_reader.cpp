@@ -1,6 +1,7 @@
 #include "split/column_reader.hpp"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "split/bisect.hpp"
@@ -8,7 +9,6 @@
 namespace gapforest {
 namespace {
 
-constexpr CodeRange kEmptyRange{kNoCode, kMissingCode};
 // What may be expected to stay in the second-level cache.
 constexpr std::size_t kCacheBytes = 1U << 19U;
 
@@ -51,7 +51,7 @@ void ColumnReader::start_node(const NodeRows& node) {
   constexpr std::size_t kMostCells = 1U << 22U;
   constexpr std::size_t kLeastBatch = 4;
   rows_ = node.rows;
-  count_ = node.count;
+  batch_.count = count_ = node.count;
   const auto count = static_cast<std::size_t>(count_);
   reads_by_row_ = count < by_row_limit_;
   const std::size_t cells = reads_by_row_ || table_->width == 0 ? kMostCells : kCachedCells;
@@ -107,9 +107,13 @@ void ColumnReader::announce(Span<const FeatureId> features) const {
   }
 }
 
-NodeColumn* ColumnReader::read(Span<const FeatureId> features, bool allow_lists) {
-  const std::size_t room = (features.size * stride_) + kPadding;
+Batch& ColumnReader::read(Span<const FeatureId> features, bool allow_lists) {
+  const int size = batch_.size = static_cast<int>(features.size);
+  const std::size_t stride = stride_;
+  const std::size_t room = (size * stride) + kPadding;
   Code* codes = codes_.at_least(room);
+  std::copy_n(features.data, size, batch_.features);
+  batch_.lists = 0;
   const auto has_short_list = [&](FeatureId feature) {
     return table_->columns[feature].has_entries &&
            (table_->width == 0 || static_cast<int>(table_->entries_of(feature).size) < count_);
@@ -117,47 +121,58 @@ NodeColumn* ColumnReader::read(Span<const FeatureId> features, bool allow_lists)
   const bool may_list = !table_->entry_starts.empty();
   if (reads_by_row_ &&
       !(may_list && std::all_of(features.begin(), features.end(), has_short_list))) {
-    for (std::size_t j = 0; j < features.size; ++j) {
-      columns_[j] = {codes + (j * stride_), count_, nullptr, kEmptyRange, 0, 0};
-    }
-    read_by_row(features, columns_.data());
-    return columns_.data();
+    for (int j = 0; j < size; ++j) batch_.codes[j] = codes + (j * stride);
+    read_by_row();
+    return batch_;
   }
   std::int32_t* places = may_list ? places_.at_least(room) : nullptr;
   // Lists are packed, so that they stay in the cache.
   std::size_t used = 0;
-  for (std::size_t j = 0; j < features.size; ++j) {
-    NodeColumn& column = columns_[j] = {codes + used, count_, nullptr, kEmptyRange, 0, 0};
+  ColumnSet unread = 0;
+  for (int j = 0; j < size; ++j) {
     if (knows_present_ && allow_lists && marks_[features[j]] != mark_) {
       // Any code will do for a constant, but that of NaN.
-      column = {column.codes, 0, places, {kNoCode, kNoCode}, 0, 0};
+      batch_.set(j, {codes, 0, places, {kNoCode, kNoCode}});
     } else if (may_list && has_short_list(features[j])) {
-      read_entries(features[j], allow_lists, places + used, column);
+      const NodeColumn column = read_entries(features[j], allow_lists, places + used, codes + used);
+      batch_.set(j, column);
+      used += column.places == nullptr ? stride : divide_up(column.count, kPadding) * kPadding;
     } else {
-      read_by_column(features[j], column);
+      batch_.codes[j] = codes + used;
+      unread |= only(j);
+      used += stride;
     }
-    used += column.places == nullptr ? stride_ : column.count;
   }
-  return columns_.data();
+  read_by_column(unread);
+  return batch_;
 }
 
 // Fetches all features from a few rows at a time, so that each row is brought into cache once.
-void ColumnReader::read_by_row(Span<const FeatureId> features, NodeColumn* columns) {
+void ColumnReader::read_by_row() {
   constexpr int kRows = 8;
   // Their codes are still in the first-level cache when their ranges are taken.
   constexpr int kChunk = 256;
   // Rows of one cache line are too few misses each to keep the memory busy, unless fetched ahead.
   constexpr int kRowsAhead = 32;
+  // A smaller node has most of its rows left in the cache by its parent.
+  constexpr int kLargeNode = 512;
   const std::size_t row_bytes = table_->row_stride * table_->width;
-  const bool fetches_ahead = row_bytes <= kCacheLine && count_ * row_bytes > kCacheBytes;
-  const int fetch_end = fetches_ahead ? count_ - kRowsAhead : 0;
+  const bool fetches_ahead = count_ > kLargeNode && table_->by_row.size() > kCacheBytes;
+  if (row_bytes <= kShortRow && kernels_->read_short_rows != nullptr) {
+    const auto width = static_cast<int>(table_->width);
+    kernels_->read_short_rows({table_->by_row.data(), row_bytes, width, fetches_ahead}, rows_,
+                              batch_);
+    return;
+  }
+  const int fetch_end = fetches_ahead && row_bytes <= kCacheLine ? count_ - kRowsAhead : 0;
+  const Span<const FeatureId> features{batch_.features, static_cast<std::size_t>(batch_.size)};
   table_->visit(table_->by_row, [&, length = table_->row_stride, rows = rows_, count = count_,
                                  codes = codes_.data(), stride = stride_](const auto* by_row) {
     for (int begin = 0; begin < count; begin += kChunk) {
       const int end = std::min(begin + kChunk, count);
       for (int first = begin; first < end; first += kRows) {
         for (int i = first; i < std::min(first + kRows, fetch_end); ++i) {
-          __builtin_prefetch(by_row + (rows[i + kRowsAhead] * length), 0, 2);
+          __builtin_prefetch(by_row + (rows[i + kRowsAhead] * length));
         }
         std::array<decltype(by_row), kRows> starts{};
         for (int i = 0; i < kRows; ++i) starts[i] = by_row + (rows[first + i] * length);
@@ -167,36 +182,51 @@ void ColumnReader::read_by_row(Span<const FeatureId> features, NodeColumn* colum
           column += stride;
         }
       }
-      kernels_->cover(columns, features.size, begin, end);
+      kernels_->cover(batch_.codes, batch_.size, begin, end, batch_.lows, batch_.highs);
     }
   });
 }
 
-void ColumnReader::read_by_column(FeatureId feature, NodeColumn& column) const {
-  table_->visit(table_->by_column,
-                [&, codes = column.codes, rows = rows_, count = count_](const auto* by_column) {
-                  const auto* packed = by_column + (feature * table_->column_stride());
-#pragma GCC unroll 4
-                  for (int i = 0; i < count; ++i) codes[i] = packed[rows[i]];
-                });
-  kernels_->cover(&column, 1, 0, count_);
+// Four columns share each look at a row's number, and wait for the memory together.
+void ColumnReader::read_by_column(ColumnSet columns) {
+  constexpr int kGroup = 4;
+  table_->visit(table_->by_column, [&, rows = rows_, count = count_](const auto* by_column) {
+    while (columns != 0) {
+      std::array<int, kGroup> numbers{};
+      std::array<decltype(by_column), kGroup> sources{};
+      std::array<Code*, kGroup> targets{};
+      for (int g = 0; g < kGroup; ++g, columns &= columns - 1) {
+        const int j = numbers[g] = columns == 0 ? numbers[0] : __builtin_ctz(columns);
+        sources[g] = by_column + (batch_.features[j] * table_->column_stride());
+        targets[g] = batch_.codes[j];
+      }
+      for (std::ptrdiff_t i = 0; i < count; ++i) {
+        const std::ptrdiff_t row = rows[i];
+        for (int g = 0; g < kGroup; ++g) targets[g][i] = sources[g][row];
+      }
+      std::array<Code, kGroup> lows{};
+      std::array<Code, kGroup> highs{};
+      kernels_->cover(targets.data(), kGroup, 0, count, lows.data(), highs.data());
+      for (int g = 0; g < kGroup; ++g) {
+        batch_.lows[numbers[g]] = lows[g];
+        batch_.highs[numbers[g]] = highs[g];
+      }
+    }
+  });
 }
 
-void ColumnReader::read_entries(FeatureId feature, bool allow_list, std::int32_t* places,
-                                NodeColumn& column) {
-  const int n_listed = list_entries(table_->entries_of(feature), places, column.codes);
-  if (n_listed > 0) kernels_->cover(&column, 1, 0, n_listed);
-  if (n_listed == count_) return;
+NodeColumn ColumnReader::read_entries(FeatureId feature, bool allow_list, std::int32_t* places,
+                                      Code* codes) {
+  const int n_listed = list_entries(table_->entries_of(feature), places, codes);
   const Code zero = table_->columns[feature].zero_code;
-  const CodeRange range{std::min(column.range.low, zero), std::max(column.range.high, zero)};
-  if (allow_list && range.low == zero) {
-    column = {column.codes, n_listed, places, range, 0, 0};
-    return;
-  }
+  CodeRange range = n_listed > 0 ? kernels_->range_of(codes, n_listed) : CodeRange{zero, zero};
+  if (n_listed == count_) return {codes, count_, nullptr, range};
+  range = {std::min(range.low, zero), std::max(range.high, zero)};
+  if (allow_list && range.low == zero) return {codes, n_listed, places, range};
   Code* listed = listed_.at_least(n_listed);
-  std::copy_n(column.codes, n_listed, listed);
-  expand({listed, n_listed, places, {zero, zero}, 0, 0}, count_, column.codes);
-  column = {column.codes, count_, nullptr, range, 0, 0};
+  std::copy_n(codes, n_listed, listed);
+  expand({listed, n_listed, places, {zero, zero}}, count_, codes);
+  return {codes, count_, nullptr, range};
 }
 
 // Writes the places and codes of the entries that are in the node, and returns their number.

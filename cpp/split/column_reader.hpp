@@ -1,11 +1,10 @@
 // Fetches the codes of a node's rows from the table. Most of a fit's cache misses happen here.
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "base/buffer.hpp"
-#include "split/node_column.hpp"
+#include "split/batch.hpp"
 #include "split/sample.hpp"
 
 namespace gapforest {
@@ -27,18 +26,19 @@ class ColumnReader {
   // Room for one column of the node.
   [[nodiscard]] std::size_t stride() const { return stride_; }
 
-  // Sets the codes and range of each column; they last until the next call. Columns come as lists
-  // only if `allow_lists` is set.
-  NodeColumn* read(Span<const FeatureId> features, bool allow_lists);
+  // Sets all but the cuts, which start at zero. The batch lasts until the next call. Columns come
+  // as lists only if `allow_lists` is set.
+  Batch& read(Span<const FeatureId> features, bool allow_lists);
 
  private:
-  void read_by_row(Span<const FeatureId> features, NodeColumn* columns);
-  void read_by_column(FeatureId feature, NodeColumn& column) const;
-  void read_entries(FeatureId feature, bool allow_list, std::int32_t* places, NodeColumn& column);
+  void read_by_row();
+  void read_by_column(ColumnSet columns);
+  NodeColumn read_entries(FeatureId feature, bool allow_list, std::int32_t* places, Code* codes);
   int list_entries(Span<const Entry> entries, std::int32_t* places, Code* codes);
   void number_rows();
   void mark_present(const SparseMatrix& matrix);
 
+  Batch batch_{};
   const Table* table_;
   const Kernels* kernels_;
   // Nodes with fewer rows read the row-major copy.
@@ -49,7 +49,6 @@ class ColumnReader {
   bool reads_by_row_ = false;
   std::size_t batch_size_ = 0;
   std::size_t stride_ = 0;
-  std::array<NodeColumn, kMaxBatch> columns_{};
   Buffer<Code> codes_;
   Buffer<std::int32_t> places_;
   Buffer<Code> listed_;

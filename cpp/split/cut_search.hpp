@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "split/node_column.hpp"
+#include "split/batch.hpp"
 #include "split/node_statistics.hpp"
 
 namespace gapforest {
@@ -13,7 +13,7 @@ struct Cut {
   double gain = -kInfinity;
   // Rows with a greater code go right.
   Code code = 0;
-  // Its place among the columns that were searched.
+  // Its place in the batch.
   int column = 0;
   // Where a better cut of the column may have been passed over; empty if there is no such place.
   Window doubt{0, 0};
@@ -29,7 +29,7 @@ struct ChildLimits {
   double highest = kInfinity;
 };
 
-// A search is given 1 to kMaxBatch columns at a time, none of them constant. Among equal cuts it
+// A search is given one or more columns of a batch, none of them constant. Among equal cuts it
 // takes the first column's, and then the lowest, so that batches never change a tree.
 class CutSearch {
  public:
@@ -44,10 +44,13 @@ class CutSearch {
   // `node` must stay as it is until the next call.
   virtual void start_node(const NodeStatistics& node, const ChildLimits& limits) = 0;
 
-  virtual Cut best_cut(Span<const NodeColumn> columns) = 0;
+  virtual Cut best_cut(const Batch& batch, ColumnSet columns) = 0;
 
-  // The best of the cuts that the columns name, among those that the limits allow.
-  virtual Cut best_given_cut(Span<const NodeColumn> columns) = 0;
+  // The best of the cuts that the batch names, among those that the limits allow.
+  virtual Cut best_given_cut(const Batch& batch, ColumnSet columns) = 0;
+
+  // False if `looks_again` will be, whatever is found in this node.
+  [[nodiscard]] virtual bool may_look_again() const { return false; }
 
   // For a search that does not try every cut: whether, with `best` found, all the node's columns
   // deserve a second look. If so, `best_cut` tries other cuts for the rest of the node.
@@ -57,8 +60,8 @@ class CutSearch {
   virtual Cut refine(const NodeColumn& /*column*/, Cut cut) { return cut; }
 };
 
-// Sums integers in vectors. It serves the common criteria: those for which `can_screen`.
-bool can_screen(const Problem& problem);
+// Sums integers in vectors. It serves the common criteria: wherever `screens` holds.
+bool screens(const Problem& problem);
 std::unique_ptr<CutSearch> make_screen_search(const Problem& problem);
 
 // Sorts the rows and scores every cut in double precision. It serves all criteria and constraints.

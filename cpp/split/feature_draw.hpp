@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/random.hpp"
+#include "split/batch.hpp"
 
 namespace gapforest {
 
@@ -19,16 +20,17 @@ class FeatureDraw {
 
   // The first `n_constant` features are known to be constant. Returns the others among `count`.
   Span<const FeatureId> start_node(std::size_t n_constant, std::size_t count, Rng& shared_rng) {
-    // Copies, which no store can change, stay in registers.
-    Rng rng = shared_rng;
+    QuickRng rng(shared_rng);
     FeatureId* features = features_.data();
     const std::size_t size = features_.size();
     std::size_t next = n_constant;
     if (count >= size) {
       // The order only breaks ties, so a random one need not be renewed in full at every node.
       const std::size_t n_open = size - n_constant;
-      rng.shuffle_front(Span<FeatureId>{features + n_constant, n_open},
-                        std::exchange(is_shuffled_, true) ? divide_up(n_open, 4) : n_open);
+      const std::size_t n_drawn = std::exchange(is_shuffled_, true) ? divide_up(n_open, 4) : n_open;
+      for (std::size_t i = n_constant; i < n_constant + n_drawn; ++i) {
+        std::swap(features[i], features[i + rng.below(size - i)]);
+      }
       next = size;
     }
     for (std::size_t left = size, known = n_constant; left + count > size && next < size; --left) {
@@ -38,7 +40,6 @@ class FeatureDraw {
       known -= 1 - is_new;
       next += is_new;
     }
-    shared_rng = rng;
     n_constant_ = n_constant;
     next_ = next;
     return {features + n_constant, next - n_constant};
@@ -51,17 +52,31 @@ class FeatureDraw {
     return {&features_[next_++], 1};
   }
 
-  // `drawn` points into a result of this node. Results up to there are reordered.
-  void mark(const FeatureId* drawn, bool is_constant) {
-    const std::size_t place = drawn - features_.data();
-    // Free of branches: a feature that varies is swapped with itself.
-    std::swap(features_[is_constant ? n_constant_ : place], features_[place]);
-    n_constant_ += static_cast<std::size_t>(is_constant);
+  // Of the features from `drawn` on, which lie in a result of this node. Results up to there are
+  // reordered.
+  void mark_constant(const FeatureId* drawn, ColumnSet constant) {
+    FeatureId* first = features_.data() + (drawn - features_.data());
+    for_each_column(constant, [&](int j) { std::swap(features_[n_constant_++], first[j]); });
   }
 
   [[nodiscard]] std::size_t n_constant() const { return n_constant_; }
 
  private:
+  // A multiplicative generator: a third of the work of Rng, and ample for the draws of one node.
+  class QuickRng {
+   public:
+    explicit QuickRng(Rng& rng) : state_(rng.bits() | 1U) {}
+
+    std::size_t below(std::size_t bound) {
+      // From Steele and Vigna's table of spectrally good multipliers.
+      state_ *= 0xf1357aea2e62a9c5;
+      return static_cast<std::size_t>((__uint128_t{state_} * bound) >> 64U);
+    }
+
+   private:
+    std::uint64_t state_;
+  };
+
   std::vector<FeatureId> features_;
   std::size_t n_constant_ = 0;
   std::size_t next_ = 0;

@@ -3,24 +3,84 @@
 #include "split/kernels.hpp"
 
 #include "base/lanes.hpp"
+#include "data/grid.hpp"
+
+#ifdef __AVX512F__
+#include "split/row_shuffle.hpp"
+#endif
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is such a function.
 namespace gapforest::GAPFOREST_KERNEL_ISA {
 namespace {
 
-void cover(NodeColumn* columns, std::size_t n_columns, int begin, int end) {
-  const int count = end - begin;
-  const int last = (count - 1) / kLanes * kLanes;
-  for (NodeColumn* column = columns; column != columns + n_columns; ++column) {
-    const Code* codes = column->codes + begin;
-    Ints low = load_or_first(codes, last, count);
-    Ints high = low;
-    for (int i = 0; i < last; i += kLanes) {
-      low = least(low, load(codes + i));
-      high = greatest(high, load(codes + i));
+#ifndef __AVX512F__
+constexpr auto read_short_rows = nullptr;  // NOLINT(readability-identifier-naming)
+#endif
+
+void cover(Code* const* columns, int n_columns, int begin, int end, Code* lows, Code* highs) {
+  const int last = begin + ((end - begin - 1) / kLanes * kLanes);
+  for (int first = 0; first < n_columns; first += 4) {
+    const Code* codes[4];
+    Ints low[4];
+    Ints high[4];
+    for (int j = 0; j < 4; ++j) {
+      codes[j] = columns[least(first + j, n_columns - 1)];
+      low[j] = high[j] = load_or_first(codes[j], last, end);
     }
-    column->range.low = least(column->range.low, least_of(low));
-    column->range.high = greatest(column->range.high, greatest_of(high));
+    for (int i = begin; i < last; i += kLanes) {
+      for (int j = 0; j < 4; ++j) {
+        low[j] = least(low[j], load(codes[j] + i));
+        high[j] = greatest(high[j], load(codes[j] + i));
+      }
+    }
+    const Quad lowest = fold_four(low, least<Ints>);
+    const Quad highest = fold_four(high, greatest<Ints>);
+    store(lows + first, begin == 0 ? lowest : least(lowest, load<Quad>(lows + first)));
+    store(highs + first, begin == 0 ? highest : greatest(highest, load<Quad>(highs + first)));
+  }
+}
+
+CodeRange range_of(const Code* codes, int count) {
+  const int last = (count - 1) / kLanes * kLanes;
+  Ints lows = load_or_first(codes, last, count);
+  Ints highs = lows;
+  for (int i = 0; i < last; i += kLanes) {
+    lows = least(lows, load(codes + i));
+    highs = greatest(highs, load(codes + i));
+  }
+  return {least_of(lows), greatest_of(highs)};
+}
+
+// holds(first) gives the lanes of the columns from `first` on.
+template <class Holds>
+ColumnSet columns_where(const Batch& batch, Holds holds) {
+  ColumnSet set = 0;
+  for (int first = 0; first < batch.size; first += kLanes) {
+    set |= holds(first) << static_cast<unsigned>(first);
+  }
+  return set & first_columns(batch.size);
+}
+
+ColumnSet spanning(const Batch& batch, Code span) {
+  return columns_where(batch, [&](int first) {
+    return greater(load(batch.highs + first) - load(batch.lows + first), repeat(span));
+  });
+}
+
+ColumnSet starting_at_missing(const Batch& batch) {
+  return columns_where(
+      batch, [&](int first) { return equal(load(batch.lows + first), repeat(kMissingCode)); });
+}
+
+void cut_at_random(Batch& batch, std::uint32_t seed) {
+  for (int first = 0; first < batch.size; first += kLanes) {
+    Code cuts[kLanes];
+#pragma GCC unroll 1
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const int j = first + lane;
+      cuts[lane] = random_cut(batch.lows[j], batch.highs[j], batch.features[j], seed);
+    }
+    store(batch.cuts + first, load(cuts));
   }
 }
 
@@ -86,89 +146,88 @@ Moments moments(const double* weights, const double* targets, int count, double 
   return {total(sums[0]), total(sums[1]), total(sums[2]), is_constant};
 }
 
-// Writes the kLanes items at `source` to the ends of both sides. `source` may be `left`.
-void deal(const RowId* source, Mask goes_right, RowId* left, RowId* right) {
-  const Ints items = load(source);
-  compress(right, items, goes_right);
-  compress(left, items, goes_right ^ first_lanes(kLanes));
+Group leading_group(const RowId* rows, const std::int32_t* weights, int count, RowId end) {
+  Ints sums{};
+  int first = 0;
+  for (; first + kLanes < count && rows[first + kLanes] < end; first += kLanes) {
+    sums += load(weights + first);
+  }
+  const Ints last = lane_numbers() < count - first ? load(rows + first) : repeat(end);
+  sums = add_if_greater(sums, load(weights + first), repeat(end), last);
+  return {first + count_lanes(greater(repeat(end), last)), sum_of(sums)};
 }
 
-void deal(const double* source, Mask goes_right, double* left, double* right) {
+// Moves the items of `mask`, each of type T, to the front of the vector.
+template <class T>
+Ints chosen_items(Ints items, Mask mask) {
+  if constexpr (sizeof(T) == sizeof(Code)) return compressed(items, mask);
 #ifdef __AVX512F__
-  for (int half = 0; half < 2; ++half, source += kLanes / 2, goes_right >>= Mask{kLanes / 2}) {
-    const __m512d items = _mm512_loadu_pd(source);
-    const auto mask = static_cast<__mmask8>(goes_right);
-    store(right, _mm512_maskz_compress_pd(mask, items));
-    store(left, _mm512_maskz_compress_pd(static_cast<__mmask8>(~mask), items));
-    right += count_lanes(mask);
-    left += (kLanes / 2) - count_lanes(mask);
-  }
-#elif defined(__AVX2__)
+  return same_bits<Ints>(_mm512_maskz_compress_epi64(static_cast<__mmask8>(mask), raw(items)));
+#else
   // Each item is moved as two lanes. Byte i of the table is i with every bit doubled.
   static constexpr std::uint8_t kDoubled[] = {
       0x00, 0x03, 0x0c, 0x0f, 0x30, 0x33, 0x3c, 0x3f,
       0xc0, 0xc3, 0xcc, 0xcf, 0xf0, 0xf3, 0xfc, 0xff,
   };
-  for (int half = 0; half < 2; ++half, source += kLanes / 2, goes_right >>= Mask{kLanes / 2}) {
-    const Ints items = load(source);
-    const Mask mask = kDoubled[goes_right & first_lanes(kLanes / 2)];
-    compress(right, items, mask);
-    compress(left, items, mask ^ first_lanes(kLanes));
-    right += count_lanes(mask) / 2;
-    left += (kLanes - count_lanes(mask)) / 2;
-  }
-#else
-  for (int lane = 0; lane < kLanes; ++lane, goes_right >>= 1U) {
-    *left = *right = source[lane];
-    right += goes_right & 1U;
-    left += ~goes_right & 1U;
-  }
+  return compressed(items, kDoubled[mask]);
 #endif
 }
 
-// Copies `count` items and no more, since what follows belongs to another node, which another
-// thread may be splitting.
+// What follows the node belongs to another, which another thread may be splitting.
 template <class T>
-void copy_exactly(const T* source, int count, T* target) {
+int partition(const Code* codes, int count, Code cut, T* items, void* room) {
   constexpr int kItems = sizeof(Ints) / sizeof(T);
-  int i = 0;
-  for (; i + kItems < count; i += kItems) store(target + i, load(source + i));
-  store_first(target + i, load(source + i), (count - i) * (kLanes / kItems));
-}
-
-// Returns the number that go right.
-template <class T>
-int partition_items(const Code* codes, int count, Code cut, T* items, T* spare) {
+  constexpr int kParts = kLanes / kItems;
+  const auto part_of = [](Mask mask, int part) {
+    return (mask >> static_cast<Mask>(part * kItems)) & first_lanes(kItems);
+  };
   const int last = (count - 1) / kLanes * kLanes;
-  int n_right = 0;
-  for (int i = 0; i < last; i += kLanes) {
+  T* const spare = static_cast<T*>(room);
+  std::ptrdiff_t n_spared = 0;
+  for (std::ptrdiff_t i = 0; i < last; i += kLanes) {
     const Mask goes_right = greater(load(codes + i), repeat(cut));
-    deal(items + i, goes_right, items + i - n_right, spare + n_right);
-    n_right += count_lanes(goes_right);
+    for (int part = 0; part < kParts; ++part) {
+      T* source = items + i + (part * kItems);
+      const Ints some = load(source);
+      const Mask mask = part_of(goes_right, part);
+      store(spare + n_spared, chosen_items<T>(some, mask));
+      store(source - n_spared, chosen_items<T>(some, mask ^ first_lanes(kItems)));
+      n_spared += count_lanes(mask);
+    }
   }
-  const Mask goes_right = greater(load(codes + last), repeat(cut)) & first_lanes(count - last);
-  T left[2 * kLanes];
-  T right[2 * kLanes];
-  deal(items + last, goes_right, left, right);
-  const int n_last_right = count_lanes(goes_right);
-  copy_exactly(left, count - last - n_last_right, items + last - n_right);
-  if (last > 0) copy_exactly(spare, n_right, items + count - n_last_right - n_right);
-  copy_exactly(right, n_last_right, items + count - n_last_right);
-  return n_right + n_last_right;
-}
 
-int partition(const Code* codes, Code cut, const RowArrays& arrays) {
-  for (std::size_t array = 0; array < arrays.n_reals; ++array) {
-    partition_items(codes, arrays.count, cut, arrays.reals + (array * arrays.stride), arrays.spare);
+  Ints rest[kParts];
+  for (int part = 0; part < kParts; ++part) rest[part] = load(items + last + (part * kItems));
+  T* next = items + last - n_spared;
+  const auto append = [&](Ints some, int n_items) {
+    store_first(next, some, n_items * kParts);
+    next += n_items;
+  };
+  const auto append_rest = [&](Mask mask) {
+    for (int part = 0; part < kParts; ++part) {
+      append(chosen_items<T>(rest[part], part_of(mask, part)), count_lanes(part_of(mask, part)));
+    }
+  };
+  const Mask exists = first_lanes(count - last);
+  const Mask goes_right = greater(load(codes + last), repeat(cut)) & exists;
+  append_rest(exists ^ goes_right);
+  const auto n_left = static_cast<int>(next - items);
+  if (last > 0) {
+    std::ptrdiff_t i = 0;
+    for (; i + kItems < n_spared; i += kItems, next += kItems) store(next, load(spare + i));
+    append(load(spare + i), static_cast<int>(n_spared - i));
   }
-  void* spare = arrays.spare;
-  return arrays.count -
-         partition_items(codes, arrays.count, cut, arrays.rows, static_cast<RowId*>(spare));
+  append_rest(goes_right);
+  return n_left;
 }
 
 }  // namespace
 
-constexpr Kernels kKernels = {cover, neighbours, moments, partition};
+constexpr Kernels kKernels = {
+    read_short_rows,   cover,      range_of, spanning,      starting_at_missing,
+    cut_at_random,     neighbours, moments,  leading_group, partition<std::int32_t>,
+    partition<double>,
+};
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "base/isa.hpp"
-#include "split/node_column.hpp"
+#include "split/batch.hpp"
 
 namespace gapforest {
 
@@ -27,25 +27,42 @@ struct Neighbours {
   bool are_shared;
 };
 
-// The arrays of a node that a split reorders, and room for as many items of each kind.
-struct RowArrays {
+// The rows of one class in a node.
+struct Group {
   int count;
-  RowId* rows;
-  // n_reals x stride.
-  double* reals;
-  std::size_t n_reals;
-  std::size_t stride;
-  double* spare;
+  std::int32_t weight;
+};
+
+// A table stored by row, followed by a cache line of padding.
+struct ShortRows {
+  const std::uint8_t* cells;
+  // In bytes: from one row to the next, which is at most two cache lines; and of a code.
+  std::size_t length;
+  int width;
+  bool fetches_ahead;
 };
 
 struct Kernels {
-  // Widens the range of each column to cover its codes from `begin` to `end`, which is greater.
-  void (*cover)(NodeColumn* columns, std::size_t n_columns, int begin, int end);
+  // Fills in the codes and ranges of a batch. Null if plain loads are as quick.
+  void (*read_short_rows)(const ShortRows& table, const RowId* rows, Batch& batch);
+  // Extends the ranges of the columns from their codes before `begin` to those before `end`, which
+  // is greater. Writes a multiple of four ranges.
+  void (*cover)(Code* const* columns, int n_columns, int begin, int end, Code* lows, Code* highs);
+  CodeRange (*range_of)(const Code* codes, int count);
+  // The columns whose codes span more than `span`; and those that start at kMissingCode.
+  ColumnSet (*spanning)(const Batch& batch, Code span);
+  ColumnSet (*starting_at_missing)(const Batch& batch);
+  // Gives every column its `random_cut`.
+  void (*cut_at_random)(Batch& batch, std::uint32_t seed);
   // Neither side may be empty.
   Neighbours (*neighbours)(const Code* codes, int count, Code cut);
   Moments (*moments)(const double* weights, const double* targets, int count, double origin);
-  // A stable partition, which writes nothing beyond the node. Returns the number that go left.
-  int (*partition)(const Code* codes, Code cut, const RowArrays& arrays);
+  // Of the rising `rows`, those below `end`.
+  Group (*leading_group)(const RowId* rows, const std::int32_t* weights, int count, RowId end);
+  // Stable partitions, which write nothing beyond the node but to `spare`, which has room for as
+  // many items. They return the number that go left.
+  int (*partition_ints)(const Code* codes, int count, Code cut, std::int32_t* items, void* spare);
+  int (*partition_reals)(const Code* codes, int count, Code cut, double* items, void* spare);
 
   static const Kernels baseline, avx2, avx512;
 };

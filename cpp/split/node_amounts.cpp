@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 #include "split/bisect.hpp"
@@ -16,13 +15,16 @@ double scale_for(double total) {
   constexpr unsigned kMantissaBits = 52;
   constexpr std::uint64_t kBias = 1023;
   constexpr std::uint64_t kTotalBits = 29;
-  std::uint64_t bits = 0;
-  std::memcpy(&bits, &total, sizeof bits);
-  const std::uint64_t exponent = (2 * kBias) + kTotalBits - 1 - (bits >> kMantissaBits);
-  bits = std::min(exponent, 2 * kBias) << kMantissaBits;
-  double scale = 0;
-  std::memcpy(&scale, &bits, sizeof scale);
-  return scale;
+  const std::uint64_t exponent =
+      (2 * kBias) + kTotalBits - 1 - (same_bits<std::uint64_t>(total) >> kMantissaBits);
+  return same_bits<double>(std::min(exponent, 2 * kBias) << kMantissaBits);
+}
+
+// Each of four bytes takes every fourth cell.
+int byte_run(double greatest_weight) {
+  constexpr float kByteLimit = 255;
+  const int by_byte = static_cast<int>(kByteLimit / static_cast<float>(greatest_weight));
+  return std::min(4 * by_byte / kPadding * kPadding, kLongestRun);
 }
 
 }  // namespace
@@ -56,8 +58,18 @@ void NodeAmounts::start_node(const NodeStatistics& node, const ChildLimits& limi
   cells_.count = rows.count;
   cells_.layer_stride = static_cast<std::ptrdiff_t>(divide_up(rows.count, kPadding)) * kPadding;
   cells_.amounts = amounts_.at_least((screen_.n_layers * cells_.layer_stride) + kPadding);
-  weight_scale_ = problem_->has_whole_weights ? 1 : scale_for(node.weight());
-  screen_.weight = kernels_->scale_weights(rows.weights, rows.count, weight_scale_, cells_.amounts);
+  if (problem_->is_lean()) {
+    screen_.weight = static_cast<Amount>(node.weight());
+    if (screen_.n_layers == 1) {
+      cells_.amounts = rows.whole_weights;
+    } else {
+      std::copy_n(rows.whole_weights, rows.count, cells_.amounts);
+    }
+  } else {
+    weight_scale_ = problem_->has_whole_weights ? 1 : scale_for(node.weight());
+    screen_.weight =
+        kernels_->scale_weights(rows.weights, rows.count, weight_scale_, cells_.amounts);
+  }
   screen_.min_weight =
       limits.min_weight > 1 ? static_cast<Amount>(std::ceil(limits.min_weight)) : 1;
   if (screen_.min_rows > 1) {
@@ -76,6 +88,7 @@ void NodeAmounts::add_classes(const NodeStatistics& node) {
   const Span<const SlotValue> classes = node.values();
   const std::int32_t* ends = cells_.group_ends = node.group_ends();
   screen_.n_scored = screen_.n_groups = static_cast<int>(classes.size);
+  screen_.byte_run = problem_->has_whole_weights ? byte_run(node.node().greatest_weight) : 0;
   const Amount* weights = cells_.amounts;
   int heaviest = 0;
   Amount most = 0;

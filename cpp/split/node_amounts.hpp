@@ -33,6 +33,7 @@ class NodeAmounts {
   // The gain of a cut that would leave no impurity.
   [[nodiscard]] double whole_gain(const NodeStatistics& node) const;
 
+  [[nodiscard]] const Cells& cells() const { return cells_; }
   // The cells that `column` has codes for. The result lasts until the next call.
   const Cells& cells_of(const NodeColumn& column) {
     return column.places == nullptr ? cells_ : listed_cells(column);

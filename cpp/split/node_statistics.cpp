@@ -26,28 +26,22 @@ NodeStatistics::NodeStatistics(const Problem& problem)
       group_ends_(values_.size()),
       slot_weights_(values_.size()) {}
 
-void NodeStatistics::measure(const NodeRows& node) {
+void NodeStatistics::measure(const Sample& sample, Range range) {
   if (!problem_->is_grouped()) {
-    measure_unordered(node);
+    measure_unordered(sample, range);
     return;
   }
-  // Searching for where each class ends pays once classes have about this many rows each.
-  constexpr std::size_t kLongGroup = 32;
-  node_ = node;
-  const double* classes = node.targets(0);
-  const auto most_groups = static_cast<std::size_t>(classes[node.count - 1] - classes[0]) + 1;
-  if (problem_->has_whole_weights && most_groups <= 2) {
-    count_neighbouring_classes();
-  } else if (problem_->has_whole_weights && node.count / kLongGroup >= most_groups) {
-    count_long_groups();
+  node_ = sample[range];
+  if (problem_->is_lean()) {
+    count_lean_groups();
   } else {
     count_grouped_classes();
   }
   score_classes();
 }
 
-void NodeStatistics::measure_unordered(const NodeRows& node) {
-  node_ = node;
+void NodeStatistics::measure_unordered(const Sample& sample, Range range) {
+  node_ = sample[range];
   if (problem_->is_classification()) {
     count_classes();
     score_classes();
@@ -62,33 +56,26 @@ double NodeStatistics::constrained_value() const {
   return last.slot == 1 ? last.value / weight_ : 0;
 }
 
-// This and the next are only for whole weights, whose sums are exact in any order.
-void NodeStatistics::count_neighbouring_classes() {
-  const double* classes = node_.targets(0);
-  const Moments sums = problem_->kernels->moments(node_.weights, classes, node_.count, *classes);
-  const auto first = static_cast<Slot>(*classes);
-  weight_ = sums.weight;
-  values_[0] = {first, sums.weight - sums.first};
-  values_[1] = {first + 1, sums.first};
-  n_values_ = sums.is_constant ? 1 : 2;
-  group_ends_[0] = group_ends_[1] = node_.count;
-  if (sums.is_constant) return;
-  group_ends_[0] = count_leading(node_.count, [=](int i) { return classes[i] == *classes; });
+Slot NodeStatistics::lean_class_of(RowId row) const {
+  const std::vector<RowId>& ends = problem_->class_ends;
+  return count_leading(static_cast<int>(ends.size()) - 1, [&](int c) { return ends[c] <= row; });
 }
 
-void NodeStatistics::count_long_groups() {
-  const double* classes = node_.targets(0);
-  weight_ = 0;
-  n_values_ = 0;
-  for (int begin = 0; begin < node_.count; begin = group_ends_[n_values_++]) {
-    const double* end = std::upper_bound(classes + begin, classes + node_.count, classes[begin]);
-    const auto count = static_cast<int>(end - classes) - begin;
-    const double total =
-        problem_->kernels->moments(node_.weights + begin, classes + begin, count, 0).weight;
-    group_ends_[n_values_] = begin + count;
-    values_[n_values_] = {static_cast<Slot>(classes[begin]), total};
-    weight_ += total;
+void NodeStatistics::count_lean_groups() {
+  const RowId* rows = node_.rows;
+  const int count = node_.count;
+  std::int32_t weight = 0;
+  std::size_t n_groups = 0;
+  for (int begin = 0; begin < count; ++n_groups) {
+    const Slot slot = lean_class_of(rows[begin]);
+    const Group group = problem_->kernels->leading_group(rows + begin, node_.whole_weights + begin,
+                                                         count - begin, problem_->class_ends[slot]);
+    group_ends_[n_groups] = begin += group.count;
+    values_[n_groups] = {slot, static_cast<double>(group.weight)};
+    weight += group.weight;
   }
+  n_values_ = n_groups;
+  weight_ = weight;
 }
 
 void NodeStatistics::count_grouped_classes() {
@@ -123,9 +110,17 @@ void NodeStatistics::count_grouped_classes() {
 }
 
 void NodeStatistics::count_classes() {
-  weight_ = std::accumulate(node_.weights, node_.weights + node_.count, 0.0);
+  const auto total_of = [&](const auto* weights) {
+    return std::accumulate(weights, weights + node_.count, 0.0);
+  };
+  weight_ = problem_->is_lean() ? total_of(node_.whole_weights) : total_of(node_.weights);
   n_values_ = 0;
   const auto for_each_label = [&](auto use) {
+    if (problem_->is_lean()) {
+      for (int i = 0; i < node_.count; ++i)
+        use(lean_class_of(node_.rows[i]), node_.whole_weights[i]);
+      return;
+    }
     const double* weights = node_.weights;
     for (std::size_t output = 0; output < problem_->n_outputs(); ++output) {
       const Slot first = problem_->targets.outputs.first_slot[output];
@@ -190,7 +185,9 @@ void NodeStatistics::measure_numbers() {
   for (std::size_t output = 0; output < n_values_; ++output) {
     const double* targets = node_.targets(output);
     // Offsets from one of the targets keep their precision under a huge common part.
-    const Moments sums = problem_->kernels->moments(node_.weights, targets, node_.count, *targets);
+    const Moments sums = node_.count == 1 ? Moments{*node_.weights, 0, 0, true}
+                                          : problem_->kernels->moments(node_.weights, targets,
+                                                                       node_.count, *targets);
     const double offset = sums.first / sums.weight;
     const double squares = std::max(sums.second - (sums.first * offset), 0.0);
     double centre = *targets + offset;

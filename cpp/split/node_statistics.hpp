@@ -21,9 +21,9 @@ class NodeStatistics {
   explicit NodeStatistics(const Problem& problem);
 
   // For a node that has not been partitioned yet, so that its rows are still grouped by class.
-  void measure(const NodeRows& node);
+  void measure(const Sample& sample, Range range);
   // For rows in any order. Leaves `group_ends` alone.
-  void measure_unordered(const NodeRows& node);
+  void measure_unordered(const Sample& sample, Range range);
 
   [[nodiscard]] const NodeRows& node() const { return node_; }
   [[nodiscard]] double weight() const { return weight_; }
@@ -45,8 +45,8 @@ class NodeStatistics {
   [[nodiscard]] std::int32_t* group_ends() const { return group_ends_.data(); }
 
  private:
-  void count_neighbouring_classes();
-  void count_long_groups();
+  void count_lean_groups();
+  [[nodiscard]] Slot lean_class_of(RowId row) const;
   void count_grouped_classes();
   void count_classes();
   void score_classes();

@@ -14,6 +14,9 @@ struct Problem {
   Table table;
   // In the order of the table's rows. With a single class target, that order is by class.
   Targets targets;
+  // Empty, unless the problem is lean: then its targets have no values, and this gives, by class,
+  // one past its last row. Samples hold just rows and whole weights, a third of the usual bytes.
+  std::vector<RowId> class_ends;
   GrowOptions options;
   // Every bag's weights are whole numbers, with a total that fits 31 bits.
   bool has_whole_weights = false;
@@ -25,6 +28,7 @@ struct Problem {
 
   [[nodiscard]] std::size_t n_outputs() const { return targets.outputs.count(); }
   [[nodiscard]] bool is_classification() const { return targets.outputs.is_classification; }
+  [[nodiscard]] bool is_lean() const { return !class_ends.empty(); }
   [[nodiscard]] bool is_grouped() const { return is_classification() && n_outputs() == 1; }
 };
 

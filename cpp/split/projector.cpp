@@ -83,14 +83,14 @@ std::optional<Projection> Projector::draw(FeatureId lead, Rng& rng) {
 const double* Projector::values(const Projection& projection, const NodeRows& node) {
   const auto& features = projection.features;
   reader_.start_node(node);
-  const NodeColumn* columns = reader_.read({features.data(), features.size()}, false);
+  const Batch& batch = reader_.read({features.data(), features.size()}, false);
   double* sums = values_.at_least(node.count);
   // The very operations of Projection::of, so that prediction sends these rows the same way.
   std::fill_n(sums, node.count, 0.0);
   for (std::size_t term = 0; term < Projection::kTerms; ++term) {
     const double* by_code = problem_->table.values[features[term]].data();
     for (int i = 0; i < node.count; ++i) {
-      sums[i] += projection.weights[term] * by_code[columns[term].codes[i]];
+      sums[i] += projection.weights[term] * by_code[batch.codes[term][i]];
     }
   }
   return sums;

@@ -1,13 +1,12 @@
 // The thresholds of extra trees: uniform between a column's least and greatest value in the node.
-// They lie at the ends of rough codes, so that those codes are enough to route the rows. Only where
-// that would be too coarse do the values themselves count. Every coding gives the same thresholds.
+// They lie on the column's Grid, so that its codes are enough to route the rows. Only where that
+// would be too coarse do the values themselves count. Every coding gives the same thresholds.
 #pragma once
 
-#include <algorithm>
+#include <array>
 
 #include "base/buffer.hpp"
 #include "base/random.hpp"
-#include "data/rough_code.hpp"
 #include "split/sample.hpp"
 
 namespace gapforest {
@@ -27,35 +26,43 @@ struct RandomCut {
 
 class RandomCuts {
  public:
-  explicit RandomCuts(const Problem& problem) : table_(&problem.table), kernels_(problem.kernels) {}
+  explicit RandomCuts(const Problem& problem);
 
-  // Sets the cut of `column`, whose codes it may change.
-  RandomCut draw(FeatureId feature, const NodeRows& node, NodeColumn& column, Rng& rng) {
-    const auto [low, high] = column.range;
-    const Column& described = table_->columns[feature];
-    if (low == high && !described.merges_values) return {kNaN, kNoCode};
-    if (described.coding != Coding::rough || low == kMissingCode || high - low < kFewRoughCodes) {
-      return draw_with_care(feature, node, column, rng);
-    }
-    column.cut = rough_cut(column.range, rng.uniform());
-    return {greatest_value(column.cut), kNoCode};
+  void start_node(const NodeRows& node, Rng& rng) {
+    node_ = &node;
+    seed_ = rng.bits();
+  }
+
+  // Sets the cuts of `columns`, whose codes it may change. Returns those that are not constant.
+  ColumnSet draw(Batch& batch, ColumnSet columns);
+
+  // For one of those, until the next draw.
+  [[nodiscard]] RandomCut describe(const Batch& batch, int j) const {
+    if (contains(by_hand_, j)) return drawn_[j];
+    return {table_->grids[batch.features[j]].top_of(batch.cuts[j]), kNoCode};
   }
 
  private:
-  // Fewer than this would leave too few thresholds to call them uniform.
-  static constexpr Code kFewRoughCodes = 32;
+  // One column, while its cut is drawn.
+  struct Drawing {
+    FeatureId feature;
+    NodeColumn column;
+    Code cut;
+    Rng rng;
+  };
 
-  static Code rough_cut(CodeRange range, double share) {
-    const double value = between(least_value(range.low), least_value(range.high), share);
-    return rough_code(value);
-  }
-
-  RandomCut draw_with_care(FeatureId feature, const NodeRows& node, NodeColumn& column, Rng& rng);
-  double cut_codes(FeatureId feature, CodeRange present, NodeColumn& column, Rng& rng) const;
-  double cut_values(FeatureId feature, const NodeRows& node, NodeColumn& column, Rng& rng);
+  RandomCut draw_by_hand(Drawing& drawing);
+  double cut_codes(CodeRange present, Drawing& drawing) const;
+  double cut_values(Drawing& drawing);
 
   const Table* table_;
   const Kernels* kernels_;
+  bool is_gridded_;
+  const NodeRows* node_ = nullptr;
+  std::uint64_t seed_ = 0;
+  // The columns that vectors could not serve, and their cuts.
+  ColumnSet by_hand_ = 0;
+  std::array<RandomCut, kMaxBatch> drawn_{};
   Buffer<double> values_;
 };
 

@@ -7,10 +7,22 @@ namespace gapforest {
 Range Sample::fill(const Bag& bag) {
   const std::size_t n_outputs = problem_->n_outputs();
   size_ = bag.rows.size();
-  has_equal_weights_ = std::all_of(bag.weights.begin(), bag.weights.end(),
-                                   [&](double weight) { return weight == bag.weights[0]; });
+  double least_weight = kInfinity;
+  double greatest_weight = 0;
+  for (const double weight : bag.weights) {
+    least_weight = std::min(least_weight, weight);
+    greatest_weight = std::max(greatest_weight, weight);
+  }
+  greatest_weight_ = greatest_weight;
+  has_equal_weights_ = least_weight == greatest_weight;
   RowId* padding = std::copy(bag.rows.begin(), bag.rows.end(), rows_.at_least(size_ + kPadding));
   std::fill_n(padding, kPadding, 0);
+  if (problem_->is_lean()) {
+    std::transform(bag.weights.begin(), bag.weights.end(),
+                   whole_weights_.at_least(size_ + kPadding),
+                   [](double weight) { return static_cast<std::int32_t>(weight); });
+    return {0, static_cast<int>(size_)};
+  }
   double* next = reals_.at_least(((1 + n_outputs) * size_) + kPadding);
   next = std::copy(bag.weights.begin(), bag.weights.end(), next);
   for (std::size_t output = 0; output < n_outputs; ++output) {
@@ -20,16 +32,18 @@ Range Sample::fill(const Bag& bag) {
 }
 
 int Sample::partition(Range range, const Code* codes, Code cut, Buffer<double>& spare) {
-  const std::size_t first = has_equal_weights_ ? 1 : 0;
-  const RowArrays arrays{
-      range.count,
-      rows_.data() + range.begin,
-      reals_.data() + (first * size_) + range.begin,
-      1 + problem_->n_outputs() - first,
-      size_,
-      spare.at_least(range.count + kPadding),
-  };
-  return problem_->kernels->partition(codes, cut, arrays);
+  const Kernels& kernels = *problem_->kernels;
+  const auto [begin, count] = range;
+  double* room = spare.at_least(count + kPadding);
+  if (problem_->is_lean()) {
+    if (!has_equal_weights_)
+      kernels.partition_ints(codes, count, cut, &whole_weights_[begin], room);
+  } else {
+    for (std::size_t array = has_equal_weights_ ? 1 : 0; array <= problem_->n_outputs(); ++array) {
+      kernels.partition_reals(codes, count, cut, &reals_[(array * size_) + begin], room);
+    }
+  }
+  return kernels.partition_ints(codes, count, cut, &rows_[begin], room);
 }
 
 }  // namespace gapforest

@@ -17,9 +17,13 @@ struct NodeRows {
   int count;
   // Followed by kPadding more rows of the table.
   const RowId* rows;
+  // The first in a lean problem, and the others in any other.
+  std::int32_t* whole_weights;
   const double* weights;
   const double* all_targets;
   std::size_t target_stride;
+  // In the whole bag.
+  double greatest_weight;
 
   [[nodiscard]] const double* targets(std::size_t output) const {
     return all_targets + (output * target_stride);
@@ -35,8 +39,15 @@ class Sample {
   Range fill(const Bag& bag);
 
   [[nodiscard]] NodeRows operator[](Range range) const {
-    const double* weights = reals_.data() + range.begin;
-    return {range.count, rows_.data() + range.begin, weights, weights + size_, size_};
+    // If the weights are all the same, the first ones serve, which stay in the cache.
+    const int first = has_equal_weights_ ? 0 : range.begin;
+    const RowId* rows = rows_.data() + range.begin;
+    if (problem_->is_lean()) {
+      return {range.count,     rows, whole_weights_.data() + first, nullptr, nullptr, 0,
+              greatest_weight_};
+    }
+    const double* targets = reals_.data() + size_ + range.begin;
+    return {range.count, rows, nullptr, reals_.data() + first, targets, size_, greatest_weight_};
   }
 
   // Moves the rows whose code is above `cut` to the end of `range`, keeping the order on both
@@ -46,9 +57,11 @@ class Sample {
  private:
   const Problem* problem_;
   std::size_t size_ = 0;
+  double greatest_weight_ = 0;
   // Then no partition changes them.
   bool has_equal_weights_ = false;
   Buffer<RowId> rows_;
+  Buffer<std::int32_t> whole_weights_;
   // The weights, then the targets of each output.
   Buffer<double> reals_;
 };

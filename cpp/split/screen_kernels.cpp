@@ -4,14 +4,26 @@
 
 #include "base/lanes.hpp"
 #include "split/screen_scores.hpp"
+#include "split/screen_sums.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is such a function.
 namespace gapforest::GAPFOREST_KERNEL_ISA {
 namespace {
 
-// The strips that share one pass over the cells: as many as the registers hold.
-constexpr int kTile = kLanes == 16 ? 6 : 4;
-static_assert(std::ptrdiff_t{kTile} * kLanes <= kPlaneStride);
+// The members of a set, followed by a vector's worth of repeats of the first.
+struct ColumnList {
+  explicit ColumnList(ColumnSet set) {
+    for (unsigned first = 0; first < kMaxBatch && set >> first != 0; first += kLanes) {
+      const Mask some = (set >> first) & first_lanes(kLanes);
+      list_lanes(items + count, static_cast<int>(first), some);
+      count += count_lanes(some);
+    }
+    store(items + count, repeat(__builtin_ctz(set)));
+  }
+
+  int count = 0;
+  int items[kMaxBatch + kLanes];
+};
 
 constexpr int kMaxStrips = kMaxBatch * kFewCells / kLanes;
 
@@ -25,79 +37,32 @@ struct Strips {
   Ints right_sizes[kMaxStrips];
 };
 
-// Sums kPlanes planes, from `plane` on, for kStrips strips. Their amounts lie in successive layers.
-template <int kStrips, int kPlanes>
-[[gnu::always_inline]] inline void sum_planes(const Cells& cells, const Amount* amounts,
-                                              std::ptrdiff_t begin, std::ptrdiff_t end, int plane,
-                                              const Code* const* codes, const Ints* cuts,
-                                              Amount* out) {
-  Ints sums[kPlanes][kStrips];
-  for (int p = 0; p < kPlanes; ++p) {
-    for (Ints& sum : sums[p]) sum = repeat(cells.carried[plane + p]);
-  }
-  for (std::ptrdiff_t i = begin; i < end; ++i) {
-#pragma GCC unroll 8
-    for (int s = 0; s < kStrips; ++s) {
-      for (int p = 0; p < kPlanes; ++p) {
-        const Ints amount = repeat(amounts[(p * cells.layer_stride) + i]);
-        sums[p][s] = add_if_greater(sums[p][s], amount, repeat(codes[s][i]), cuts[s]);
-      }
-    }
-  }
-  for (int p = 0; p < kPlanes; ++p) {
-    for (std::ptrdiff_t s = 0; s < kStrips; ++s) {
-      store(out + ((plane + p) * kPlaneStride) + (s * kLanes), sums[p][s]);
-    }
-  }
-}
-
-// Sums every plane for `n_strips` strips, which are at most kStrips.
-template <int kStrips = kTile>
-void sum_tile(const Screen& node, const Cells& some, const Strips& strips, int first,
-              int n_strips) {
-  if constexpr (kStrips > 1) {
-    if (n_strips < kStrips) return sum_tile<kStrips - 1>(node, some, strips, first, n_strips);
-  }
-  // Copies, which no store can change, stay in registers.
-  const Cells cells = some;
-  Amount* const out = node.sums;
-  const int n_groups = node.n_groups;
-  const Code* codes[kStrips];
-  Ints cuts[kStrips];
-  for (int s = 0; s < kStrips; ++s) {
-    codes[s] = strips.codes[first + s];
-    cuts[s] = strips.cuts[first + s];
-  }
-  int layer = 1;
-  if (n_groups == 1) {
-    // In regression, the weights and the first target share their comparisons.
-    sum_planes<kStrips, 2>(cells, cells.amounts, 0, cells.count, 0, codes, cuts, out);
-    ++layer;
-  } else {
-    for (int group = 0, begin = 0; group < n_groups; begin = cells.group_ends[group++]) {
-      sum_planes<kStrips, 1>(cells, cells.amounts, begin, cells.group_ends[group], group, codes,
-                             cuts, out);
-    }
-  }
-  for (; layer < node.n_layers; ++layer) {
-    sum_planes<kStrips, 1>(cells, cells.amounts + (layer * cells.layer_stride), 0, cells.count,
-                           n_groups + layer - 1, codes, cuts, out);
-  }
-}
+// The same spread cuts, for bytes.
+struct ByteStrips {
+  Squeeze squeezes[kMaxBatch];
+  Ints cuts[kMaxBatch * kSpreadStrips];
+};
 
 // Scores all strips, and returns the bits of the greatest gain.
-std::int32_t score_strips(const Screen& screen, const Cells& cells, Strips& strips) {
-  const Screen node = screen;
+std::int32_t score_strips(const Screen& screen, const Cells& cells, Strips& strips,
+                          const ByteStrips* bytes = nullptr) {
   Ints best = repeat(same_bits<std::int32_t>(kNoGain));
   for (int first = 0; first < strips.count; first += kTile) {
     const int n_strips = least(strips.count - first, kTile);
-    sum_tile(screen, cells, strips, first, n_strips);
-    for (std::ptrdiff_t s = 0; s < n_strips; ++s) {
-      const StripScores scores = score_strip(node, node.sums + (s * kLanes));
-      strips.gain_bits[first + s] = same_bits<Ints>(scores.gains);
-      strips.right_sizes[first + s] = scores.right_sizes;
-      best = greatest(best, same_bits<Ints>(scores.gains));
+    Tile tile{strips.codes + first, strips.cuts + first, nullptr, nullptr};
+    if (bytes != nullptr) {
+      tile.byte_cuts = bytes->cuts + first;
+      tile.squeezes = bytes->squeezes + (first / kSpreadStrips);
     }
+    sum_tile(screen, cells, tile, n_strips);
+    with_known_shape(screen, [&](const Screen& node) __attribute__((always_inline)) {
+      for (std::ptrdiff_t s = 0; s < n_strips; ++s) {
+        const StripScores scores = score_strip(node, node.sums + (s * kLanes));
+        strips.gain_bits[first + s] = same_bits<Ints>(scores.gains);
+        strips.right_sizes[first + s] = scores.right_sizes;
+        best = greatest(best, same_bits<Ints>(scores.gains));
+      }
+    });
   }
   return greatest_of(best);
 }
@@ -111,27 +76,28 @@ int first_strip_with(const Strips& strips, std::int32_t gain_bits) {
   return first;
 }
 
-Finding try_every_cut(const Screen& node, const Cells& cells, const NodeColumn* columns,
-                      int n_columns) {
-  const int strips_a_column = (cells.count + kLanes - 1) / kLanes;
+Finding try_every_cut(const Screen& node, const Cells& cells, const Batch& batch,
+                      ColumnSet columns) {
+  const int count = cells.count;
+  const int strips_a_column = (count + kLanes - 1) / kLanes;
   Strips strips;
-  strips.count = 0;
-  for (int j = 0; j < n_columns; ++j) {
-    for (int first = 0; first < cells.count; first += kLanes) {
-      strips.codes[strips.count] = columns[j].codes;
-      strips.cuts[strips.count++] = load_or_first(columns[j].codes, first, cells.count) - 1;
+  int n_strips = 0;
+  for_each_column(columns, [&](int j) {
+    const Code* codes = batch.codes[j];
+    for (int first = 0; first < count; first += kLanes, ++n_strips) {
+      strips.codes[n_strips] = codes;
+      strips.cuts[n_strips] = load_or_first(codes, first, count) - 1;
     }
-  }
+  });
+  strips.count = n_strips;
   const std::int32_t best = score_strips(node, cells, strips);
   const int column = first_strip_with(strips, best) / strips_a_column;
   Ints lowest = repeat(kNoCode);
   for (int s = column * strips_a_column; s < (column + 1) * strips_a_column; ++s) {
     lowest = strips.gain_bits[s] == best ? least(lowest, strips.cuts[s]) : lowest;
   }
-  return {same_bits<float>(best), column, least_of(lowest), {0, 0}};
+  return {same_bits<float>(best), ColumnList(columns).items[column], least_of(lowest), {0, 0}};
 }
-
-constexpr int kSpreadStrips = kSpreadCuts / kLanes;
 
 // Of a column with spread cuts, how many send more than `size` right.
 int count_cuts_above(const Strips& strips, int column, Amount size) {
@@ -149,47 +115,67 @@ Code spread_cut(const Strips& strips, std::ptrdiff_t column, int number) {
 
 // Where a few far rows stretch a column's range, or the limits are tight, no cut may fall near the
 // middle of the node.
-void find_crowds(const Screen& node, const Strips& strips, int n_columns, Crowds& crowds) {
+void find_crowds(const Screen& node, const Strips& strips, const ColumnList& columns,
+                 Crowds& crowds) {
   const bool counts_rows = node.min_rows > 1;
   const Amount size = counts_rows ? node.totals[node.n_scored] : node.weight;
   const Amount margin = greatest(size / 5, counts_rows ? node.min_rows : node.min_weight);
   crowds.count = 0;
-  for (int j = 0; j < n_columns; ++j) {
+  for (int j = 0; j < columns.count; ++j) {
     const int n_too_low = count_cuts_above(strips, j, size - margin);
     const int n_not_too_high = count_cuts_above(strips, j, margin - 1);
     // One test, since its parts cannot be predicted where most cells are zero.
     const int above = least(greatest(n_too_low, 1), kSpreadCuts - 1);
     if (greatest(n_not_too_high - above, above - n_too_low) > 0) continue;
     const Window gap{spread_cut(strips, j, above - 1), spread_cut(strips, j, above)};
-    if (gap.top - gap.floor > 1) crowds.items[crowds.count++] = {j, gap};
+    if (gap.top - gap.floor > 1) crowds.items[crowds.count++] = {columns.items[j], gap};
   }
 }
 
-Finding try_spread_cuts(const Screen& node, const Cells& cells, const NodeColumn* columns,
-                        int n_columns, const float* shares, Crowds& crowds) {
-  Strips strips;
-  strips.count = 0;
-  for (int j = 0; j < n_columns; ++j) {
-    const Code low = greatest(columns[j].range.low, columns[j].cut);
-    const Code high = columns[j].range.high;
-    const auto spare = static_cast<float>(greatest(high - low - kSpreadCuts, 0));
-    for (int part = 0; part < kSpreadStrips; ++part) {
-      const int first = part * kLanes;
-      const Ints offsets = lane_numbers() + first + to_ints(load<Floats>(shares + first) * spare);
-      strips.codes[strips.count] = columns[j].codes;
-      strips.cuts[strips.count++] = least(offsets + low, repeat(high - 1));
-    }
+// Adds the strips of a column whose cuts lie from `low` to just below `high`.
+void spread_over(const Code* codes, Code low, Code high, Spread spread, Strips& strips,
+                 ByteStrips& bytes) {
+  // Bytes left when `low` and `high` have one each.
+  constexpr unsigned kInnerBytes = 254;
+  constexpr std::int32_t kEveryByte = 0x01010101;
+  const int n_inner = high - low - 1;
+  const unsigned excess = spread.is_coarse ? greatest(n_inner - 1, 0) / kInnerBytes : 0;
+  const int shift = __builtin_clz(1) - __builtin_clz((2 * excess) + 1);
+  const int step = 1 << shift;
+  const int top = (n_inner + step - 1) >> shift;
+  const auto spare = static_cast<float>(greatest(top + 1 - kSpreadCuts, 0));
+  bytes.squeezes[strips.count / kSpreadStrips] = {-low - 1 - (kGreatestByte * step), shift, high};
+  for (int first = 0; first < kSpreadCuts; first += kLanes, ++strips.count) {
+    const Ints spread_out = to_ints(load<Floats>(spread.shares + first) * spare);
+    const Ints places = least(lane_numbers() + first + spread_out, repeat(top));
+    strips.codes[strips.count] = codes;
+    strips.cuts[strips.count] = least((places << shift) + low, repeat(high - 1));
+    bytes.cuts[strips.count] = (places ^ (kGreatestByte + 1)) * kEveryByte;
   }
-  const std::int32_t best = score_strips(node, cells, strips);
-  find_crowds(node, strips, n_columns, crowds);
+}
+
+Finding try_spread_cuts(const Screen& node, const Cells& cells, const Batch& batch, ColumnSet set,
+                        Spread spread, Crowds& crowds) {
+  const ColumnList columns(set);
+  Strips strips;
+  ByteStrips bytes;
+  strips.count = 0;
+  for_each_column(set, [&](int j) {
+    const Code low = greatest(batch.lows[j], batch.cuts[j]);
+    spread_over(batch.codes[j], low, batch.highs[j], spread, strips, bytes);
+  });
+  const bool fits_bytes = spread.is_coarse && node.byte_run > 0;
+  const std::int32_t best = score_strips(node, cells, strips, fits_bytes ? &bytes : nullptr);
+  find_crowds(node, strips, columns, crowds);
 
   const int strip = first_strip_with(strips, best);
   const int lane = __builtin_ctz(equal(strips.gain_bits[strip], repeat(best)));
   const int column = strip / kSpreadStrips;
   const int number = (strip % kSpreadStrips * kLanes) + lane;
-  Finding found{same_bits<float>(best), column, spread_cut(strips, column, number), {0, 0}};
-  const auto [low, high] = columns[column].range;
-  if (high - low <= kSpreadCuts) return found;
+  const int j = columns.items[column];
+  Finding found{same_bits<float>(best), j, spread_cut(strips, column, number), {0, 0}};
+  const Code high = batch.highs[j];
+  if (high - batch.lows[j] <= kSpreadCuts) return found;
   // Over empty gaps, to the first cut that moves a cell.
   const int after = count_cuts_above(strips, column, strips.right_sizes[strip][lane] - 1);
   found.doubt = {
@@ -212,33 +198,41 @@ template <class Use>
 }
 
 // With one cut a column, lanes are cells while summing, and columns while scoring.
-Finding try_given_cuts(const Screen& node, const Cells& cells, const NodeColumn* columns,
-                       int n_columns) {
-  Amount* const out = node.sums;
-  for_each_plane(node, cells, [&](int plane, const Amount* amounts, int begin, int end) {
-    const int last = begin + (greatest(end - begin - 1, 0) / kLanes * kLanes);
-    const Ints last_amounts = lane_numbers() < end - last ? load(amounts + last) : Ints{};
-    for (int j = 0; j < n_columns; ++j) {
-      const Code* codes = columns[j].codes;
-      const Ints cut = repeat(columns[j].cut);
-      Ints sums = add_if_greater(Ints{}, last_amounts, load(codes + last), cut);
-      for (int i = begin; i < last; i += kLanes) {
-        sums = add_if_greater(sums, load(amounts + i), load(codes + i), cut);
-      }
-      out[(plane * kPlaneStride) + j] = sum_of(sums);
+Finding try_given_cuts(const Screen& node, const Cells& cells, const Batch& batch, ColumnSet set,
+                       const Code* all_cuts) {
+  const ColumnList columns(set);
+  for (int first = 0; first < columns.count; first += 4) {
+    const Code* codes[4];
+    Ints cuts[4];
+    for (int j = 0; j < 4; ++j) {
+      codes[j] = batch.codes[columns.items[first + j]];
+      cuts[j] = repeat(all_cuts[columns.items[first + j]]);
     }
-  });
+    Amount* const out = node.sums + first;
+    for_each_plane(node, cells, [&](int plane, const Amount* amounts, int begin, int end) {
+      Ints sums[4] = {};
+      const auto add = [&](int i, Ints lanes) {
+        for (int j = 0; j < 4; ++j) {
+          sums[j] = add_if_greater(sums[j], lanes, load(codes[j] + i), cuts[j]);
+        }
+      };
+      for (; begin + kLanes < end; begin += kLanes) add(begin, load(amounts + begin));
+      add(begin, lane_numbers() < end - begin ? load(amounts + begin) : Ints{});
+      store(out + (plane * kPlaneStride), fold_four(sums, [](Ints a, Ints b) { return a + b; }));
+    });
+  }
   Finding found{kNoGain, 0, 0, {0, 0}};
-  for (int first = 0; first < n_columns; first += kLanes) {
-    const Floats gains = score_strip(node, out + first).gains;
+  for (int first = 0; first < columns.count; first += kLanes) {
+    const Floats gains = score_strip(node, node.sums + first).gains;
     const Ints bits =
-        same_bits<Ints>(lane_numbers() < n_columns - first ? gains : Floats{} + kNoGain);
+        same_bits<Ints>(lane_numbers() < columns.count - first ? gains : Floats{} + kNoGain);
     const std::int32_t best = greatest_of(bits);
     const int column = first + __builtin_ctz(equal(bits, repeat(best)));
     found.column = same_bits<float>(best) > found.gain ? column : found.column;
     found.gain = greatest(found.gain, same_bits<float>(best));
   }
-  found.cut = columns[found.column].cut;
+  found.column = columns.items[found.column];
+  found.cut = all_cuts[found.column];
   return found;
 }
 

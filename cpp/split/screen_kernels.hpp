@@ -15,7 +15,7 @@
 #include <cstdint>
 
 #include "base/isa.hpp"
-#include "split/node_column.hpp"
+#include "split/batch.hpp"
 
 namespace gapforest {
 
@@ -25,6 +25,8 @@ using Amount = std::int32_t;
 constexpr int kSpreadCuts = 16;
 // Up to this many cells, trying every cut costs no more than spreading some and refining.
 constexpr int kFewCells = 32;
+// The most cells that are summed in bytes before those are emptied.
+constexpr int kLongestRun = 256;
 // Room for a plane's sums.
 constexpr std::ptrdiff_t kPlaneStride = 96;
 
@@ -54,6 +56,8 @@ struct Screen {
   Amount min_weight;
   // Above 1 only if there is a plane that counts rows.
   Amount min_rows;
+  // So many cells, a multiple of kPadding, can be summed in four bytes. Zero if too few can.
+  int byte_run;
   // By plane: the total, and its ratio to the node's weight.
   const Amount* totals;
   const float* rates;
@@ -84,17 +88,26 @@ struct Crowds {
   Crowd* items;
 };
 
+// Where the cuts of a column lie.
+struct Spread {
+  // Of its range, rising from 0 to 1.
+  const float* shares;
+  // Whether they are rounded to 255 places in the range, so that bytes can be compared.
+  bool is_coarse;
+};
+
+// Each search takes some `columns` of a batch, which must all have the given cells.
 struct ScreenKernels {
   // Tries the cut below each of at most kFewCells cells.
-  Finding (*try_every_cut)(const Screen& node, const Cells& cells, const NodeColumn* columns,
-                           int n_columns);
-  // Tries kSpreadCuts cuts of each column, which are all there are if its range is short. `shares`
-  // of the range, rising from 0 to 1, say where. Lists the crowded columns.
-  Finding (*try_spread_cuts)(const Screen& node, const Cells& cells, const NodeColumn* columns,
-                             int n_columns, const float* shares, Crowds& crowds);
-  // Tries the cut that each column names.
-  Finding (*try_given_cuts)(const Screen& node, const Cells& cells, const NodeColumn* columns,
-                            int n_columns);
+  Finding (*try_every_cut)(const Screen& node, const Cells& cells, const Batch& batch,
+                           ColumnSet columns);
+  // Tries kSpreadCuts cuts of each column, which are all there are if its range is short. Lists the
+  // crowded columns.
+  Finding (*try_spread_cuts)(const Screen& node, const Cells& cells, const Batch& batch,
+                             ColumnSet columns, Spread spread, Crowds& crowds);
+  // Tries one cut of each column.
+  Finding (*try_given_cuts)(const Screen& node, const Cells& cells, const Batch& batch,
+                            ColumnSet columns, const Code* cuts);
 
   // Copies the cells in `window`, and their codes, and carries those above it.
   void (*narrow)(const Screen& node, const Cells& cells, const Code* codes, Window window,

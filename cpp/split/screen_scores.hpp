@@ -76,4 +76,17 @@ struct StripScores {
   return {slack < 0 ? Floats{} + kNoGain : gains, right};
 }
 
+// Calls use(node). Most nodes have one target or two classes, and for those the compiler is shown
+// the shape, so that it can drop every loop and test.
+template <class Use>
+[[gnu::always_inline]] inline void with_known_shape(Screen node, Use use) {
+  if (node.n_scored != 2 || node.min_rows > 1 || node.is_by_entropy) return use(node);
+  node.n_scored = 2;
+  node.min_rows = 1;
+  node.is_by_entropy = false;
+  if (node.n_groups == 1) return use(node);
+  node.n_groups = 2;
+  use(node);
+}
+
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA

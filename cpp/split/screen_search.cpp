@@ -29,15 +29,22 @@ constexpr Shares kAcross = mirrored({0, 0.025F, 0.075F, 0.14F, 0.215F, 0.295F, 0
 // For the ends alone, each about three times as far in as the one before.
 constexpr Shares kEnds = mirrored({1e-5F, 4e-5F, 1.3e-4F, 4e-4F, 1.2e-3F, 3.5e-3F, 0.01F, 0.045F});
 
-Cut to_cut(const Finding& found, std::size_t first_column = 0) {
+constexpr Spread kExactly{kAcross.data(), false};
+
+Cut to_cut(const Finding& found) {
   if (found.gain == kNoGain) return {};
-  return {found.gain, found.cut, static_cast<int>(first_column) + found.column, found.doubt};
+  return {found.gain, found.cut, found.column, found.doubt};
+}
+
+bool is_better(const Finding& found, const Finding& best) {
+  return std::tie(found.gain, best.column) > std::tie(best.gain, found.column);
 }
 
 class ScreenSearch final : public CutSearch {
  public:
   explicit ScreenSearch(const Problem& problem)
       : kernels_(&chosen_kernels<ScreenKernels>()),
+        spanning_(problem.kernels->spanning),
         weights_are_repeats_(problem.weights_are_repeats),
         amounts_(problem),
         screen_(&amounts_.screen()) {}
@@ -51,30 +58,34 @@ class ScreenSearch final : public CutSearch {
     shares_ = &kAcross;
   }
 
-  Cut best_cut(Span<const NodeColumn> columns) override {
-    return best_of_runs(columns, [&](const Cells& cells, const NodeColumn* run, int count) {
-      const auto has_one_cut = [](const NodeColumn& column) {
-        return column.range.high - column.range.low == 1;
-      };
-      if (std::all_of(run, run + count, has_one_cut)) return try_only_cuts(cells, run, count);
-      if (size_ <= kFewCells) return kernels_->try_every_cut(*screen_, cells, run, count);
-      return screen(cells, run, count);
+  Cut best_cut(const Batch& batch, ColumnSet columns) override {
+    const ColumnSet with_several_cuts = spanning_(batch, 1);
+    return best_by_cells(batch, columns, [&](const Cells& cells, ColumnSet some) {
+      if ((some & with_several_cuts) == 0) {
+        return kernels_->try_given_cuts(*screen_, cells, batch, some, batch.lows);
+      }
+      if (size_ <= kFewCells) return kernels_->try_every_cut(*screen_, cells, batch, some);
+      return screen(cells, batch, some);
     });
   }
 
-  Cut best_given_cut(Span<const NodeColumn> columns) override {
-    return best_of_runs(columns, [&](const Cells& cells, const NodeColumn* run, int count) {
-      return kernels_->try_given_cuts(*screen_, cells, run, count);
+  Cut best_given_cut(const Batch& batch, ColumnSet columns) override {
+    return best_by_cells(batch, columns, [&](const Cells& cells, ColumnSet some) {
+      return kernels_->try_given_cuts(*screen_, cells, batch, some, batch.cuts);
     });
+  }
+
+  // In a smaller node, the usual cuts lie close enough to the ends.
+  [[nodiscard]] bool may_look_again() const override {
+    constexpr int kLargeNode = 1024;
+    return size_ >= kLargeNode;
   }
 
   // Where no cut gains much more than chance, a thin pure slice at the end of a column may.
   bool looks_again(const Cut& best) override {
-    // In a smaller node, the usual cuts lie close enough to the ends.
-    constexpr int kLargeNode = 1024;
     // By chance, the best of many cuts removes about ten rows' worth of impurity.
     constexpr double kRowsWorth = 20;
-    if (size_ < kLargeNode) return false;
+    if (!may_look_again()) return false;
     if (best.gain * size_ >= kRowsWorth * amounts_.whole_gain(*node_)) return false;
     shares_ = &kEnds;
     return true;
@@ -84,20 +95,20 @@ class ScreenSearch final : public CutSearch {
     Window window = cut.doubt;
     if (window.floor == window.top) return cut;
     const Cells* cells = &amounts_.cells_of(column);
-    NodeColumn near = column;
+    const Code* codes = column.codes;
     for (std::size_t round = 0;; ++round) {
       CellStore& store = near_[round % near_.size()];
       Cells& kept = store.reset(*screen_, cells->count);
-      kernels_->narrow(*screen_, *cells, near.codes, window, kept, store.codes());
+      kernels_->narrow(*screen_, *cells, codes, window, kept, store.codes());
       if (kept.count == 0) return cut;
       cells = &kept;
-      near.codes = store.codes();
-      near.range = {window.floor, window.top};
-
+      codes = store.codes();
+      const Batch& near = alone(store.codes(), window);
       Crowds crowds{0, crowds_.data()};
-      const Cut closer = to_cut(are_few(kept) ? kernels_->try_every_cut(*screen_, kept, &near, 1)
-                                              : kernels_->try_spread_cuts(*screen_, kept, &near, 1,
-                                                                          kAcross.data(), crowds));
+      const Cut closer =
+          to_cut(are_few(kept)
+                     ? kernels_->try_every_cut(*screen_, kept, near, only(0))
+                     : kernels_->try_spread_cuts(*screen_, kept, near, only(0), kExactly, crowds));
       if (closer.gain > cut.gain) cut = closer;
       // A doubt that hardly shrinks spans a gap in the codes, and that is a good place to cut.
       const Code width = closer.doubt.top - closer.doubt.floor;
@@ -113,50 +124,51 @@ class ScreenSearch final : public CutSearch {
            std::accumulate(cells.amounts, cells.amounts + cells.count, 0) <= kFewCells;
   }
 
+  // A batch of one column, which is to be cut within `window`, and not below `least_cut`.
+  const Batch& alone(Code* codes, Window window, Code least_cut = 0) {
+    alone_.codes[0] = codes;
+    alone_.lows[0] = window.floor;
+    alone_.highs[0] = window.top;
+    alone_.cuts[0] = least_cut;
+    return alone_;
+  }
+
   // Columns are searched together if they have the same cells, which a list shares with no other.
   template <class Search>
-  Cut best_of_runs(Span<const NodeColumn> columns, Search search) {
-    Cut best;
-    for (std::size_t first = 0, last = 0; first < columns.size; first = last) {
-      while (last < columns.size && columns[last].places == nullptr) ++last;
-      last = std::max(last, first + 1);
-      const Cells& cells = amounts_.cells_of(columns[first]);
-      const Finding found = search(cells, &columns[first], static_cast<int>(last - first));
-      if (found.gain > best.gain) best = to_cut(found, first);
-    }
-    return best;
+  Cut best_by_cells(const Batch& batch, ColumnSet columns, Search search) {
+    Finding best{kNoGain, 0, 0, {0, 0}};
+    const ColumnSet full = columns & ~batch.lists;
+    if (full != 0) best = search(amounts_.cells(), full);
+    for_each_column(columns & batch.lists, [&](int j) {
+      const Finding found = search(amounts_.cells_of(batch[j]), only(j));
+      if (is_better(found, best)) best = found;
+    });
+    return to_cut(best);
   }
 
-  // For columns of two values, such as one-hot ones.
-  Finding try_only_cuts(const Cells& cells, const NodeColumn* columns, int count) {
-    for (int j = 0; j < count; ++j) {
-      with_cuts_[j].codes = columns[j].codes;
-      with_cuts_[j].cut = columns[j].range.low;
-    }
-    return kernels_->try_given_cuts(*screen_, cells, with_cuts_.data(), count);
-  }
-
-  Finding screen(const Cells& cells, const NodeColumn* columns, int count) {
+  Finding screen(const Cells& cells, const Batch& batch, ColumnSet columns) {
     Crowds crowds{0, crowds_.data()};
-    Finding best =
-        kernels_->try_spread_cuts(*screen_, cells, columns, count, shares_->data(), crowds);
-    if (shares_ != &kAcross) return best;
+    const bool is_first_look = shares_ == &kAcross;
+    // Only the weights of classes are small enough for bytes.
+    const Spread spread{shares_->data(), is_first_look && screen_->n_groups > 1};
+    Finding best = kernels_->try_spread_cuts(*screen_, cells, batch, columns, spread, crowds);
+    if (!is_first_look) return best;
     for (Crowd& crowd : Span<Crowd>{crowds.items, static_cast<std::size_t>(crowds.count)}) {
-      const int index = crowd.column;
-      NodeColumn closer = columns[index];
+      const int j = crowd.column;
       for (Crowds within{1, &crowd}; within.count > 0;) {
-        closer.range = {crowd.gap.floor, crowd.gap.top};
-        const Finding found =
-            kernels_->try_spread_cuts(*screen_, cells, &closer, 1, kAcross.data(), within);
-        if (std::tie(found.gain, best.column) <= std::tie(best.gain, index)) continue;
-        best = found;
-        best.column = index;
+        const Batch& closer = alone(batch.codes[j], crowd.gap, batch.cuts[j]);
+        Finding found =
+            kernels_->try_spread_cuts(*screen_, cells, closer, only(0), kExactly, within);
+        found.column = j;
+        if (is_better(found, best)) best = found;
       }
     }
     return best;
   }
 
+  Batch alone_{};
   const ScreenKernels* kernels_;
+  decltype(Kernels::spanning) spanning_;
   bool weights_are_repeats_;
   NodeAmounts amounts_;
   const Screen* screen_;
@@ -165,13 +177,12 @@ class ScreenSearch final : public CutSearch {
   int size_ = 0;
   const Shares* shares_ = &kAcross;
   std::array<Crowd, kMaxBatch> crowds_{};
-  std::array<NodeColumn, kMaxBatch> with_cuts_{};
   std::array<CellStore, 2> near_;
 };
 
 }  // namespace
 
-bool can_screen(const Problem& problem) {
+bool screens(const Problem& problem) {
   const GrowOptions& options = problem.options;
   bool has_kernel = false;
   switch (options.criterion) {
@@ -188,7 +199,8 @@ bool can_screen(const Problem& problem) {
   }
   // Rounded weights could not honour a limit on weight exactly.
   const bool keeps_limits = options.min_weight_fraction_leaf == 0 || problem.has_whole_weights;
-  return has_kernel && keeps_limits && options.monotonic.empty();
+  return has_kernel && keeps_limits && options.monotonic.empty() &&
+         options.splitter != Splitter::exact;
 }
 
 std::unique_ptr<CutSearch> make_screen_search(const Problem& problem) {

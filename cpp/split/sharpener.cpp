@@ -39,8 +39,9 @@ void Sharpener::rank_near(FeatureId feature, const NodeRows& node, Neighbours be
 }
 
 Code Sharpener::rank_places(FeatureId feature, const NodeRows& node, Code first, Code* codes) {
-  values_.clear();
-  for (const int place : places_) values_.push_back(table_->value(node.rows[place], feature));
+  cells_.clear();
+  for (const int place : places_) cells_.push_back({node.rows[place], feature});
+  table_->look_up(cells_, values_);
   const Code zero = ranker_.rank<double>({values_.data(), values_.size()}, false).zero_code;
   if (zero != kNoCode) {
     for (const int place : places_) codes[place] = first + zero;

@@ -28,6 +28,7 @@ class Sharpener {
   const Table* table_;
   Ranker ranker_;
   std::vector<int> places_;
+  std::vector<TableCell> cells_;
   std::vector<double> values_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "split/screen_kernels.hpp"
@@ -10,17 +11,17 @@ namespace gapforest {
 namespace {
 
 std::unique_ptr<CutSearch> choose_search(const Problem& problem) {
-  const bool screens = problem.options.splitter != Splitter::exact && can_screen(problem);
-  return screens ? make_screen_search(problem) : make_sweep_search(problem);
+  return screens(problem) ? make_screen_search(problem) : make_sweep_search(problem);
 }
 
 bool holds_missing(const Column& described, const NodeColumn& column) {
   return described.has_missing && column.range.low == kMissingCode;
 }
 
+constexpr Code kFewCodes = 4;
+
 // Whether merged ranks may hide most of what the column has to tell in the node.
 bool is_blurred(const Column& described, const NodeColumn& column) {
-  constexpr Code kFewCodes = 4;
   const auto [low, high] = column.range;
   if (!described.merges_values) return false;
   if (!holds_missing(described, column)) return column.count > 0 && high - low < kFewCodes;
@@ -30,7 +31,9 @@ bool is_blurred(const Column& described, const NodeColumn& column) {
   return std::all_of(column.codes, column.codes + column.count, is_near);
 }
 
-bool is_plain(const Column& column) { return !column.has_missing && !column.merges_values; }
+bool any_column(const Table& table, bool Column::* flag) {
+  return std::any_of(table.columns.begin(), table.columns.end(), std::mem_fn(flag));
+}
 
 }  // namespace
 
@@ -40,14 +43,14 @@ SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
       splitter_(problem.options.splitter),
       search_(choose_search(problem)),
       allow_lists_(search_->takes_lists() && problem.options.categorical.empty()),
-      has_plain_table_(
-          std::all_of(problem.table.columns.begin(), problem.table.columns.end(), is_plain)),
+      has_missing_(any_column(problem.table, &Column::has_missing)),
+      merges_values_(any_column(problem.table, &Column::merges_values)),
       reader_(problem),
       level_order_(problem),
       projector_(problem),
       random_cuts_(problem),
       sharpener_(problem),
-      long_features_(problem.table.columns.size() + 1) {}
+      long_features_(problem.table.columns.size()) {}
 
 void SplitFinder::start(std::uint64_t tree_seed, std::uint64_t seed) {
   const std::size_t n_features = problem_->table.columns.size();
@@ -65,8 +68,10 @@ bool SplitFinder::find(const NodeStatistics& node, const ChildLimits& limits,
   best_.merit = -kInfinity;
   n_reads_and_searches_ = 0;
   n_long_ = 0;
+  offers_.count = node.node().count;
   reader_.start_node(node.node());
   search_->start_node(node, limits);
+  if (splitter_ == Splitter::random) random_cuts_.start_node(node.node(), rng_);
 
   bool varies = try_features(draw_.start_node(n_constant, problem_->options.max_features, rng_));
   while (!varies) {
@@ -92,82 +97,84 @@ bool SplitFinder::try_features(Span<const FeatureId> features) {
   reader_.announce(batch_from(0));
   bool varies = false;
   for (std::size_t first = 0; first < features.size; first += reader_.batch_size()) {
-    const Span<const FeatureId> batch = batch_from(first);
-    NodeColumn* columns = read(batch);
-    reader_.announce(batch_from(first + batch.size));
+    const Span<const FeatureId> some = batch_from(first);
+    Batch& batch = read(some);
+    if (first + some.size < features.size) reader_.announce(batch_from(first + some.size));
+    constant_ = 0;
     if (splitter_ == Splitter::random) {
-      varies |= offer_at_random(batch, columns);
-    } else if (are_plain(batch, columns)) {
-      varies |= offer_plain(batch, columns);
+      varies |= try_at_random(batch);
     } else {
-      for (std::size_t j = 0; j < batch.size; ++j) varies |= offer_feature(batch[j], columns[j]);
+      varies |= is_plain(batch) ? try_plain(batch) : try_with_care(batch);
     }
-    search_offers();
+    draw_.mark_constant(some.data, constant_);
   }
   return varies;
 }
 
 // Whether the columns can be searched as they are.
-bool SplitFinder::are_plain(Span<const FeatureId> features, const NodeColumn* columns) const {
-  const GrowOptions& options = problem_->options;
-  if (splitter_ == Splitter::oblique || !options.categorical.empty()) return false;
-  if (!options.monotonic.empty()) return false;
-  if (has_plain_table_) return true;
+bool SplitFinder::is_plain(const Batch& batch) const {
+  if (splitter_ == Splitter::oblique || !problem_->options.categorical.empty()) return false;
+  const Kernels& kernels = *problem_->kernels;
+  ColumnSet suspects = has_missing_ ? kernels.starting_at_missing(batch) : 0;
+  if (merges_values_) suspects |= ~kernels.spanning(batch, kFewCodes - 1);
   bool needs_care = false;
-  for (std::size_t j = 0; j < features.size; ++j) {
-    const Column& described = problem_->table.columns[features[j]];
-    needs_care |= holds_missing(described, columns[j]);
-    needs_care |= is_blurred(described, columns[j]);
-  }
+  for_each_column(suspects & first_columns(batch.size), [&](int j) {
+    const Column& described = problem_->table.columns[batch.features[j]];
+    needs_care =
+        needs_care || holds_missing(described, batch[j]) || is_blurred(described, batch[j]);
+  });
   return !needs_care;
 }
 
-// What `offer_feature` does, but free of branches: which columns are constant cannot be predicted.
-bool SplitFinder::offer_plain(Span<const FeatureId> features, const NodeColumn* columns) {
-  std::size_t count = 0;
-  std::size_t n_long = n_long_;
-  for (std::size_t j = 0; j < features.size; ++j) {
-    const Code span = columns[j].range.high - columns[j].range.low;
-    columns_[count] = columns[j];
-    candidates_[count] = {NodeKind::threshold, features[j]};
-    long_features_[n_long] = features[j];
-    count += static_cast<std::size_t>(span > 0);
-    n_long += static_cast<std::size_t>(span > kSpreadCuts);
-    draw_.mark(&features[j], span == 0);
+// What `try_with_care` does, with no work for each column.
+bool SplitFinder::try_plain(const Batch& batch) {
+  const ColumnSet varying = problem_->kernels->spanning(batch, 0);
+  constant_ = first_columns(batch.size) & ~varying;
+  if (search_->may_look_again()) {
+    for_each_column(problem_->kernels->spanning(batch, kSpreadCuts),
+                    [&](int j) { long_features_[n_long_++] = batch.features[j]; });
   }
-  n_offers_ = count;
-  n_long_ = n_long;
-  return count > 0;
+  search(batch, varying);
+  return varying != 0;
 }
 
-bool SplitFinder::offer_at_random(Span<const FeatureId> features, NodeColumn* columns) {
+bool SplitFinder::try_with_care(const Batch& batch) {
   bool varies = false;
-  for (std::size_t j = 0; j < features.size; ++j) {
-    const FeatureId feature = features[j];
-    if (problem_->options.is_categorical(feature)) {
-      varies |= offer_feature(features[j], columns[j]);
-      continue;
-    }
-    NodeColumn& column = columns_[n_offers_] = columns[j];
-    const auto [threshold, missing] = random_cuts_.draw(feature, node_->node(), column, rng_);
-    if (std::isnan(threshold)) {
-      draw_.mark(&features[j], true);
-      continue;
-    }
-    column.sign = problem_->options.sign_of(feature);
-    candidates_[n_offers_++] = {NodeKind::threshold, feature, missing, threshold};
-    varies = true;
-  }
+  for (int j = 0; j < batch.size; ++j) varies |= offer_feature(batch, j);
+  search_offers();
   return varies;
 }
 
-// `feature` lies in the list that was drawn. Returns whether it is usable.
-bool SplitFinder::offer_feature(const FeatureId& feature, NodeColumn& column) {
-  const Column& described = problem_->table.columns[feature];
+bool SplitFinder::try_at_random(Batch& batch) {
+  bool varies = false;
+  // Neighbouring columns of numbers are searched together, so that all keep their order.
+  const auto try_numbers = [&](int begin, int end) {
+    if (begin == end) return;
+    const ColumnSet columns = first_columns(end) & ~first_columns(begin);
+    const ColumnSet varying = random_cuts_.draw(batch, columns);
+    constant_ |= columns & ~varying;
+    varies |= varying != 0;
+    search(batch, varying);
+  };
+  int begin = 0;
+  for (int j = 0; !problem_->options.categorical.empty() && j < batch.size; ++j) {
+    if (!problem_->options.is_categorical(batch.features[j])) continue;
+    try_numbers(std::exchange(begin, j + 1), j);
+    varies |= offer_feature(batch, j);
+  }
+  try_numbers(begin, batch.size);
+  return varies;
+}
+
+// Returns whether column j is usable.
+bool SplitFinder::offer_feature(const Batch& batch, int j) {
+  const FeatureId feature = batch.features[j];
+  const NodeColumn column = batch[j];
   const bool has_levels = problem_->options.is_categorical(feature);
-  if (!has_levels && is_blurred(described, column)) return offer_exact_ranks(feature, column);
-  if (column.range.low == column.range.high) {
-    draw_.mark(&feature, true);
+  const bool is_unclear = !has_levels && is_blurred(problem_->table.columns[feature], column);
+  if (is_unclear && offer_exact_ranks(feature, column)) return true;
+  if (is_unclear || column.range.low == column.range.high) {
+    constant_ |= only(j);
     return false;
   }
   if (has_levels) return try_levels(feature, column);
@@ -185,17 +192,15 @@ void SplitFinder::offer_numbers(FeatureId feature, const NodeColumn& column) {
   }
 }
 
-bool SplitFinder::offer_exact_ranks(const FeatureId& feature, const NodeColumn& column) {
+// Fails if the values are all the same.
+bool SplitFinder::offer_exact_ranks(FeatureId feature, const NodeColumn& column) {
   const int count = node_->node().count;
-  NodeColumn ranks{scratch_codes_.at_least(count + kPadding), count, nullptr, {}, 0, 0};
+  NodeColumn ranks{scratch_codes_.at_least(count + kPadding), count, nullptr, {}};
   const bool has_missing = holds_missing(problem_->table.columns[feature], column);
   sharpener_.rank_all(feature, node_->node(), ranks);
   // Its ranks are not those that a second reading would give.
   n_reads_and_searches_ += 2;
-  if (ranks.range.low == ranks.range.high) {
-    draw_.mark(&feature, true);
-    return false;
-  }
+  if (ranks.range.low == ranks.range.high) return false;
   if (has_missing) {
     offer_with_missing({NodeKind::threshold, feature}, ranks);
   } else {
@@ -217,9 +222,9 @@ bool SplitFinder::offer_projection(FeatureId lead) {
   if (!projection) return false;
   projection_ = *projection;
   const int count = node_->node().count;
-  NodeColumn sums{scratch_codes_.at_least(count + kPadding), count, nullptr, {kNoCode, 0}, 0, 0};
+  NodeColumn sums{scratch_codes_.at_least(count + kPadding), count, nullptr, {}};
   projector_.encode(projection_, node_->node(), sums.codes);
-  problem_->kernels->cover(&sums, 1, 0, count);
+  sums.range = problem_->kernels->range_of(sums.codes, count);
   if (sums.range.low == sums.range.high) return false;
   if (sums.range.low == kMissingCode) {
     offer_with_missing({NodeKind::oblique, lead}, sums);
@@ -237,12 +242,11 @@ void SplitFinder::offer_with_missing(Candidate candidate, const NodeColumn& colu
   const auto offer_as = [&](Code missing) {
     NodeColumn recoded = make_column();
     recoded.range = {std::min(low, missing), std::max(high, missing)};
-    // NaN is set against all else just once, or the two offers would tie there.
-    recoded.cut = low;
     std::transform(codes, codes + column.count, recoded.codes,
                    [=](Code code) { return code == kMissingCode ? missing : code; });
     candidate.missing = missing;
-    offer(candidate, recoded);
+    // NaN is set against all else just once, or the two offers would tie there.
+    offer(candidate, recoded, low);
   };
   offer_as(high + 1);
   if (low < high) offer_as(low - 1);
@@ -258,8 +262,8 @@ bool SplitFinder::try_levels(FeatureId feature, const NodeColumn& column) {
   NodeColumn ranks = make_column();
   level_order_.rank(ranks.codes);
   ranks.range = {0, level_order_.n_levels() - 1};
-  if (splitter_ == Splitter::random) ranks.cut = static_cast<Code>(rng_.below(ranks.range.high));
-  offer({NodeKind::subset, feature}, ranks);
+  const auto cut = splitter_ == Splitter::random ? rng_.below(ranks.range.high) : 0;
+  offer({NodeKind::subset, feature}, ranks, static_cast<Code>(cut));
   search_offers(standing.share);
   return standing.is_credible;
 }
@@ -267,14 +271,13 @@ bool SplitFinder::try_levels(FeatureId feature, const NodeColumn& column) {
 void SplitFinder::look_again() {
   if (n_long_ == 0) return;
   if (n_reads_and_searches_ == 2) {
-    n_offers_ = n_last_offers_;
-    search_offers();
+    search(*last_batch_, last_columns_);
     return;
   }
   for (std::size_t first = 0; first < n_long_; first += reader_.batch_size()) {
     const std::size_t count = std::min(reader_.batch_size(), n_long_ - first);
-    const NodeColumn* columns = read({&long_features_[first], count});
-    for (std::size_t j = 0; j < count; ++j) offer_numbers(long_features_[first + j], columns[j]);
+    const Batch& batch = read({&long_features_[first], count});
+    for (int j = 0; j < batch.size; ++j) offer_numbers(batch.features[j], batch[j]);
     search_offers();
   }
 }
@@ -285,32 +288,50 @@ NodeColumn SplitFinder::make_column() {
   secure_best();
   const std::size_t stride = reader_.stride();
   Code* codes = made_codes_.at_least((reader_.batch_size() * stride) + kPadding);
-  return {codes + (n_offers_ * stride), node_->node().count, nullptr, {}, 0, 0};
+  return {codes + (n_offers_ * stride), node_->node().count, nullptr, {}};
 }
 
-void SplitFinder::offer(const Candidate& candidate, const NodeColumn& column) {
+void SplitFinder::offer(const Candidate& candidate, const NodeColumn& column, Code cut) {
   if (n_offers_ == reader_.batch_size()) search_offers();
-  if (candidate.kind == NodeKind::oblique) projections_[n_offers_] = projection_;
-  candidates_[n_offers_] = candidate;
-  columns_[n_offers_] = column;
-  columns_[n_offers_++].sign = problem_->options.sign_of(candidate.feature);
+  const auto j = static_cast<int>(n_offers_++);
+  if (candidate.kind == NodeKind::oblique) projections_[j] = projection_;
+  candidates_[j] = candidate;
+  offers_.set(j, column);
+  offers_.features[j] = candidate.feature;
+  offers_.cuts[j] = cut;
+}
+
+void SplitFinder::search_offers(double share) {
+  if (n_offers_ == 0) return;
+  offers_.size = static_cast<int>(std::exchange(n_offers_, 0));
+  search(offers_, first_columns(offers_.size), share);
 }
 
 // Only `share` of their gains competes.
-void SplitFinder::search_offers(double share) {
-  if (n_offers_ == 0) return;
+void SplitFinder::search(const Batch& batch, ColumnSet columns, double share) {
+  if (columns == 0) return;
   ++n_reads_and_searches_;
-  n_last_offers_ = std::exchange(n_offers_, 0);
-  const Span<const NodeColumn> columns{columns_.data(), n_last_offers_};
+  last_batch_ = &batch;
+  last_columns_ = columns;
+  const bool is_random = splitter_ == Splitter::random;
   const Cut cut =
-      splitter_ == Splitter::random ? search_->best_given_cut(columns) : search_->best_cut(columns);
+      is_random ? search_->best_given_cut(batch, columns) : search_->best_cut(batch, columns);
   if (cut.gain * share <= best_.merit) return;
-  best_ = {cut, share, cut.gain * share, candidates_[cut.column], columns_[cut.column]};
+  const int j = cut.column;
+  Candidate candidate{NodeKind::threshold, batch.features[j]};
+  if (&batch == &offers_) {
+    candidate = candidates_[j];
+    if (candidate.kind == NodeKind::oblique) best_projection_ = projections_[j];
+  } else if (is_random) {
+    const RandomCut drawn = random_cuts_.describe(batch, j);
+    candidate.missing = drawn.missing;
+    candidate.threshold = drawn.threshold;
+  }
+  best_ = {cut, share, cut.gain * share, candidate, batch[j]};
   best_is_secure_ = false;
-  if (best_.candidate.kind == NodeKind::oblique) best_projection_ = projections_[cut.column];
 }
 
-NodeColumn* SplitFinder::read(Span<const FeatureId> features) {
+Batch& SplitFinder::read(Span<const FeatureId> features) {
   secure_best();
   ++n_reads_and_searches_;
   tasks_->checkpoint(features.size * node_->node().count);

@@ -27,18 +27,13 @@ struct Gap {
 struct SplitRule {
   NodeKind kind = NodeKind::threshold;
   FeatureId feature = 0;
-  // Infinite if the split sets NaN against all else; NaN if it is the `middle` of `gap`.
+  // Infinite if the split sets NaN against all else; NaN if it lies midway in `gap`.
   double threshold = 0;
   Gap gap{};
   bool missing_goes_right = false;
   Projection projection;
   std::vector<Level> levels;
 };
-
-// The rows' values are rarely in the cache, so a tree's thresholds are best looked up together.
-inline double middle(const Table& table, FeatureId feature, Gap gap) {
-  return between(table.value(gap.left, feature), table.value(gap.right, feature), 0.5);
-}
 
 class SplitFinder {
  public:
@@ -77,12 +72,13 @@ class SplitFinder {
   };
 
   bool try_features(Span<const FeatureId> features);
-  [[nodiscard]] bool are_plain(Span<const FeatureId> features, const NodeColumn* columns) const;
-  bool offer_plain(Span<const FeatureId> features, const NodeColumn* columns);
-  bool offer_at_random(Span<const FeatureId> features, NodeColumn* columns);
-  bool offer_exact_ranks(const FeatureId& feature, const NodeColumn& column);
+  [[nodiscard]] bool is_plain(const Batch& batch) const;
+  bool try_plain(const Batch& batch);
+  bool try_with_care(const Batch& batch);
+  bool try_at_random(Batch& batch);
+  bool offer_feature(const Batch& batch, int j);
+  bool offer_exact_ranks(FeatureId feature, const NodeColumn& column);
   void offer_copy(const Candidate& candidate, const NodeColumn& column);
-  bool offer_feature(const FeatureId& feature, NodeColumn& column);
   void offer_numbers(FeatureId feature, const NodeColumn& column);
   bool offer_projection(FeatureId lead);
   void offer_with_missing(Candidate candidate, const NodeColumn& column);
@@ -90,9 +86,10 @@ class SplitFinder {
   void look_again();
 
   NodeColumn make_column();
-  void offer(const Candidate& candidate, const NodeColumn& column);
+  void offer(const Candidate& candidate, const NodeColumn& column, Code cut = 0);
   void search_offers(double share = 1);
-  NodeColumn* read(Span<const FeatureId> features);
+  void search(const Batch& batch, ColumnSet columns, double share = 1);
+  Batch& read(Span<const FeatureId> features);
   void secure_best();
 
   void move_lone_missing_right();
@@ -104,8 +101,9 @@ class SplitFinder {
   Splitter splitter_;
   std::unique_ptr<CutSearch> search_;
   bool allow_lists_;
-  // No column has NaN or merges values.
-  bool has_plain_table_;
+  // Whether any column has NaN, or merges values.
+  bool has_missing_;
+  bool merges_values_;
   ColumnReader reader_;
   LevelOrder level_order_;
   Projector projector_;
@@ -115,14 +113,17 @@ class SplitFinder {
   Rng rng_{0, Stream::splits};
 
   const NodeStatistics* node_ = nullptr;
-  // The columns on offer, which are searched together.
+  // The columns of the batch just read that have proved constant.
+  ColumnSet constant_ = 0;
+  // Columns that needed care. They are searched together.
+  Batch offers_{};
   std::size_t n_offers_ = 0;
-  std::array<NodeColumn, kMaxBatch> columns_{};
   std::array<Candidate, kMaxBatch> candidates_{};
   std::array<Projection, kMaxBatch> projections_{};
   Projection projection_;
-  // How many columns the node's one search took, if there was just one read and one search.
-  std::size_t n_last_offers_ = 0;
+  // The last search, which can be repeated if the node had just one read and one search.
+  const Batch* last_batch_ = nullptr;
+  ColumnSet last_columns_ = 0;
   std::size_t n_reads_and_searches_ = 0;
   // The features of the node that have more cuts than a first look tries.
   Buffer<FeatureId> long_features_;

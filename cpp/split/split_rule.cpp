@@ -12,7 +12,7 @@ int SplitFinder::apply(Sample& sample, Range range, SplitRule& rule) {
   if (column.places != nullptr) {
     Code* codes = scratch_codes_.at_least(range.count + kPadding);
     expand(column, range.count, codes);
-    column = {codes, range.count, nullptr, column.range, 0, 0};
+    column = {codes, range.count, nullptr, column.range};
   }
   rule.kind = candidate.kind;
   rule.feature = candidate.feature;

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "base/isa.hpp"
-#include "split/node_column.hpp"
+#include "split/batch.hpp"
 
 namespace gapforest {
 

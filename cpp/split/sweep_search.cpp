@@ -1,5 +1,6 @@
 // The exact search: it sorts several columns side by side, and scores every cut of each.
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/radix_sort.hpp"
@@ -12,7 +13,7 @@ namespace {
 class SweepSearch final : public CutSearch {
  public:
   explicit SweepSearch(const Problem& problem)
-      : kernels_(&chosen_kernels<SweepKernels>()), targets_(problem) {}
+      : options_(&problem.options), kernels_(&chosen_kernels<SweepKernels>()), targets_(problem) {}
 
   [[nodiscard]] bool takes_lists() const override { return false; }
 
@@ -22,28 +23,36 @@ class SweepSearch final : public CutSearch {
     targets_.start_node(node, limits);
   }
 
-  Cut best_cut(Span<const NodeColumn> columns) override {
+  Cut best_cut(const Batch& batch, ColumnSet columns) override {
+    std::size_t size = 0;
+    for_each_column(columns, [&](int j) {
+      numbers_[size] = j;
+      signs_[size] = options_->sign_of(batch.features[j]);
+      columns_[size++] = batch[j];
+    });
     Cut best;
-    for (std::size_t first = 0; first < columns.size;) {
-      const SweepPasses& passes = passes_for(columns.size - first);
-      const std::size_t count = std::min<std::size_t>(passes.width, columns.size - first);
+    for (std::size_t first = 0; first < size;) {
+      const SweepPasses& passes = passes_for(size - first);
+      const std::size_t count = std::min<std::size_t>(passes.width, size - first);
       make_room(passes.width);
-      sort(passes, {&columns[first], count});
-      const Cut cut = sweep(passes, {&columns[first], count});
-      if (cut.gain > best.gain) best = {cut.gain, cut.code, static_cast<int>(first) + cut.column};
+      sort(passes, {&columns_[first], count});
+      const Cut cut = sweep(passes, &columns_[first], {&signs_[first], count});
+      if (cut.gain > best.gain) best = {cut.gain, cut.code, numbers_[first + cut.column]};
       first += count;
     }
     return best;
   }
 
-  Cut best_given_cut(Span<const NodeColumn> columns) override {
+  Cut best_given_cut(const Batch& batch, ColumnSet columns) override {
     make_room(1);
     Cut best;
-    for (std::size_t index = 0; index < columns.size; ++index) {
-      write_two_sides(columns[index]);
-      const double gain = sweep(kernels_->single, {&columns[index], 1}).gain;
-      if (gain > best.gain) best = {gain, columns[index].cut, static_cast<int>(index)};
-    }
+    for_each_column(columns, [&](int j) {
+      const NodeColumn column = batch[j];
+      const int sign = options_->sign_of(batch.features[j]);
+      write_two_sides(column.codes, batch.cuts[j]);
+      const double gain = sweep(kernels_->single, &column, {&sign, 1}).gain;
+      if (gain > best.gain) best = {gain, batch.cuts[j], j};
+    });
     return best;
   }
 
@@ -104,26 +113,32 @@ class SweepSearch final : public CutSearch {
   }
 
   // For one lane. The order within a side is of no account, so each is filled from its own end.
-  void write_two_sides(const NodeColumn column) const {
+  void write_two_sides(const Code* codes, Code cut) const {
     const int step = power_of_two(lanes_.row_bits);
     std::int32_t* keys = lanes_.keys;
     for (int row = 0, left = 0, right = lanes_.count - 1; left <= right; ++row) {
-      const int goes_right = static_cast<int>(column.codes[row] > column.cut);
+      const int goes_right = static_cast<int>(codes[row] > cut);
       keys[left] = keys[right] = (goes_right * step) + row;
       left += 1 - goes_right;
       right -= goes_right;
     }
   }
 
-  Cut sweep(const SweepPasses& passes, Span<const NodeColumn> columns) {
-    targets_.score(passes, lanes_, columns);
-    const LaneCut best = passes.pick(lanes_, static_cast<int>(columns.size));
+  // `signs` has the monotonic constraint of each column.
+  Cut sweep(const SweepPasses& passes, const NodeColumn* columns, Span<const int> signs) {
+    targets_.score(passes, lanes_, signs);
+    const LaneCut best = passes.pick(lanes_, static_cast<int>(signs.size));
     const std::size_t cell = (static_cast<std::size_t>(best.position) * passes.width) + best.lane;
     return {best.gain, columns[best.lane].codes[row_of(lanes_, lanes_.keys[cell])], best.lane};
   }
 
+  const GrowOptions* options_;
   const SweepKernels* kernels_;
   SweepTargets targets_;
+  // The columns to search, and their numbers in the batch.
+  std::array<NodeColumn, kMaxBatch> columns_{};
+  std::array<int, kMaxBatch> signs_{};
+  std::array<int, kMaxBatch> numbers_{};
   SweepLanes lanes_{};
   Buffer<std::int32_t> keys_;
   Buffer<double> reals_;

@@ -116,29 +116,28 @@ void SweepTargets::add_medians(const NodeStatistics& node) {
 }
 
 void SweepTargets::score(const SweepPasses& passes, const SweepLanes& lanes,
-                         Span<const NodeColumn> columns) {
+                         Span<const int> signs) {
   passes.open(lanes, rows_.weights, limits_);
   if (!outputs_.empty()) {
-    constrain(passes, lanes, columns);
+    constrain(passes, lanes, signs);
     for (const Output& output : outputs_) add_output(passes, lanes, output);
     return;
   }
   for (MedianSweep& output : medians_) {
-    for (int lane = 0; lane < static_cast<int>(columns.size); ++lane) {
-      output.add(lanes, passes.width, lane, columns[lane].sign, limits_);
+    for (int lane = 0; lane < static_cast<int>(signs.size); ++lane) {
+      output.add(lanes, passes.width, lane, signs[lane], limits_);
     }
   }
 }
 
 // Constraints come only with one output, of numbers or of two classes.
 void SweepTargets::constrain(const SweepPasses& passes, const SweepLanes& lanes,
-                             Span<const NodeColumn> columns) {
-  const auto is_free = [](const NodeColumn& column) { return column.sign == 0; };
-  if (std::all_of(columns.begin(), columns.end(), is_free)) return;
-  std::array<double, kMaxSweepWidth> signs{};
-  for (std::size_t lane = 0; lane < columns.size; ++lane) signs[lane] = columns[lane].sign;
+                             Span<const int> signs) {
+  if (std::all_of(signs.begin(), signs.end(), [](int sign) { return sign == 0; })) return;
+  std::array<double, kMaxSweepWidth> by_lane{};
+  std::copy(signs.begin(), signs.end(), by_lane.begin());
   double* room = room_.at_least(static_cast<std::size_t>(lanes.count) * passes.width);
-  passes.constrain(lanes, outputs_[0].amounts, signs.data(), limits_, room);
+  passes.constrain(lanes, outputs_[0].amounts, by_lane.data(), limits_, room);
 }
 
 void SweepTargets::add_output(const SweepPasses& passes, const SweepLanes& lanes,

@@ -17,7 +17,7 @@ class SweepTargets {
   void start_node(const NodeStatistics& node, const ChildLimits& limits);
 
   // Fills the gains of sorted lanes. The first lanes hold `columns`; the others do not matter.
-  void score(const SweepPasses& passes, const SweepLanes& lanes, Span<const NodeColumn> columns);
+  void score(const SweepPasses& passes, const SweepLanes& lanes, Span<const int> signs);
 
  private:
   // What one pass adds to the gains: an output that varies within the node, or several as flags.
@@ -34,8 +34,7 @@ class SweepTargets {
   void add_numbers(const NodeStatistics& node, bool is_centred);
   void add_medians(const NodeStatistics& node);
   void add_output(const SweepPasses& passes, const SweepLanes& lanes, const Output& output);
-  void constrain(const SweepPasses& passes, const SweepLanes& lanes,
-                 Span<const NodeColumn> columns);
+  void constrain(const SweepPasses& passes, const SweepLanes& lanes, Span<const int> signs);
 
   const Problem* problem_;
   NodeRows rows_{};

@@ -21,7 +21,7 @@ void append_offsets(std::vector<std::uint64_t>& whole, const std::vector<std::ui
 
 }  // namespace
 
-void Branch::plant(std::uint64_t tree_seed, const Place& root) {
+void Branch::plant(std::uint64_t tree_seed, Range root, bool has_bounds) {
   tree.seed = tree_seed;
   tree.nodes.clear();
   tree.row_counts.clear();
@@ -33,9 +33,15 @@ void Branch::plant(std::uint64_t tree_seed, const Place& root) {
   tree.level_offsets.resize(1);
   tree.levels.clear();
   tree.projections.clear();
-  places.clear();
+  ranges.clear();
+  bounds.assign(has_bounds ? 1 : 0, {});
   shoots.clear();
-  add_node(root);
+  add_node(root.begin, root.count);
+}
+
+void Branch::plant_cutting(const Branch& parent, NodeId id) {
+  plant(parent.tree.seed, parent.ranges[id], false);
+  if (!parent.bounds.empty()) bounds.push_back(parent.bounds[id]);
 }
 
 void Branch::graft(NodeId id, const Branch& part) {
@@ -63,7 +69,8 @@ void Branch::graft(NodeId id, const Branch& part) {
   for (std::size_t i = 1; i < part.tree.nodes.size(); ++i) {
     tree.nodes.push_back(renumbered(part.tree.nodes[i]));
   }
-  graft_by_node(places, id, part.places);
+  graft_by_node(ranges, id, part.ranges);
+  if (!bounds.empty()) graft_by_node(bounds, id, part.bounds);
   graft_by_node(tree.row_counts, id, part.tree.row_counts);
   graft_by_node(tree.weights, id, part.tree.weights);
   graft_by_node(tree.impurities, id, part.tree.impurities);

@@ -5,16 +5,14 @@
 #include <vector>
 
 #include "model/tree.hpp"
-#include "split/split_finder.hpp"
+#include "split/sample.hpp"
 
 namespace gapforest {
 
-// Where a node lies in the sample, and the bounds that monotonic constraints put on it.
-struct Place {
-  Range range;
+// What monotonic constraints allow a node to predict.
+struct Bounds {
   double lowest = -kInfinity;
   double highest = kInfinity;
-  bool has_prediction = false;
 };
 
 // A node whose subtree is still to grow, and depends on nothing but this and its rows.
@@ -28,20 +26,33 @@ struct Shoot {
 
 struct Branch {
   Tree tree;
-  // By node.
-  std::vector<Place> places;
+  // By node: where it lies in the sample; and, only under monotonic constraints, its bounds.
+  std::vector<Range> ranges;
+  std::vector<Bounds> bounds;
   std::vector<Shoot> shoots;
 
   // Starts anew with one node, and keeps the memory of the arrays.
-  void plant(std::uint64_t tree_seed, const Place& root);
+  void plant(std::uint64_t tree_seed, Range root, bool has_bounds);
+  // The same, with node `id` of `parent` as the root.
+  void plant_cutting(const Branch& parent, NodeId id);
 
-  void add_node(const Place& place) {
-    places.push_back(place);
-    tree.nodes.push_back(Node::make(NodeKind::scalar_leaf, 0));
-    tree.row_counts.push_back(place.range.count);
-    tree.weights.push_back(0);
-    tree.impurities.push_back(0);
+  // Until it is written, the node is a leaf of no kind of leaf. Each part is filled where it lies,
+  // since copying what has just been put together stalls the processor.
+  void add_node(int begin, int count) {
+    Range& range = ranges.emplace_back();
+    range.begin = begin;
+    range.count = count;
+    tree.nodes.emplace_back();
+    tree.row_counts.push_back(count);
+    tree.weights.emplace_back();
+    tree.impurities.emplace_back();
   }
+
+  [[nodiscard]] bool is_unwritten(NodeId id) const {
+    return tree.nodes[id].is_leaf() && tree.nodes[id].kind() == NodeKind::threshold;
+  }
+
+  [[nodiscard]] Bounds bounds_of(NodeId id) const { return bounds.empty() ? Bounds{} : bounds[id]; }
 
   // Puts `part` in the place of node `id`, just as if it had grown there.
   void graft(NodeId id, const Branch& part);

@@ -8,6 +8,16 @@
 #include "train/prune.hpp"
 
 namespace gapforest {
+namespace {
+
+template <class T>
+std::vector<T> chosen(const std::vector<T>& by_node, const std::vector<NodeId>& ids) {
+  std::vector<T> result(ids.size());
+  std::transform(ids.begin(), ids.end(), result.begin(), [&](NodeId id) { return by_node[id]; });
+  return result;
+}
+
+}  // namespace
 
 Grower::Grower(const Problem& problem, Tasks& tasks)
     : problem_(&problem),
@@ -22,36 +32,30 @@ void Grower::grow(Sample& sample, Branch& branch, Shoot shoot) {
   sample_ = &sample;
   branch_ = &branch;
   root_weight_ = shoot.root_weight;
-  open_thresholds_.clear();
   finder_.start(branch.tree.seed, shoot.seed);
   if (options_->max_leaf_nodes == kUnlimited) {
     grow_depth_first(shoot);
   } else {
     grow_best_first();
   }
-  for (const auto [id, gap] : open_thresholds_) {
-    Node& node = branch.tree.nodes[id];
-    node.value = middle(problem_->table, static_cast<FeatureId>(node.feature), gap);
-  }
+  look_up_thresholds();
 }
 
 void Grower::finish(Sample& sample, Branch& branch) {
   branch_ = &branch;
-  if (options_->ccp_alpha > 0) {
-    std::vector<Place> kept;
-    for (const NodeId id : prune(branch.tree, options_->ccp_alpha)) {
-      kept.push_back(branch.places[id]);
-    }
-    branch.places = std::move(kept);
+  const bool prunes = options_->ccp_alpha > 0;
+  if (prunes) {
+    const std::vector<NodeId> kept = prune(branch.tree, options_->ccp_alpha);
+    branch.ranges = chosen(branch.ranges, kept);
+    if (!branch.bounds.empty()) branch.bounds = chosen(branch.bounds, kept);
   } else if (!weighs_children_) {
     return;
   }
-  for (NodeId id = 0; id < branch.places.size(); ++id) {
-    const Place& place = branch.places[id];
-    if (place.has_prediction || !branch.tree.nodes[id].is_leaf()) continue;
-    tasks_->checkpoint(place.range.count);
+  for (NodeId id = 0; id < branch.ranges.size(); ++id) {
+    if (prunes ? !branch.tree.nodes[id].is_leaf() : !branch.is_unwritten(id)) continue;
+    tasks_->checkpoint(branch.ranges[id].count);
     // A split that was turned down has left the rows partitioned.
-    statistics_.measure_unordered(sample[place.range]);
+    statistics_.measure_unordered(sample, branch.ranges[id]);
     write_leaf(id);
   }
 }
@@ -61,23 +65,29 @@ void Grower::grow_depth_first(const Shoot& shoot) {
   constexpr int kShootRows = 1U << 14U;
   // Repeated rows must give the tree that weights do, so their number may decide nothing.
   const int shoot_rows = problem_->weights_are_repeats ? static_cast<int>(kMaxRows) : kShootRows;
-  std::vector<OpenNode> stack{{shoot.id, shoot.depth, 0}};
+  std::vector<OpenNode> stack;
   std::uint64_t n_shoots = 0;
   Proposal proposal;
-  while (!stack.empty()) {
-    const OpenNode node = stack.back();
-    stack.pop_back();
-    if (!propose(node, proposal)) continue;
-    const NodeId left = commit(proposal);
-    if (std::min(proposal.left.range.count, proposal.right.range.count) >= shoot_rows) {
+  OpenNode& node = proposal.parent = {shoot.id, shoot.depth, 0};
+  while (true) {
+    if (propose(proposal)) {
+      const NodeId left = commit(proposal);
+      if (std::min(proposal.n_left, branch_->ranges[left + 1].count) < shoot_rows) {
+        OpenNode& right = stack.emplace_back();
+        node.id = left;
+        right.id = left + 1;
+        right.depth = ++node.depth;
+        right.n_constant = node.n_constant = finder_.n_constant();
+        continue;
+      }
       for (const NodeId id : {left, left + 1}) {
         const std::uint64_t seed = derive_seed(scramble(shoot.seed), n_shoots++);
         branch_->shoots.push_back({id, node.depth + 1, seed, root_weight_});
       }
-    } else {
-      stack.push_back({left + 1, node.depth + 1, finder_.n_constant()});
-      stack.push_back({left, node.depth + 1, finder_.n_constant()});
     }
+    if (stack.empty()) return;
+    node = stack.back();
+    stack.pop_back();
   }
 }
 
@@ -88,7 +98,8 @@ void Grower::grow_best_first() {
   std::vector<Proposal> heap;
   const auto consider = [&](NodeId id, std::size_t depth) {
     Proposal proposal;
-    if (!propose({id, depth, 0}, proposal)) return;
+    proposal.parent = {id, depth, 0};
+    if (!propose(proposal)) return;
     heap.push_back(std::move(proposal));
     std::push_heap(heap.begin(), heap.end(), is_worse);
   };
@@ -104,32 +115,30 @@ void Grower::grow_best_first() {
   }
 }
 
-// Measures `node`, and returns whether it is to be split.
-bool Grower::propose(OpenNode node, Proposal& proposal) {
-  const Place place = branch_->places[node.id];
-  const auto [begin, count] = place.range;
-  tasks_->checkpoint(count);
-  statistics_.measure((*sample_)[place.range]);
+// Measures the proposal's parent, and returns whether it is to be split.
+bool Grower::propose(Proposal& proposal) {
+  const OpenNode& node = proposal.parent;
+  const Range range = branch_->ranges[node.id];
+  tasks_->checkpoint(range.count);
+  statistics_.measure(*sample_, range);
   if (node.depth == 0) root_weight_ = statistics_.weight();
   Tree& tree = branch_->tree;
   tree.weights[node.id] = statistics_.weight();
   tree.impurities[node.id] = statistics_.impurity();
 
   const double min_weight = options_->min_weight_fraction_leaf * root_weight_;
-  const auto n_rows = static_cast<std::size_t>(count);
+  const auto n_rows = static_cast<std::size_t>(range.count);
+  const auto [lowest, highest] = branch_->bounds_of(node.id);
   if (statistics_.is_pure() || node.depth >= options_->max_depth ||
       n_rows < options_->min_samples_split || n_rows / 2 < options_->min_samples_leaf ||
       statistics_.weight() < 2 * min_weight ||
-      !finder_.find(statistics_, {min_weight, place.lowest, place.highest}, node.n_constant)) {
+      !finder_.find(statistics_, {min_weight, lowest, highest}, node.n_constant)) {
     // This saves measuring it again, unless pruning may yet remove it.
     if (options_->ccp_alpha == 0) write_leaf(node.id);
     return false;
   }
 
-  const int n_left = finder_.apply(*sample_, place.range, proposal.rule);
-  proposal.parent = node;
-  proposal.left = {{begin, n_left}, place.lowest, place.highest};
-  proposal.right = {{begin + n_left, count - n_left}, place.lowest, place.highest};
+  proposal.n_left = finder_.apply(*sample_, range, proposal.rule);
   return !weighs_children_ || weigh_children(proposal);
 }
 
@@ -140,8 +149,11 @@ bool Grower::weigh_children(Proposal& proposal) {
   const int sign = rule.threshold == kInfinity ? 0 : options_->sign_of(rule.feature);
   double decrease = statistics_.weight() * statistics_.impurity();
   double middle = 0;
-  for (const Range range : {proposal.left.range, proposal.right.range}) {
-    statistics_.measure((*sample_)[range]);
+  const auto [begin, count] = branch_->ranges[proposal.parent.id];
+  const int n_left = proposal.n_left;
+  proposal.left = proposal.right = branch_->bounds_of(proposal.parent.id);
+  for (const Range range : {Range{begin, n_left}, Range{begin + n_left, count - n_left}}) {
+    statistics_.measure(*sample_, range);
     decrease -= statistics_.weight() * statistics_.impurity();
     if (sign != 0) middle += statistics_.constrained_value() / 2;
   }
@@ -157,26 +169,48 @@ bool Grower::weigh_children(Proposal& proposal) {
 
 // Returns the left child.
 NodeId Grower::commit(const Proposal& proposal) {
+  // Few enough to stay in the cache while they wait.
+  constexpr std::size_t kMostOpen = 512;
+  if (open_thresholds_.size() == kMostOpen) look_up_thresholds();
   const SplitRule& rule = proposal.rule;
   Tree& tree = branch_->tree;
   const auto left = static_cast<NodeId>(tree.nodes.size());
-  Node node = Node::make(rule.kind, rule.threshold, left, rule.feature, rule.missing_goes_right);
+  Node& node = tree.nodes[proposal.parent.id];
+  node = Node::make(rule.kind, rule.threshold, left, rule.feature, rule.missing_goes_right);
   if (rule.kind == NodeKind::subset) {
     node.value = tree.add_level_set({rule.levels.data(), rule.levels.size()});
   } else if (rule.kind == NodeKind::oblique) {
     node.feature = tree.add_projection(rule.projection);
+  } else if (std::isnan(rule.threshold)) {
+    open_thresholds_.push_back(proposal.parent.id);
+    for (const RowId row : {rule.gap.left, rule.gap.right}) {
+      TableCell& cell = gap_cells_.emplace_back();
+      cell.row = row;
+      cell.column = rule.feature;
+    }
   }
-  tree.nodes[proposal.parent.id] = node;
-  if (std::isnan(node.value)) open_thresholds_.push_back({proposal.parent.id, rule.gap});
-  branch_->add_node(proposal.left);
-  branch_->add_node(proposal.right);
+  const auto [begin, count] = branch_->ranges[proposal.parent.id];
+  branch_->add_node(begin, proposal.n_left);
+  branch_->add_node(begin + proposal.n_left, count - proposal.n_left);
+  if (!branch_->bounds.empty()) {
+    branch_->bounds.insert(branch_->bounds.end(), {proposal.left, proposal.right});
+  }
   return left;
+}
+
+// The rows' values are rarely in the cache, and many are fetched in the time of a few.
+void Grower::look_up_thresholds() {
+  problem_->table.look_up(gap_cells_, gap_values_);
+  for (std::size_t i = 0; i < open_thresholds_.size(); ++i) {
+    branch_->tree.nodes[open_thresholds_[i]].value =
+        between(gap_values_[2 * i], gap_values_[(2 * i) + 1], 0.5);
+  }
+  open_thresholds_.clear();
+  gap_cells_.clear();
 }
 
 // For the node just measured.
 void Grower::write_leaf(NodeId id) {
-  Place& place = branch_->places[id];
-  place.has_prediction = true;
   Tree& tree = branch_->tree;
   const auto plain_leaf = [&](SlotValue only) {
     return problem_->is_classification() ? Node::make(NodeKind::pure_leaf, only.slot)
@@ -191,7 +225,7 @@ void Grower::write_leaf(NodeId id) {
   if (problem_->is_classification()) {
     for (SlotValue& share : values) share.value /= statistics_.weight();
   }
-  if (!options_->monotonic.empty()) clip(place, values);
+  if (!options_->monotonic.empty()) clip(branch_->bounds[id], values);
 
   if (values.size() == 1) {
     tree.nodes[id] = plain_leaf(values[0]);
@@ -207,9 +241,9 @@ void Grower::write_leaf(NodeId id) {
 }
 
 // Moves the prediction of the leaf just measured into its bounds.
-void Grower::clip(const Place& place, std::vector<SlotValue>& values) const {
+void Grower::clip(Bounds bounds, std::vector<SlotValue>& values) const {
   const double value = statistics_.constrained_value();
-  const double clipped = std::clamp(value, place.lowest, place.highest);
+  const double clipped = std::clamp(value, bounds.lowest, bounds.highest);
   if (clipped == value) return;
   if (problem_->is_classification()) {
     values = {{0, 1 - clipped}, {1, clipped}};

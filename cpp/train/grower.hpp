@@ -31,24 +31,20 @@ class Grower {
   struct Proposal {
     OpenNode parent{};
     SplitRule rule;
-    Place left{};
-    Place right{};
+    int n_left = 0;
+    Bounds left;
+    Bounds right;
     double improvement = 0;
-  };
-
-  // A split whose threshold is still to be looked up.
-  struct OpenThreshold {
-    NodeId id;
-    Gap gap;
   };
 
   void grow_depth_first(const Shoot& shoot);
   void grow_best_first();
-  bool propose(OpenNode node, Proposal& proposal);
+  bool propose(Proposal& proposal);
   bool weigh_children(Proposal& proposal);
   NodeId commit(const Proposal& proposal);
+  void look_up_thresholds();
   void write_leaf(NodeId id);
-  void clip(const Place& place, std::vector<SlotValue>& values) const;
+  void clip(Bounds bounds, std::vector<SlotValue>& values) const;
 
   const Problem* problem_;
   const GrowOptions* options_;
@@ -59,7 +55,10 @@ class Grower {
   Sample* sample_ = nullptr;
   Branch* branch_ = nullptr;
   double root_weight_ = 0;
-  std::vector<OpenThreshold> open_thresholds_;
+  // Splits whose thresholds are still to be looked up, and the two cells of each one's gap.
+  std::vector<NodeId> open_thresholds_;
+  std::vector<TableCell> gap_cells_;
+  std::vector<double> gap_values_;
   std::vector<SlotValue> leaf_values_;
 };
 

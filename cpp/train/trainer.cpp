@@ -64,11 +64,24 @@ Need need_of(const Problem& problem) {
       return Need::values;
     case Splitter::histogram:
       // Only a search that refines its winner can make up for merged ranks.
-      return can_screen(problem) ? Need::short_ranks : Need::ranks;
+      return screens(problem) ? Need::short_ranks : Need::ranks;
     case Splitter::exact:
       break;
   }
   return Need::ranks;
+}
+
+// Only the screening search can do without the class and the real weight of each row.
+bool can_be_lean(const Problem& problem) {
+  return problem.is_grouped() && problem.has_whole_weights && screens(problem) &&
+         problem.options.categorical.empty();
+}
+
+std::vector<RowId> class_ends(const Targets& targets, const std::vector<RowId>& rows) {
+  std::vector<RowId> ends(targets.outputs.n_slots());
+  for (const RowId row : rows) ++ends[targets.slot(row, 0)];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  return ends;
 }
 
 Targets reordered(const Targets& targets, const std::vector<RowId>& rows) {
@@ -103,10 +116,11 @@ std::vector<RowId> usable_rows(const Sampling& sampling, const Targets& targets)
 
 // One tree while it grows.
 struct Trainer::Sapling {
-  explicit Sapling(const Problem& problem) : sample(problem) {}
+  explicit Sapling(const Problem& problem)
+      : sample(problem), has_bounds(!problem.options.monotonic.empty()) {}
 
   void plant(std::uint64_t seed, const Bag& bag) {
-    branch.plant(seed, {sample.fill(bag)});
+    branch.plant(seed, sample.fill(bag), has_bounds);
     branch.shoots.push_back({0, 0, seed, kNaN});
   }
 
@@ -118,6 +132,7 @@ struct Trainer::Sapling {
   }
 
   Sample sample;
+  bool has_bounds;
   Branch branch;
 };
 
@@ -132,12 +147,15 @@ struct Trainer::Harvest {
     RowLeaves::Cell* cells = leaves.of_tree(index);
     std::fill_n(cells, leaves.n_rows, RowLeaves::kUnrouted);
     const RowId* source_rows = problem.table.source_rows.data;
-    for (NodeId id = 0; id < branch.places.size(); ++id) {
-      if (!branch.tree.nodes[id].is_leaf()) continue;
-      const NodeRows node = sapling.sample[branch.places[id].range];
-      for (int i = 0; i < node.count; ++i) {
-        cells[source_rows[node.rows[i]]] = RowLeaves::pack(id, true);
-      }
+    // Where a leaf's rows begin. Of the nodes that begin there, it is the last.
+    std::vector<NodeId> starting(branch.ranges[0].count);
+    for (NodeId id = 0; id < branch.ranges.size(); ++id) starting[branch.ranges[id].begin] = id;
+    const RowId* rows = sapling.sample[branch.ranges[0]].rows;
+    NodeId leaf = 0;
+    for (std::size_t i = 0; i < starting.size(); ++i) {
+      // Arithmetic, since a branch could not be predicted.
+      leaf = starting[i] + (leaf * static_cast<NodeId>(starting[i] == 0));
+      cells[source_rows[rows[i]]] = RowLeaves::pack(leaf, true);
     }
   }
 
@@ -177,7 +195,12 @@ Problem Trainer::make_problem(const std::vector<RowId>& rows, const Execution& e
   problem.kernels = &chosen_kernels<Kernels>();
   problem.has_whole_weights = has_whole_weights_;
   problem.weights_are_repeats = weights_are_repeats_;
-  problem.targets = reordered(targets_, rows);
+  problem.targets.outputs = targets_.outputs;
+  if (can_be_lean(problem)) {
+    problem.class_ends = class_ends(targets_, rows);
+  } else {
+    problem.targets = reordered(targets_, rows);
+  }
   problem.table = encode(features_, {rows.data(), rows.size()}, need_of(problem),
                          options_.categorical, execution);
   if (options_.splitter == Splitter::oblique) problem.scales = standard_scales(problem, execution);
@@ -263,7 +286,7 @@ void Trainer::grow_together(Harvest& harvest, const Problem& problem,
     for (Sapling& sapling : saplings) {
       for (const Shoot& shoot : std::exchange(sapling.branch.shoots, {})) {
         cuttings.push_back({&sapling, shoot, {}});
-        cuttings.back().branch.plant(sapling.branch.tree.seed, sapling.branch.places[shoot.id]);
+        cuttings.back().branch.plant_cutting(sapling.branch, shoot.id);
       }
     }
     if (cuttings.empty()) break;
@@ -271,7 +294,7 @@ void Trainer::grow_together(Harvest& harvest, const Problem& problem,
     std::vector<Cutting*> queue(cuttings.size());
     std::iota(queue.begin(), queue.end(), cuttings.data());
     std::sort(queue.begin(), queue.end(), [](const Cutting* a, const Cutting* b) {
-      return a->branch.places[0].range.count > b->branch.places[0].range.count;
+      return a->branch.ranges[0].count > b->branch.ranges[0].count;
     });
     parallel_for(execution.quiet(), queue.size(), [&](Tasks& tasks) {
       Grower grower(problem, tasks);
