@@ -61,8 +61,13 @@ if(GAPFOREST_BINDINGS)
   add_subdirectory(cpp/bindings)
   # The bindings do no heavy work, and are most of the time to compile.
   target_compile_options(_core PRIVATE -O1)
+  # Together they instantiate pybind11 once. Tools that read the commands need one for each file.
+  if(NOT CMAKE_EXPORT_COMPILE_COMMANDS)
+    set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
   # Of the bindings, only this one reads the contents of its callers' arrays.
-  set_property(SOURCE cpp/bindings/convert.cpp PROPERTY COMPILE_OPTIONS ${sanitizer_flags})
+  set_source_files_properties(cpp/bindings/convert.cpp PROPERTIES
+                              COMPILE_OPTIONS "${sanitizer_flags}" SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(_core PRIVATE core)
   install(TARGETS _core DESTINATION gapforest)
 endif()
