@@ -11,6 +11,7 @@ from sklearn.utils import Tags, assert_all_finite
 
 from gapforest._analysis import imputation
 from gapforest._compat import output_container
+from gapforest._data.checks import Entries
 from gapforest._data.columns import Columns
 from gapforest._data.refill import Refill, find_grains
 from gapforest._data.tables import as_table, is_frame
@@ -19,7 +20,6 @@ from gapforest._estimators.base import Estimator
 from gapforest._estimators.docstrings import documented
 from gapforest._fit.options import ImputerOptions
 from gapforest._io import filler
-from gapforest._io.checks import Entries
 from gapforest._model.filler import Filler
 from gapforest._persistence import register
 

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import sklearn
 
 from gapforest._compat import OUTPUT_CONFIG
+from gapforest._data.checks import Entries, require, typed
 from gapforest._io import archive, migrations
-from gapforest._io.checks import Entries, require, typed
 from gapforest._io.from_sklearn import import_forest
 
 _Class = TypeVar("_Class", bound=type)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 from gapforest import _core, _runtime
 from gapforest._data.ambiguity import judge
 from gapforest._data.cells import Coded, as_floats
+from gapforest._data.checks import require
 from gapforest._data.features import Features, as_features, core_dtype, is_ready
 from gapforest._data.levels import (
     Categories,
@@ -270,19 +271,19 @@ class Columns:
     def from_entries(cls, entries: dict[str, Any]) -> Self:
         """The inverse of `entries`. Raises unless they are consistent."""
         n, names, categories = (entries[k] for k in ("n_features", "feature_names", "categories"))
-        _require(type(n) is int and 1 <= n <= _core.MAX_FEATURES, "n_features")
+        require(type(n) is int and 1 <= n <= _core.MAX_FEATURES, "n_features")
         if names is not None:
-            _require(_is_list(names, str) and len(names) == n, "feature_names")
+            require(_is_list(names, str) and len(names) == n, "feature_names")
         if categories is not None:
-            _require(_is_list(categories, list | None) and len(categories) == n, "categories")
-            _require(all(each is None or _are_levels(each) for each in categories), "categories")
+            require(_is_list(categories, list | None) and len(categories) == n, "categories")
+            require(all(each is None or _are_levels(each) for each in categories), "categories")
         times = entries.get("times")
         if times is not None:
-            _require(_is_list(times, list) and all(len(pair) == 2 for pair in times), "times")
+            require(_is_list(times, list) and all(len(pair) == 2 for pair in times), "times")
             for column, family in times:
-                _require(type(column) is int and 0 <= column < n, "times")
-                _require(family in ("date", "duration"), "times")
-                _require(categories is None or categories[column] is None, "times")
+                require(type(column) is int and 0 <= column < n, "times")
+                require(family in ("date", "duration"), "times")
+                require(categories is None or categories[column] is None, "times")
             times = dict(times)
         return cls(n, None if names is None else tuple(names), categories, times)
 
@@ -308,11 +309,6 @@ def _common_type(levels: list[Any]) -> Any:
     types = set(map(type, levels))
     is_exact = types in ({bool}, {float}) or (types == {int} and max(map(abs, levels)) < 2**63)
     return types.pop() if is_exact else object
-
-
-def _require(condition: bool, name: str) -> None:
-    if not condition:
-        raise ValueError(f"The entry {name!r} has the wrong type, size or value.")
 
 
 def _is_list(value: Any, kind: Any) -> bool:

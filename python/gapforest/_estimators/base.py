@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gapforest import _persistence
 from gapforest._compat import OUTPUT_CONFIG
+from gapforest._data.checks import Entries
 from gapforest._data.features import Features
 from gapforest._fit.options import EstimatorOptions
-from gapforest._io.checks import Entries
 from gapforest._model import FittedForest
 from gapforest._model.filler import Filler
 from gapforest._runtime import Runtime

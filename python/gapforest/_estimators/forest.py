@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from gapforest._data.checks import Entries, require
 from gapforest._data.features import Features
 from gapforest._estimators.base import Estimator
 from gapforest._io import state
-from gapforest._io.checks import Entries, require
 from gapforest._io.to_sklearn import to_sklearn, to_trees
 from gapforest._model import FittedForest
 from gapforest._persistence import own_class

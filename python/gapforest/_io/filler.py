@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest import _core
+from gapforest._data.checks import Entries, array, require, typed
 from gapforest._data.columns import Columns
 from gapforest._data.refill import Grain
 from gapforest._io import state
-from gapforest._io.checks import Entries, array, require, typed
 from gapforest._model.filler import Filler
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gapforest._io.checks import Entries, typed
+from gapforest._data.checks import Entries, typed
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ The names of the entries are the file format; see docs/file-format.md.
 import numpy as np
 
 from gapforest import _core
+from gapforest._data.checks import Entries, array, optional_array, require, typed
 from gapforest._data.columns import Columns
 from gapforest._data.targets import Classes
-from gapforest._io.checks import Entries, array, optional_array, require, typed
 from gapforest._model import Bags, FittedForest, Isolation, OutOfBag, Training
 
 _RECORD = {"x_fingerprint": int, "y_fingerprint": int, "obstacle": str}
