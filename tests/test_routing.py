@@ -17,7 +17,6 @@ import gapforest as gf
 from gapforest import _core
 
 THRESHOLD, SUBSET, PURE_LEAF = 0, 1, 4
-N_CLASSES = 3
 UNROUTED = 2**32 - 1
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
@@ -26,7 +25,7 @@ FLOATS = [*BYTES, -0.0, -1, 0.5, 256, 65534, 2.0**-149, -(2.0**-149), float(np.f
 FLOATS += [LARGEST_FLOAT, -LARGEST_FLOAT]
 DOUBLES = [*FLOATS, 0.1, 1 + 2.0**-52, 1 - 2.0**-53, 5e-324, -5e-324, 1e300, -1e300]
 THRESHOLDS = [*DOUBLES, *np.nextafter(DOUBLES, np.inf), *np.nextafter(DOUBLES, -np.inf)]
-THRESHOLDS += [254.5, 255.5, np.inf, -np.inf]
+THRESHOLDS += [-0.5, 0.25, 254.5, 255.5, np.inf, -np.inf]
 TABLES = {
     "uint8": (np.uint8, BYTES),
     "bytes as float32": (np.float32, BYTES),
@@ -38,7 +37,7 @@ TABLES = {
 }
 
 
-def random_tree(rng, n_splits, n_features, subset_share):
+def random_tree(rng, n_splits, n_features, subset_share, n_classes=3):
     n_nodes = 2 * n_splits + 1
     left, leaves = np.zeros(n_nodes, np.uint32), [0]
     for child in range(1, n_nodes, 2):
@@ -47,7 +46,7 @@ def random_tree(rng, n_splits, n_features, subset_share):
     is_split = left > 0
     is_subset = is_split & (rng.random(n_nodes) < subset_share)
     values = np.where(
-        is_split, rng.choice(THRESHOLDS, n_nodes), rng.integers(N_CLASSES, size=n_nodes)
+        is_split, rng.choice(THRESHOLDS, n_nodes), rng.integers(n_classes, size=n_nodes)
     )
     values[is_subset] = range(is_subset.sum())
     sets = [np.unique(rng.choice([*BYTES, 256], 3)) for _ in range(is_subset.sum())]
@@ -61,7 +60,7 @@ def random_tree(rng, n_splits, n_features, subset_share):
         | {
             "n_features": np.uint64([n_features]),
             "n_outputs": np.uint64([1]),
-            "n_classes": np.uint64([N_CLASSES]),
+            "n_classes": np.uint64([n_classes]),
             "kinds": np.uint8(
                 np.where(is_split, np.where(is_subset, SUBSET, THRESHOLD), PURE_LEAF)
             ),
@@ -175,6 +174,18 @@ def test_a_cell_that_is_stored_twice_is_refused():
     X = csr_array((np.ones(500), np.zeros(500, int), [0, *[500] * 200]), shape=(200, 300))
     with pytest.raises(ValueError, match="twice"):
         _core.apply(random_forest(np.random.default_rng(0), 300, 0), X, _core.Execution(1))
+
+
+@pytest.mark.parametrize("n_classes", [3, 256, 257])
+def test_pure_leaves_are_counted_for_their_class(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.choice(BYTES, (600, 30)).astype(np.uint8)
+    tree = random_tree(rng, 40, 30, 0, n_classes)
+    arrays, leaves = tree.to_arrays(), slow_leaves(tree, X)[:, 0]
+    classes = arrays["values"].copy()
+    classes[leaves[:2]] = 0, n_classes - 1
+    shares = _core.predict(_core.Forest(arrays | {"values": classes}), X, False, _core.Execution(1))
+    assert_array_equal(shares, np.eye(n_classes)[classes[leaves].astype(int)])
 
 
 @pytest.mark.parametrize("min_samples_leaf", [1, 4])

@@ -96,6 +96,7 @@ void bind_predict(py::module_& module) {
   module.def("route_out_of_bag", route_in_place, py::arg("forest"), py::arg("X"),
              py::arg("leaves").noconvert(), py::arg("execution"));
   module.def("rebuild_leaves", rebuilt_leaves);
+  module.def("expected_depth", expected_depth);
   module.def("with_path_lengths", [](const Forest& forest, std::size_t max_samples) {
     return without_gil([&] { return with_path_lengths(forest, max_samples); });
   });

@@ -16,14 +16,15 @@ struct VectorOf {
   using Type [[gnu::vector_size(kBytes)]] = T;
 };
 
-// A bit for each row of a strip.
-constexpr std::size_t kRowSetBytes = kStripRows / 8;
-using Words =
-    VectorOf<std::uint64_t, (sizeof(Ints) < kRowSetBytes ? sizeof(Ints) : kRowSetBytes)>::Type;
-constexpr std::size_t kVectorsPerRowSet = kRowSetBytes / sizeof(Words);
+// Wider vectors would lower the clock of many Intel processors by a quarter, and most of the time
+// goes to walks, which use none. CMakeLists.txt keeps the compiler's own vectors as narrow.
+constexpr std::size_t kVectorBytes = sizeof(Ints) < 32 ? sizeof(Ints) : 32;
 
 template <class Key>
-constexpr std::size_t kKeyLanes = sizeof(Ints) / sizeof(Key);
+using Keys = typename VectorOf<Key, kVectorBytes>::Type;
+
+template <class Key>
+constexpr std::size_t kKeyLanes = kVectorBytes / sizeof(Key);
 
 template <class Key>
 using RealOf = std::conditional_t<sizeof(Key) == sizeof(double), double, float>;
@@ -77,21 +78,30 @@ KeyReport to_keys(const T* __restrict values, std::size_t count, Key* __restrict
   return {inexact == 0, missing != 0};
 }
 
+// The sign, the exponent and the leading digits. Both zeros give 0.
+std::int32_t high_word(double value) {
+  return static_cast<std::int32_t>(same_bits<std::uint64_t>(value + 0) >> 32U);
+}
+
+// Rounds down into 0 .. 255. In narrow lanes, since the high word has all the digits that matter.
+std::uint32_t floor_byte(double value) {
+  // A float's exponent has three bits fewer, and a bias that is lower by this much.
+  constexpr std::uint32_t kBias = (1023U - 127U) << 20U;
+  const std::uint32_t word = least(greatest(high_word(value), high_word(0.5)), high_word(255));
+  return static_cast<std::int32_t>(same_bits<float>((word - kBias) << 3U));
+}
+
 // The least key whose value is above `threshold`.
 template <class Key>
-WordFor<Key> least_key_above(double threshold) {
+auto least_key_above(double threshold) {
   if constexpr (sizeof(Key) == sizeof(double)) {
     return key_of(threshold) + 1;
-  } else {
+  } else if constexpr (sizeof(Key) == sizeof(float)) {
     const auto near = static_cast<float>(threshold);  // infinite, if it is out of range
     // Rounding keeps the order, so a float can lie between the two only if it is `near`.
-    const std::uint32_t bound = key_of(near) + static_cast<std::uint32_t>(near <= threshold);
-    if constexpr (sizeof(Key) == sizeof(float)) return bound;
-    // The same float, brought into the range of bytes and rounded up.
-    const auto value =
-        same_bits<float>(least(greatest(bound, key_of(0.0F)), key_of(256.0F)) - key_of(0.0F));
-    const auto whole = static_cast<std::int32_t>(value);
-    return whole + static_cast<std::int32_t>(static_cast<float>(whole) != value);
+    return key_of(near) + static_cast<std::uint32_t>(near <= threshold);
+  } else {
+    return high_word(threshold) < 0 ? 0U : floor_byte(threshold) + 1;
   }
 }
 
@@ -102,163 +112,151 @@ struct [[gnu::may_alias]] NodeWords {
 };
 static_assert(sizeof(NodeWords) == sizeof(Node) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
+// In words, since arithmetic on whole links would halve the lanes.
+template <class Key, class Bound>
+void set_link(PackedNode<Key>& node, Place right, Bound bound) {
+  if constexpr (sizeof(Key) == 1) {
+    node.link[0] = (right << kKeyBits<Key>)-bound;
+  } else {
+    node.link[0] = static_cast<std::uint32_t>(0 - bound);
+    node.link[sizeof(Key) / 4] = right - (bound != 0 ? 1 : 0);
+    if constexpr (sizeof(Key) == 8) {
+      node.link[1] = static_cast<std::uint32_t>((0 - bound) >> 32U);
+      node.link[3] = 0;
+    }
+  }
+}
+
 template <class Key>
-void pack(const Node* nodes, std::size_t n_nodes, std::uint32_t mirror, WordFor<Key>* words) {
-  using Word = WordFor<Key>;
-  // Fields are computed for this many nodes in vectors, and then dealt out to their pairs.
-  constexpr std::size_t kBatch = 128;
-  Word bounds[kBatch] = {};
-  Word columns[kBatch] = {};
-  Word rights[kBatch] = {};
-  const auto compute = [&](std::size_t first, std::size_t count) {
-    const auto* batch = reinterpret_cast<const NodeWords*>(nodes + first);
-    for (std::uint32_t i = 0; i < count; ++i) {
+void pack(const Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirror,
+          PackedNode<Key>* __restrict packed, std::uint8_t* __restrict slots) {
+  constexpr std::size_t kBatch = 64;
+  // The processor's own prefetching stops at the end of each page.
+  constexpr std::size_t kAhead = 4096 / sizeof(Node);
+  for (std::size_t first = 0; first < n_nodes; first += kBatch, packed += kBatch) {
+    const std::size_t horizon = least(first + kAhead + kBatch, n_nodes);
+    for (std::size_t id = first + kAhead; id < horizon; id += kCacheLine / sizeof(Node)) {
+      __builtin_prefetch(nodes + id);
+    }
+    const auto* __restrict batch = reinterpret_cast<const NodeWords*>(nodes + first);
+    const std::size_t count = least(kBatch, n_nodes - first);
+    Place own = root + static_cast<Place>(first);
+    // Narrowed apart, or the loop would take more nodes at a time than there are registers for.
+    std::uint32_t wide_slots[kBatch];
+    for (std::size_t i = 0; i < count; ++i, ++own) {
       const auto left = static_cast<std::uint32_t>(batch[i].links);
       const auto fields = static_cast<std::uint32_t>(batch[i].links >> 32U);
       const bool missing_goes_right = (fields & (Node::kFeatureMask + 1)) != 0;
-      const Word is_split = Word{0} - static_cast<Word>(left != 0);
-      bounds[i] = least_key_above<Key>(batch[i].value) & is_split;
-      columns[i] = ((fields & Node::kFeatureMask) * std::uint32_t{kStripRows}) +
-                   (missing_goes_right ? mirror : 0);
-      rights[i] = place_of(left != 0 ? left + 1 : static_cast<std::uint32_t>(first) + i);
+      const auto bound = least_key_above<Key>(batch[i].value);
+      const auto is_split = decltype(bound){0} - (left != 0 ? 1 : 0);
+      set_link(packed[i], own + ((root + left + 1 - own) & static_cast<Place>(is_split)),
+               bound & is_split);
+      packed[i].column = ((fields & Node::kFeatureMask) * std::uint32_t{kStripRows}) +
+                         (missing_goes_right ? mirror : 0);
+      wide_slots[i] = floor_byte(batch[i].value);
     }
-  };
-  compute(0, 1);
-  words[1 + kBound] = bounds[0];
-  words[1 + kColumn] = columns[0];
-  words[1 + kRight] = rights[0];
-  for (std::size_t first = 1; first < n_nodes; first += kBatch) {
-    const std::size_t count = least(kBatch, n_nodes - first);
-    compute(first, count);
-    for (std::size_t i = 0; i < count; i += 2) {
-      words += kPairWords;
-      std::memcpy(words + kBound, bounds + i, 2 * sizeof(Word));
-      std::memcpy(words + kColumn, columns + i, 2 * sizeof(Word));
-      std::memcpy(words + kRight, rights + i, 2 * sizeof(Word));
-    }
+    for (std::size_t i = 0; i < count; ++i) slots[first + i] = wide_slots[i];
   }
 }
 
-void to_nodes(std::uint32_t* places) {
-  // place_of is three times node + 1, less two if that is odd. Multiplying by this divides by
-  // three.
-  constexpr std::uint32_t kThird = 0xAAAAAAAB;
-  static_assert(kPairWords == 2 * 3 && kThird * 3 == 1);
-  for (std::size_t row = 0; row < kStripRows; ++row) {
-    places[row] = ((places[row] + (2 * (places[row] % 2))) * kThird) - 1;
-  }
-}
-
-// GCC would assemble small writes into a vector, piece by piece, in twice the time.
-[[maybe_unused]] void keep_writes_apart() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
-
-// Sets the bit of each row whose key is at least `bound`.
+// Some rows of a strip, a bit for each. The keys of a column fill kKeyBits vectors for each part,
+// and bit b of a lane stands for that lane of vector b, so a comparison never leaves its lane.
 template <class Key>
-void mark_at_least(const Key* keys, Key bound, std::uint8_t* bits) {
+struct RowSet {
+  static constexpr std::size_t kParts = kStripRows / 8 / kVectorBytes;
+  Keys<Key> parts[kParts];
+
+  static constexpr std::size_t first_row(std::size_t part, unsigned bit) {
+    return ((part * kKeyBits<Key>)+bit) * kKeyLanes<Key>;
+  }
+};
+
+// Sets `bit` in the lanes where a >= b.
+template <class Key>
+Keys<Key> mark_at_least(Keys<Key> marks, Key bit, Keys<Key> a, Keys<Key> b) {
 #ifdef __AVX512F__
-  using Keys = typename VectorOf<Key, sizeof(Ints)>::Type;
-  const auto bounds = same_bits<__m512i>(Keys{} + bound);
-#pragma GCC unroll 32
-  for (std::size_t row = 0; row < kStripRows; row += kKeyLanes<Key>) {
-    const auto some = load<__m512i>(keys + row);
-    if constexpr (sizeof(Key) == 1) store(bits + (row / 8), _mm512_cmple_epu8_mask(bounds, some));
-    if constexpr (sizeof(Key) == 4) store(bits + (row / 8), _mm512_cmple_epu32_mask(bounds, some));
-    if constexpr (sizeof(Key) == 8) store(bits + (row / 8), _mm512_cmple_epu64_mask(bounds, some));
-    keep_writes_apart();
-  }
-#elif defined(__AVX2__)
-  using Keys = typename VectorOf<Key, sizeof(Ints)>::Type;
-  const auto truths = [&](std::size_t row) { return load<Keys>(keys + row) >= bound; };
-#pragma GCC unroll 32
-  for (std::size_t row = 0; row < kStripRows; row += sizeof(Key) == 1 ? kKeyLanes<Key> : 8) {
-    if constexpr (sizeof(Key) == 1) {
-      store(bits + (row / 8), _mm256_movemask_epi8(same_bits<__m256i>(truths(row))));
-    } else if constexpr (sizeof(Key) == 4) {
-      bits[row / 8] = _mm256_movemask_ps(same_bits<__m256>(truths(row)));
-    } else {
-      bits[row / 8] = _mm256_movemask_pd(same_bits<__m256d>(truths(row))) +
-                      (16 * _mm256_movemask_pd(same_bits<__m256d>(truths(row + 4))));
-    }
-    keep_writes_apart();
-  }
+  return a >= b ? marks + bit : marks;  // one masked instruction
 #else
-  // Multiplying by this brings the lowest bits of eight bytes together in the highest byte.
-  constexpr std::uint64_t kCollector = 0x0102040810204080;
-  std::uint8_t truths[kStripRows];
-  for (std::size_t row = 0; row < kStripRows; ++row) truths[row] = keys[row] >= bound ? 1 : 0;
-  for (std::size_t row = 0; row < kStripRows; row += 8) {
-    bits[row / 8] = (load<std::uint64_t>(truths + row) * kCollector) >> 56U;
-  }
+  return marks | (same_bits<Keys<Key>>(a >= b) & bit);
 #endif
 }
 
-// By byte, its bits, one to a byte.
-struct SpreadBits {
-  std::uint64_t of[256] = {};
-
-  constexpr SpreadBits() {
-    for (std::uint64_t byte = 0; byte < 256; ++byte) {
-      for (unsigned bit = 0; bit < 8; ++bit) of[byte] |= ((byte >> bit) & 1U) << (8 * bit);
-    }
-  }
-};
-constexpr SpreadBits kSpreadBits;
-
 // From the rows of each group to the group of each row, one binary digit at a time: the odd groups
 // have the lowest digit set, and merging each with the even one before it drops that digit.
-void number_rows(Words (*members)[kVectorsPerRowSet], std::size_t n_groups, std::uint8_t* groups) {
-  std::uint64_t numbers[kRowSetBytes] = {};
-  for (unsigned digit = 0; n_groups > 1; ++digit, n_groups = (n_groups + 1) / 2) {
-    Words odd[kVectorsPerRowSet] = {};
-    for (Words& none : members[n_groups]) none = Words{};
+template <class Key>
+void number_rows(RowSet<Key>* members, std::size_t n_groups, Key* groups) {
+  constexpr std::size_t kParts = RowSet<Key>::kParts;
+  RowSet<Key> digits[8];
+  std::size_t n_digits = 0;
+  for (; n_groups > 1; n_groups = (n_groups + 1) / 2) {
+    RowSet<Key> odd{};
+    members[n_groups] = {};
     for (std::size_t group = 0; group < n_groups; group += 2) {
-      for (std::size_t i = 0; i < kVectorsPerRowSet; ++i) {
-        odd[i] |= members[group + 1][i];
-        members[group / 2][i] = members[group][i] | members[group + 1][i];
+      for (std::size_t part = 0; part < kParts; ++part) {
+        odd.parts[part] |= members[group + 1].parts[part];
+        members[group / 2].parts[part] =
+            members[group].parts[part] | members[group + 1].parts[part];
       }
     }
-    const auto* bits = reinterpret_cast<const std::uint8_t*>(odd);
-    for (std::size_t i = 0; i < kRowSetBytes; ++i) numbers[i] |= kSpreadBits.of[bits[i]] << digit;
+    digits[n_digits++] = odd;
   }
-  std::memcpy(groups, numbers, kStripRows);
+  // As many vectors of numbers at a time as stay in registers.
+  constexpr unsigned kHeld = 8;
+  for (std::size_t part = 0; part < kParts; ++part) {
+    for (unsigned first = 0; first < kKeyBits<Key>; first += kHeld) {
+      Keys<Key> numbers[kHeld] = {};
+      for (std::size_t digit = n_digits; digit-- > 0;) {
+        const Keys<Key> bits = digits[digit].parts[part] >> first;
+        for (unsigned i = 0; i < kHeld; ++i) numbers[i] += numbers[i] + ((bits >> i) & 1);
+      }
+      for (unsigned i = 0; i < kHeld; ++i) {
+        store(groups + RowSet<Key>::first_row(part, first + i), numbers[i]);
+      }
+    }
+  }
 }
 
 template <class Key>
-void sift(const Key* strip, const CrownSplit* splits, std::size_t n_splits, std::uint8_t* groups) {
+void sift(const Key* strip, const CrownSplit* splits, std::size_t n_splits, Key* groups) {
   // One more than there are groups, for number_rows to pair the last with.
-  Words members[kMaxCrownSplits + 2][kVectorsPerRowSet];
-  // All comparisons come first: a vector cannot be read back at once from several small writes.
+  RowSet<Key> members[kMaxCrownSplits + 2];
+  for (Keys<Key>& all : members[0].parts) all = ~Keys<Key>{};
   for (std::size_t s = 0; s < n_splits; ++s) {
-    mark_at_least(strip + splits[s].column, static_cast<Key>(splits[s].bound),
-                  reinterpret_cast<std::uint8_t*>(members[s + 1]));
-  }
-  for (Words& all : members[0]) all = ~Words{};
-  for (std::size_t s = 0; s < n_splits; ++s) {
-    for (std::size_t i = 0; i < kVectorsPerRowSet; ++i) {
-      members[s + 1][i] &= members[splits[s].group][i];
-      members[splits[s].group][i] ^= members[s + 1][i];
+    const Key* column = strip + splits[s].column;
+    const Keys<Key> bounds = Keys<Key>{} + static_cast<Key>(splits[s].bound);
+    RowSet<Key>& parent = members[splits[s].group];
+    for (std::size_t part = 0; part < RowSet<Key>::kParts; ++part) {
+      Keys<Key> right{};
+#pragma GCC unroll 32
+      for (unsigned bit = 0; bit < kKeyBits<Key>; ++bit) {
+        const auto keys = load<Keys<Key>>(column + RowSet<Key>::first_row(part, bit));
+        right = mark_at_least<Key>(right, Key{1} << bit, keys, bounds);
+      }
+      right &= parent.parts[part];
+      members[s + 1].parts[part] = right;
+      parent.parts[part] ^= right;
     }
   }
   number_rows(members, n_splits + 1, groups);
 }
 
 // Interleaves two vectors from lane kFirst on.
-template <std::size_t kFirst, class Keys, std::size_t... kLane>
-Keys interleaved(Keys a, Keys b, std::index_sequence<kLane...> /*lanes*/) {
-  return Keys{(kLane % 2 == 0 ? a[kFirst + (kLane / 2)] : b[kFirst + (kLane / 2)])...};
+template <std::size_t kFirst, class Line, std::size_t... kLane>
+Line interleaved(Line a, Line b, std::index_sequence<kLane...> /*lanes*/) {
+  return Line{(kLane % 2 == 0 ? a[kFirst + (kLane / 2)] : b[kFirst + (kLane / 2)])...};
 }
 
 // A perfect shuffle of a square's cells, repeated log2(side) times, transposes it.
 template <class Key>
 void transpose(const Key* rows, std::size_t n_columns, Key* strip) {
   constexpr std::size_t kSide = KeyKernels<Key>::kBlockRows;
-  using Keys = typename VectorOf<Key, kSide * sizeof(Key)>::Type;
+  using Line = typename VectorOf<Key, kSide * sizeof(Key)>::Type;
   constexpr std::make_index_sequence<kSide> kLaneNumbers;
   for (std::size_t first = 0; first < n_columns; first += kSide) {
-    Keys square[kSide];
-    for (std::size_t i = 0; i < kSide; ++i) square[i] = load<Keys>(rows + (i * n_columns) + first);
+    Line square[kSide];
+    for (std::size_t i = 0; i < kSide; ++i) square[i] = load<Line>(rows + (i * n_columns) + first);
     for (std::size_t done = 1; done < kSide; done *= 2) {
-      Keys shuffled[kSide];
+      Line shuffled[kSide];
       for (std::size_t i = 0; i < kSide / 2; ++i) {
         shuffled[2 * i] = interleaved<0>(square[i], square[i + (kSide / 2)], kLaneNumbers);
         shuffled[(2 * i) + 1] =
@@ -277,7 +275,6 @@ constexpr KeyKernels<Key> kKernels{
     to_keys<Key, double>,
     pack<Key>,
     sift<Key>,
-    to_nodes,
     transpose<Key>,
     kKeyLanes<Key>,
 };

@@ -34,23 +34,30 @@ struct KeyReport {
   bool has_missing;
 };
 
-// A tree packed for walking is an array of words. Two siblings share kPairWords of them, field by
-// field, so that a node's `place`, the index of its first word, is one below its right sibling's. A
-// step is then four loads and a subtraction with borrow. The root is a right sibling.
-//
-// Rows go to place kRight, or to the one before it if their key at kColumn is below kBound. A leaf
+// The number of a node among those of all the trees that are packed together.
+using Place = std::uint32_t;
+// A place and a byte fit in 32 bits.
+constexpr std::size_t kMaxPlaces = (std::size_t{1} << 24U) - 1;
+
+// Twice as wide as a key, or more.
+template <class Key>
+using LinkFor =
+    std::conditional_t<sizeof(Key) == 1, std::uint32_t,
+                       std::conditional_t<sizeof(Key) == 4, std::uint64_t, __uint128_t>>;
+template <class Key>
+constexpr unsigned kKeyBits = 8 * sizeof(Key);
+
+// A row goes on to place (link + key) >> kKeyBits, so a step is three loads, a sum and a shift. A
+// split's link is its right child's place, shifted, less the least key that goes there. A leaf
 // leads to itself, so a walk can take several steps before it asks where it is.
 template <class Key>
-using WordFor = std::conditional_t<sizeof(Key) == 1, std::uint32_t, Key>;  // a bound can be 256
-constexpr std::size_t kBound = 0;
-constexpr std::size_t kColumn = 2;
-constexpr std::size_t kRight = 4;
-constexpr std::uint32_t kPairWords = 6;
-
-// Always inlined, since the kernels use it too: see base/lanes.hpp.
-[[gnu::always_inline]] inline std::uint32_t place_of(std::uint32_t node) {
-  return (((node + 1) / 2) * kPairWords) + ((node + 1) % 2);
-}
+struct PackedNode {
+  // In words, so that nodes lie close and are written with vectors.
+  std::uint32_t
+      link[sizeof(LinkFor<Key>) / 4];  // NOLINT(modernize-avoid-c-arrays): see kernels.cpp
+  // Where the keys begin in the strip.
+  std::uint32_t column;
+};
 
 // Bytes stand for themselves, and wider keys for the floats or doubles of their width. NaN gets 0.
 template <class Key>
@@ -58,14 +65,13 @@ struct KeyKernels {
   KeyReport (*from_bytes)(const std::uint8_t* values, std::size_t count, Key* keys);
   KeyReport (*from_floats)(const float* values, std::size_t count, Key* keys);
   KeyReport (*from_doubles)(const double* values, std::size_t count, Key* keys);
-  // Packs the nodes as if all splits were thresholds. Those that send NaN right read their keys
-  // `mirror` further on in the strip.
-  void (*pack)(const Node* nodes, std::size_t n_nodes, std::uint32_t mirror, WordFor<Key>* words);
+  // Packs a tree from place `root` on, as if all splits were thresholds. Those that send NaN right
+  // read their keys `mirror` further on in the strip. Sets slots[node] for pure leaves whose
+  // slot fits a byte.
+  void (*pack)(const Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirror,
+               PackedNode<Key>* packed, std::uint8_t* slots);
   // Puts every row of the strip to every split of the crown, and sets groups[row].
-  void (*sift)(const Key* strip, const CrownSplit* splits, std::size_t n_splits,
-               std::uint8_t* groups);
-  // Turns kStripRows places into the numbers of their nodes.
-  void (*to_nodes)(std::uint32_t* places);
+  void (*sift)(const Key* strip, const CrownSplit* splits, std::size_t n_splits, Key* groups);
   // Copies kBlockRows rows of `n_columns` keys, a multiple of kBlockRows, into a strip's columns.
   void (*transpose)(const Key* rows, std::size_t n_columns, Key* strip);
   // How many keys `sift` compares at a time.

@@ -4,16 +4,12 @@
 #include <utility>
 
 namespace gapforest {
-namespace {
 
-// c(n) of Liu, Ting and Zhou: the mean depth at which a random tree isolates one of n rows.
 double expected_depth(double n) {
   constexpr double kEulerGamma = 0.5772156649015329;
   if (n <= 2) return n == 2 ? 1 : 0;
   return (2 * (std::log(n - 1) + kEulerGamma)) - (2 * (n - 1) / n);
 }
-
-}  // namespace
 
 Forest with_path_lengths(const Forest& forest, std::size_t max_samples) {
   const double expected = expected_depth(static_cast<double>(max_samples));

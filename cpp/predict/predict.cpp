@@ -8,7 +8,17 @@
 namespace gapforest {
 namespace {
 
-// Adds leaves[i] to row i of `sums`. Which leaves are pure cannot be predicted, and the others'
+// Adds leaves[i] to row i of `sums`.
+template <class SlotOf>
+void add_pure_leaves(Span<const NodeId> leaves, std::size_t n_slots, double* sums, SlotOf slot_of) {
+#pragma GCC unroll 4
+  for (const NodeId leaf : leaves) {
+    sums[slot_of(leaf)] += 1;
+    sums += n_slots;
+  }
+}
+
+// The same for leaves of any kind. Which leaves are pure cannot be predicted, and the others'
 // values are rarely in the cache; so those are set aside without a branch, and fetched together.
 void add_leaves(const Tree& tree, Span<const NodeId> leaves, const Outputs& outputs,
                 bool hard_voting, double* sums) {
@@ -70,13 +80,12 @@ void predict(const Forest& forest, const Matrix& features, bool hard_voting,
     if (n_slots == 1 && !forest.outputs.is_classification) {
 #pragma GCC unroll 4
       for (std::size_t i = 0; i < block.size; ++i) block[i] += nodes[arrivals.leaves[i]].value;
+    } else if (arrivals.slots != nullptr) {
+      add_pure_leaves(arrivals.leaves, n_slots, block.data,
+                      [slots = arrivals.slots](NodeId leaf) { return slots[leaf]; });
     } else if (tree.vector_offsets.size() == 1) {
-      double* row = block.data;
-#pragma GCC unroll 4
-      for (const NodeId leaf : arrivals.leaves) {
-        row[nodes[leaf].index()] += 1;
-        row += n_slots;
-      }
+      add_pure_leaves(arrivals.leaves, n_slots, block.data,
+                      [nodes](NodeId leaf) { return nodes[leaf].index(); });
     } else {
       add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data);
     }

@@ -14,6 +14,9 @@ struct Arrivals {
   std::size_t tree;
   std::size_t first_row;
   Span<const NodeId> leaves;
+  // If not null, all the tree's leaves are pure, and this has their slots, by node. Unlike the tree
+  // itself, it is sure to be in the cache.
+  const std::uint8_t* slots = nullptr;
 };
 
 // Called for blocks of rows, from any thread. One thread delivers all the trees of a block, in

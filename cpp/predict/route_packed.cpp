@@ -3,18 +3,16 @@
 #include <array>
 #include <vector>
 
-#include "predict/packed_tree.hpp"
+#include "predict/packed_trees.hpp"
 #include "predict/routing.hpp"
 
 namespace gapforest {
 namespace {
 
-// Of trees as they are stored. Their packed copies are smaller, which leaves room for a strip.
-constexpr std::size_t kMaxGroupBytes = std::size_t{512} << 10U;
+// Of packed trees. Leaves room for a strip in the half of L2 that a thread can count on.
+constexpr std::size_t kMaxGroupBytes = std::size_t{320} << 10U;
 // A group shares the cost of fetching each strip, which is slight if the table is narrow.
 constexpr std::size_t kGroupBytesPerStripByte = 3;
-// Their leaves for the whole tile are held at once.
-constexpr std::size_t kMaxGroupTrees = 8;
 // Trees are packed anew for each tile, so it has several rows for each node, within these sizes.
 constexpr std::size_t kMinTileBytes = std::size_t{256} << 10U;
 constexpr std::size_t kMaxTileBytes = std::size_t{4} << 20U;
@@ -73,13 +71,12 @@ class KeyRouter {
     const std::size_t max_bytes = std::min(kMaxGroupBytes, kGroupBytesPerStripByte * strip_bytes);
     std::size_t count = 0;
     for (std::size_t bytes = 0; first + count < forest.size(); ++count) {
-      const Tree& tree = forest[first + count];
-      bytes += tree.nodes.size() * sizeof(Node);
-      if (count == kMaxGroupTrees || (count > 0 && bytes > max_bytes)) break;
-      if (count == group_.size()) group_.emplace_back();
-      group_[count].pack(tree, tile_, walked_share(*routing_));
-      tasks_->checkpoint(tree.nodes.size());
+      const std::size_t n_nodes = forest[first + count].nodes.size();
+      bytes += n_nodes * sizeof(PackedNode<Key>);
+      if (count == kMaxPackedTrees || (count > 0 && bytes > max_bytes)) break;
+      tasks_->checkpoint(n_nodes);
     }
+    group_.pack(forest, first, first + count, tile_, walked_share(*routing_));
     return count;
   }
 
@@ -87,50 +84,46 @@ class KeyRouter {
                    std::size_t n_rows) {
     // Steps in a walk, roughly.
     constexpr std::size_t kWorkPerWalk = 16;
-    std::array<std::uint8_t, kStripRows> rows;
     const Blocks strips{n_rows, kStripRows};
-    NodeId* all_leaves = leaves_.at_least(strips.count() * n_trees * kStripRows);
-    const auto for_each_strip_and_tree = [&](auto visit) {
-      NodeId* leaves = all_leaves;
-      for (std::size_t s = 0; s < strips.count(); ++s) {
-        for (std::size_t t = 0; t < n_trees; ++t, leaves += kStripRows) {
-          visit(s, t, Span<NodeId>{leaves, strips.end(s) - strips.begin(s)});
-          tasks_->checkpoint(kStripRows * kWorkPerWalk);
+    std::array<NodeId, kMaxPackedTrees * kStripRows> leaves;
+    for (std::size_t s = 0; s < strips.count(); ++s) {
+      const std::size_t row = first_row + strips.begin(s);
+      const std::size_t count = strips.end(s) - strips.begin(s);
+      if (routing_->known == nullptr) {
+        group_.route_rows(tile_.strip(s), count, leaves.data());
+      } else {
+        std::array<Walk, kMaxPackedTrees * kStripRows> walks;
+        std::size_t n_walks = 0;
+        for (std::size_t t = 0; t < n_trees; ++t) {
+          n_walks += routing_->choose_walks(count, first_tree + t, row, 1, &walks[n_walks],
+                                            static_cast<Walk>(t * kStripRows));
         }
+        group_.route_listed(tile_.strip(s), {walks.data(), n_walks}, leaves.data());
       }
-    };
-    for_each_strip_and_tree([&](std::size_t s, std::size_t t, Span<NodeId> leaves) {
-      const std::size_t count = routing_->choose_walks(leaves.size, first_tree + t,
-                                                       first_row + strips.begin(s), 1, rows.data());
-      group_[t].route(tile_.strip(s), {rows.data(), count}, leaves.data);
-    });
-    // Only now, since the receiver reads the trees as they are stored, and would evict the copies.
-    for_each_strip_and_tree([&](std::size_t s, std::size_t t, Span<NodeId> leaves) {
-      (*routing_->receive)(
-          {first_tree + t, first_row + strips.begin(s), {leaves.data, leaves.size}});
-    });
+      for (std::size_t t = 0; t < n_trees; ++t) {
+        (*routing_->receive)(
+            {first_tree + t, row, {&leaves[t * kStripRows], count}, group_.slots(t)});
+      }
+      tasks_->checkpoint(n_trees * kStripRows * kWorkPerWalk);
+    }
   }
 
   const Routing* routing_;
   Tasks* tasks_;
   std::size_t max_rows_;
   KeyTile<Key> tile_;
-  std::vector<PackedTree<Key>> group_;
-  // Strips x trees of the group x rows.
-  Buffer<NodeId> leaves_;
+  PackedTrees<Key> group_;
 };
 
 }  // namespace
 
 bool suits_packing(const Routing& routing) {
   // What packing saves a walk pays for packing this many nodes, or for keying this many columns.
-  constexpr double kNodesPerWalk = 9;
+  constexpr double kNodesPerWalk = 12;
   constexpr double kColumnsPerWalk = 32;
   // Level sets become tables with an entry for each level, which must not dwarf the nodes.
   constexpr std::size_t kLevelBytesPerNode = 128;
   constexpr std::size_t kMaxLevelBytes = std::size_t{64} << 20U;
-  // Places are 32 bits wide.
-  constexpr std::size_t kMaxNodes = std::size_t{1} << 30U;
 
   const Forest& forest = *routing.forest;
   const double share = walked_share(routing);
@@ -150,7 +143,7 @@ bool suits_packing(const Routing& routing) {
   }
   return std::all_of(forest.trees.begin(), forest.trees.end(), [&](const auto& tree) {
     const std::size_t allowed = kLevelBytesPerNode * std::max(tree->nodes.size(), n_rows);
-    return tree->projections.empty() && tree->nodes.size() <= kMaxNodes &&
+    return tree->projections.empty() && tree->nodes.size() <= kMaxPlaces &&
            packed_level_bytes(*tree) <= std::min(allowed, kMaxLevelBytes);
   });
 }

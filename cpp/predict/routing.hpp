@@ -31,15 +31,15 @@ struct Routing {
   // the first is (tree, row), and the others follow at intervals of `stride`.
   template <class Index>
   std::size_t choose_walks(std::size_t count, std::size_t tree, std::size_t row, std::size_t stride,
-                           Index* walks) const {
+                           Index* walks, Index first = 0) const {
     if (known == nullptr) {
-      std::iota(walks, walks + count, Index{0});
+      std::iota(walks, walks + count, first);
       return count;
     }
     const RowLeaves::Cell* cells = known->of_tree(tree) + row;
     std::size_t n_chosen = 0;
     for (std::size_t i = 0; i < count; ++i) {
-      walks[n_chosen] = static_cast<Index>(i);
+      walks[n_chosen] = static_cast<Index>(first + i);
       n_chosen += static_cast<std::size_t>(cells[i * stride] == RowLeaves::kUnrouted);
     }
     return n_chosen;

@@ -174,6 +174,9 @@ def mark_drawn_groups(
 def rebuild_leaves(
     forest: Forest, X: _Features, sampling: Sampling, execution: Execution, /
 ) -> _Leaves: ...
+def expected_depth(n_rows: float, /) -> float:
+    """c(n) of Liu, Ting and Zhou."""
+
 def with_path_lengths(forest: Forest, max_samples: int, /) -> Forest:
     """Each leaf predicts (depth + c(its rows)) / c(max_samples), or 1 if the divisor is 0."""
 

@@ -1,6 +1,5 @@
 """SHAP values: how much each feature moves each row's output away from the forest's mean."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtim
         values, base_values = _core.shap_values(model.forest, X, hard_voting, execution)
     if model.isolation is not None:
         # Its leaves hold path lengths as multiples of this.
-        unit = _expected_path_length(model.isolation.max_samples)
+        unit = _core.expected_depth(model.isolation.max_samples)
         values *= unit
         base_values *= unit
     names = model.columns.names
@@ -50,13 +49,6 @@ def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtim
         data=_as_seen(model.columns, X),
         feature_names=None if names is None else list(names),
     )
-
-
-def _expected_path_length(n_rows: int) -> float:
-    """c(n) of Liu, Ting and Zhou."""
-    if n_rows <= 2:
-        return n_rows - 1.0
-    return 2 * (math.log(n_rows - 1) + np.euler_gamma) - 2 * (n_rows - 1) / n_rows
 
 
 def _as_seen(columns: Columns, X: Features) -> NDArray[Any]:
