@@ -90,25 +90,33 @@ float common_step(Span<const Member> members) {
   return fits(lightest) ? lightest : 0;
 }
 
+// Appends the blocks that hold `members`, and returns their total count.
+double append_blocks(Span<const Member> members, float step, std::vector<Block>& blocks) {
+  std::size_t total = 0;
+  std::size_t first_own = 0;
+  RowId previous = -1;
+  for (const auto [position, weight] : members) {
+    const RowId first = position / kBlockLength * kBlockLength;
+    if (first != std::exchange(previous, first)) first_own = blocks.size();
+    std::uint32_t count = count_of(weight / step);
+    total += count;
+    for (std::size_t i = first_own; count > 0; ++i) {
+      if (i == blocks.size()) blocks.push_back({0, first});
+      const std::uint32_t part = std::min(count, Block::kMostCount);
+      blocks[i].counts |= part << (Block::kCountBits * (position - first));
+      count -= part;
+    }
+  }
+  return static_cast<double>(total);
+}
+
+// Not counting those that heavy members add.
 std::size_t count_blocks(Span<const Member> members) {
   std::size_t count = 1;
   for (std::size_t i = 1; i < members.size; ++i) {
     count += members[i].position / kBlockLength != members[i - 1].position / kBlockLength ? 1 : 0;
   }
   return count;
-}
-
-// Writes `members` to `blocks`, which must be zero, and returns their total count.
-double fill_blocks(Span<const Member> members, float step, Block* blocks) {
-  std::size_t total = 0;
-  RowId previous = members[0].position / kBlockLength;
-  for (const auto [position, weight] : members) {
-    const RowId number = position / kBlockLength;
-    blocks += number != std::exchange(previous, number) ? 1 : 0;
-    blocks->first = number * kBlockLength;
-    total += blocks->counts[position % kBlockLength] = count_of(weight / step);
-  }
-  return static_cast<double>(total);
 }
 
 // Builds the trees' parts one after another, reusing its scratch space.
@@ -147,11 +155,10 @@ class MemberSorter {
     std::uint32_t next = 0;
   };
 
-  // A large leaf, and how it is to be stored: in blocks, unless the step is 0.
+  // A large leaf, and how many of `blocks_` hold it: none if it is stored by members.
   struct Plan {
     NodeId node;
     Leaf leaf;
-    float step;
     std::size_t n_blocks;
   };
 
@@ -234,19 +241,30 @@ class MemberSorter {
     return {sorted_.data() + begin, part.heads[node + 1].begin - begin};
   }
 
-  // A large leaf is stored in blocks if they take no more room, and so no more time.
+  // A large leaf is stored in blocks if that makes it faster to add.
   void plan_large_leaves(const TreeMembers& part) {
     plans_.clear();
+    blocks_.clear();
     for (NodeId node = 0; node < part.n_nodes(); ++node) {
       const Span<const Member> members = sorted_members(part, node);
       if (members.size < kLargeLeaf) continue;
-      const std::size_t n_blocks = count_blocks(members);
-      const bool is_dense = n_blocks * sizeof(Block) <= members.size * sizeof(Member);
-      const float step = is_dense ? common_step(members) : 0;
       const double unit = part.heads[node].unit;
       const double share = part.held.empty() ? 1 : part.held[node] / unit;
-      const Leaf leaf{members, {}, unit, share, static_cast<std::uint32_t>(members.size), -1};
-      plans_.push_back({node, leaf, step, step > 0 ? n_blocks : 0});
+      Leaf leaf{members, {}, unit, share, static_cast<std::uint32_t>(members.size), -1, {}};
+      leaf.bounds = leaf.extent();
+      // Two blocks take as long as three members.
+      const std::size_t most_blocks = members.size * 2 / 3;
+      const float step = count_blocks(members) <= most_blocks ? common_step(members) : 0;
+      const std::size_t n_before = blocks_.size();
+      if (step > 0) {
+        const double count = append_blocks(members, step, blocks_);
+        if (blocks_.size() - n_before > most_blocks) {
+          blocks_.resize(n_before);
+        } else if (step != 1) {
+          leaf.unit = count / share;
+        }
+      }
+      plans_.push_back({node, leaf, blocks_.size() - n_before});
     }
   }
 
@@ -254,17 +272,13 @@ class MemberSorter {
   void pack(TreeMembers& part) {
     plan_large_leaves(part);
     const std::size_t n_sorted = part.heads[part.n_nodes()].begin;
-    std::size_t n_blocks = 0;
     std::size_t n_members = n_sorted;
-    for (const Plan& plan : plans_) {
-      n_blocks += plan.n_blocks;
-      n_members -= plan.step > 0 ? plan.leaf.n_members : 0;
-    }
+    for (const Plan& plan : plans_) n_members -= plan.n_blocks > 0 ? plan.leaf.n_members : 0;
     part.members = Buffer<Member>(n_members);
-    part.blocks = Buffer<Block>(n_blocks);
-    std::fill_n(part.blocks.data(), n_blocks, Block{});
+    part.blocks = Buffer<Block>(blocks_.size());
+    std::copy(blocks_.begin(), blocks_.end(), part.blocks.data());
 
-    Block* blocks = part.blocks.data();
+    const Block* blocks = part.blocks.data();
     NodeId next_node = 0;
     std::uint32_t next_member = 0;
     std::uint32_t n_skipped = 0;
@@ -272,14 +286,13 @@ class MemberSorter {
       std::copy_n(&sorted_[next_member], end - next_member, &part.members[next_member - n_skipped]);
       for (; next_node <= last_node; ++next_node) part.heads[next_node].begin -= n_skipped;
     };
-    for (auto [node, leaf, step, n_own_blocks] : plans_) {
+    for (auto [node, leaf, n_blocks] : plans_) {
       const std::uint32_t begin = part.heads[node].begin;
-      copy_through(node, step > 0 ? begin : begin + leaf.n_members);
+      copy_through(node, n_blocks > 0 ? begin : begin + leaf.n_members);
       next_member = begin + leaf.n_members;
-      if (step > 0) {
-        const double count = fill_blocks(std::exchange(leaf.members, {}), step, blocks);
-        if (step != 1) leaf.unit = count / leaf.share;
-        leaf.blocks = {std::exchange(blocks, blocks + n_own_blocks), n_own_blocks};
+      if (n_blocks > 0) {
+        leaf.members = {};
+        leaf.blocks = {std::exchange(blocks, blocks + n_blocks), n_blocks};
         n_skipped += leaf.n_members;
       } else {
         leaf.members.data = &part.members[begin - n_skipped];
@@ -309,6 +322,7 @@ class MemberSorter {
   std::vector<Tally> tallies_;
   Buffer<Member> sorted_;
   std::vector<Plan> plans_;
+  std::vector<Block> blocks_;
 };
 
 // The items of `sorted` whose position is at least `begin` and below `end`.
@@ -352,6 +366,7 @@ LeafIndex::LeafIndex(ProximityKind kind, const Forest& forest, const RowLeaves& 
       large_leaves_.push_back(&leaf);
     }
   }
+  order_.rows.resize(all().in_whole_tiles().length());
   if (kind == ProximityKind::oob) mark_out_of_bag_trees(leaves, execution.quiet());
 }
 

@@ -6,6 +6,7 @@
 //   large leaf  one with enough members for work on them to be worth sharing between queries
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -50,15 +51,13 @@ struct Stretch {
   [[nodiscard]] bool covers(Stretch other) const {
     return begin <= other.begin && other.end <= end;
   }
+  [[nodiscard]] Stretch joined_with(Stretch other) const {
+    if (length() == 0) return other;
+    return {std::min(begin, other.begin), std::max(end, other.end)};
+  }
   [[nodiscard]] Stretch in_whole_tiles() const {
     return {begin / kTileLength * kTileLength, (end + kTileLength - 1) / kTileLength * kTileLength};
   }
-};
-
-struct Member {
-  RowId position;
-  // Positive. Only its ratio to the leaf's `unit` has a meaning.
-  float weight;
 };
 
 // A leaf's members by rising position: one by one, or else in blocks.
@@ -72,6 +71,8 @@ struct Leaf {
   std::uint32_t n_members = 0;
   // Its number among the large leaves, which rises with the tree; or -1.
   std::int32_t large = -1;
+  // Of a large leaf: holds all members, and is known without reading them.
+  Stretch bounds;
 
   [[nodiscard]] std::size_t n_items() const { return members.size + blocks.size; }
 
@@ -88,14 +89,15 @@ struct Leaf {
   // Only the items that reach into `stretch`. The outer blocks may reach beyond it.
   [[nodiscard]] Leaf around(Stretch stretch) const;
 
-  // Calls use(position, weight), by rising position.
+  // Calls use(position, weight). A heavy member may come several times, with parts of its weight.
   template <class Use>
   void for_each_member(Use use) const {
     read_ahead(members, [&](Member member) { use(member.position, member.weight); });
     for (const Block& block : blocks) {
-      for (std::uint64_t flags = nonzero_bytes(block); flags != 0; flags &= flags - 1) {
-        const int place = __builtin_ctzll(flags) / 8;
-        use(block.first + place, static_cast<float>(block.counts[place]));
+      for (std::uint32_t flags = nonzero_counts(block); flags != 0; flags &= flags - 1) {
+        const std::uint32_t shift = __builtin_ctz(flags);
+        use(block.first + static_cast<RowId>(shift / Block::kCountBits),
+            static_cast<float>((block.counts >> shift) & Block::kMostCount));
       }
     }
   }
@@ -109,12 +111,10 @@ struct Leaf {
   }
 
  private:
-  // The top bit of each count that is not zero.
-  static std::uint64_t nonzero_bytes(const Block& block) {
-    constexpr std::uint64_t kLowBits = 0x7f7f'7f7f'7f7f'7f7f;
-    std::uint64_t word = 0;
-    __builtin_memcpy(&word, &block.counts, sizeof word);
-    return (((word & kLowBits) + kLowBits) | word) & ~kLowBits;
+  // The lowest bit of each count that is not zero.
+  static std::uint32_t nonzero_counts(Block block) {
+    const std::uint32_t pairs = block.counts | (block.counts >> 2U);
+    return (pairs | (pairs >> 1U)) & 0x1111'1111U;
   }
 };
 
@@ -143,7 +143,7 @@ struct TreeMembers {
     if (unit < 0) return large_leaves[static_cast<std::size_t>(-1 - unit)];
     const std::uint32_t size = heads[node + 1].begin - begin;
     const double share = held.empty() ? 1 : static_cast<double>(held[node]) / unit;
-    return {{members.data() + begin, size}, {}, unit, share, size, -1};
+    return {{members.data() + begin, size}, {}, unit, share, size, -1, {}};
   }
 };
 
@@ -171,6 +171,8 @@ class LeafIndex {
 
   [[nodiscard]] RowId row_at(std::size_t position) const { return order_.rows[position]; }
   [[nodiscard]] RowId position_of(std::size_t row) const { return order_.number_of[row]; }
+  // The same for all positions, and readable to the end of the last tile.
+  [[nodiscard]] const RowId* rows() const { return order_.rows.data(); }
   // Leaves of the first tree have similar ranks if they cover nearby regions.
   [[nodiscard]] std::uint32_t rank_in_first_tree(NodeId leaf) const { return leaf_ranks_[leaf]; }
 

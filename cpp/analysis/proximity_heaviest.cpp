@@ -9,15 +9,19 @@
 namespace gapforest {
 namespace {
 
-// The bounds of this many positions stay in the first-level cache.
-constexpr RowId kChunkLength = 4096;
 // Bounds are 16-bit sums of factor x count, and rounding a factor up may add a whole count.
 constexpr std::size_t kHighestBound = std::numeric_limits<std::uint16_t>::max();
 constexpr std::size_t kMostCounts = kHighestBound / 4;
+constexpr RowId kLastRow = std::numeric_limits<RowId>::max();
 
 constexpr auto kHeavier = [](const Entry& first, const Entry& second) {
   return first.index != second.index ? first.index > second.index : first.key < second.key;
 };
+
+// The numbers of the tiles that hold these positions.
+Stretch tiles_of(Stretch positions) {
+  return {positions.begin / kTileLength, positions.in_whole_tiles().end / kTileLength};
+}
 
 }  // namespace
 
@@ -26,8 +30,8 @@ WideLeaves::WideLeaves(const Queries& queries, const Execution& execution) {
   constexpr std::size_t kFewestMembers = 1024;
   // Spreading out a leaf costs as much as adding it for this many queries.
   constexpr std::size_t kFewestQueries = 16;
-  // Up to here, bounding a leaf is cheaper than adding it, and takes under thrice its memory.
-  constexpr std::size_t kPositionsPerBlock = (2 * sizeof(Block)) + kBlockLength;
+  // Up to here, bounding a leaf is cheaper than adding it, and takes at most four times its memory.
+  constexpr std::size_t kPositionsPerBlock = 32;
   const LeafIndex& index = *queries.index;
   // A bound cannot know the divisor of a pair of rows.
   if (index.kind() == ProximityKind::oob) return;
@@ -41,13 +45,13 @@ WideLeaves::WideLeaves(const Queries& queries, const Execution& execution) {
     if (extent.length() > kPositionsPerBlock * leaf.blocks.size) return;
     Buffer<std::uint8_t> counts(extent.length());
     std::fill_n(counts.data(), counts.size(), 0);
-    for (const Block& block : leaf.blocks) {
-      std::memcpy(&counts[block.first - extent.begin], &block.counts, kBlockLength);
-    }
+    leaf.for_each_member([&](RowId position, float count) {
+      counts[position - extent.begin] += static_cast<std::uint8_t>(count);
+    });
     const std::uint8_t highest = *std::max_element(counts.data(), counts.data() + counts.size());
     by_leaf_[leaf.large] = {extent, std::move(counts), highest};
   });
-  lowest_rows_.assign(divide_up(index.n_rows(), kTileLength), std::numeric_limits<RowId>::max());
+  lowest_rows_.assign(divide_up(index.n_rows(), kTileLength), kLastRow);
   for (std::size_t position = 0; position < index.n_rows(); ++position) {
     RowId& lowest = lowest_rows_[position / kTileLength];
     lowest = std::min(lowest, index.row_at(position));
@@ -60,29 +64,38 @@ Heaviest::Heaviest(const LeafIndex& index, const WideLeaves& wide_leaves, std::s
       count_(std::min(count, index.n_rows())),
       // The slack keeps pruning rare when only one or two entries are wanted.
       kept_((2 * count_) + 8),
-      highest_partial_(divide_up(index.n_rows(), kTileLength)),
-      bounds_(kChunkLength) {}
+      peaks_(tiles_of(index.all()).in_whole_tiles().length()),
+      tiles_(peaks_.size() + kTileLength),
+      bounds_(peaks_.size()) {}
 
 Span<const Entry> Heaviest::of(RowKernel& kernel, std::size_t query) {
   if (repeats_last_query(kernel.find_leaves(query))) return {kept_.data(), size_};
+  set_wide_leaves_aside(kernel);
+  size_ = 0;
+  lightest_ = make_entry(0, 0);
+  if (wide_.empty()) {
+    const RowEntries row = kernel.entries();
+    for (std::size_t i = 0; i < row.size; ++i) offer(row.positions[i], row.values[i]);
+  } else {
+    search_tiles(kernel);
+  }
+  prune();
+  std::sort(kept_.data(), kept_.data() + size_, kHeavier);
+  return {kept_.data(), size_};
+}
+
+void Heaviest::set_wide_leaves_aside(RowKernel& kernel) {
   wide_.clear();
+  most_added_ = 0;
   std::size_t n_counts = 0;
   kernel.set_aside([&](const ScaledLeaf& leaf) {
     const WideLeaves::Counts* wide = wide_leaves_->find(leaf);
     if (wide == nullptr || n_counts + wide->highest > kMostCounts) return false;
     n_counts += wide->highest;
-    wide_.push_back({wide->extent, wide, leaf.scale, 0});
+    most_added_ += leaf.scale * wide->highest;
+    wide_.push_back({wide->counts.data(), wide->extent.begin, wide->extent.end, leaf.scale, 0});
     return true;
   });
-
-  const RowEntries row = kernel.entries();
-  size_ = 0;
-  lightest_ = make_entry(0, 0);
-  for (std::size_t i = 0; i < row.size; ++i) offer(row.positions[i], row.values[i]);
-  prune();
-  if (!wide_.empty()) add_wide_leaves(kernel, row);
-  std::sort(kept_.data(), kept_.data() + size_, kHeavier);
-  return {kept_.data(), size_};
 }
 
 // Queries with the same leaves, such as duplicates, have the same row.
@@ -113,94 +126,64 @@ void Heaviest::prune() {
   lightest_ = kept[count_ - 1];
 }
 
-// `partial` is the row without the wide leaves, and has been offered. Entries only grow, so
-// `lightest_` still holds.
-void Heaviest::add_wide_leaves(RowKernel& kernel, RowEntries partial) {
-  // Looking up a count costs as much as bounding this many.
-  constexpr std::size_t kPositionsPerLookUp = 32;
-  size_ = 0;
-  Stretch hull = wide_.front();
-  double most_added = 0;
-  for (const ScaledCounts& wide : wide_) {
-    hull = {std::min(hull.begin, wide.begin), std::max(hull.end, wide.end)};
-    most_added += wide.scale * wide.leaf->highest;
-  }
-  const float needed = weight_of(lightest_);
-  const auto has_chance = [&](double sum) {
-    return static_cast<float>(sum + most_added) >= needed;
-  };
-  const bool has_few_candidates =
-      !has_chance(0) &&
-      static_cast<std::size_t>(std::count_if(partial.values, partial.values + partial.size,
-                                             has_chance)) <= hull.length() / kPositionsPerLookUp;
-  if (has_few_candidates) hull = {};
-
-  double* sums = kernel.sums();
-  for (std::size_t i = 0; i < partial.size; ++i) {
-    const RowId position = partial.positions[i];
-    if (hull.holds(position)) {
-      double& highest = highest_partial_[position / kTileLength];
-      sums[position] = partial.values[i];
-      highest = std::max(highest, partial.values[i]);
-    } else if (has_chance(partial.values[i])) {
-      complete_entry(position, partial.values[i]);
-    }
-  }
-  if (!has_few_candidates) {
-    bound_tiles(kernel, hull);
-    complete_tiles(kernel);
-    for (std::size_t i = 0; i < partial.size; ++i) sums[partial.positions[i]] = 0;
-  }
-  prune();
+// The tiles where the other leaves are heaviest come first. They often set a mark so high that few
+// others are worth bounding.
+void Heaviest::search_tiles(RowKernel& kernel) {
+  Stretch hull = kernel.spread(peaks_.data());
+  promise_peaks(kernel, tiles_of(hull).in_whole_tiles());
+  complete_tiles(kernel);
+  for (const CountedLeaf& wide : wide_) hull = hull.joined_with({wide.begin, wide.end});
+  const Stretch tiles = tiles_of(hull);
+  promise_bounds(kernel, tiles);
+  complete_tiles(kernel);
+  std::fill(peaks_.begin() + tiles.begin, peaks_.begin() + tiles.end, 0);
+  kernel.clear();
 }
 
-void Heaviest::complete_entry(RowId position, double sum) {
-  for (const ScaledCounts& wide : wide_) {
-    if (wide.holds(position)) sum += *wide.leaf->at(position) * wide.scale;
+// For the tiles of the highest peaks, as many as entries are wanted.
+void Heaviest::promise_peaks(const RowKernel& kernel, Stretch tiles) {
+  const std::size_t n_touched =
+      kernel.kernels().list_from(peaks_.data(), tiles.begin, tiles.end, 0, tiles_.data());
+  const std::size_t count = std::min(count_, n_touched);
+  std::partial_sort(tiles_.data(), tiles_.data() + count, tiles_.data() + n_touched,
+                    [&](RowId first, RowId second) { return peaks_[first] > peaks_[second]; });
+  // Each of those tiles has an entry of at least this weight, in whichever row.
+  if (count == count_) lightest_ = make_entry(kLastRow, peaks_[tiles_[count - 1]]);
+  promises_.clear();
+  for (const RowId tile : Span<RowId>{tiles_.data(), count}) {
+    promises_.push_back({make_entry(0, peaks_[tile] + most_added_), tile});
   }
-  offer(position, sum);
+}
+
+void Heaviest::promise_bounds(RowKernel& kernel, Stretch tiles) {
+  const float needed = weight_of(lightest_);
+  std::size_t n_tiles = 0;
+  for (RowId tile = tiles.begin; tile < tiles.end; ++tile) {
+    tiles_[n_tiles] = tile;
+    n_tiles += static_cast<float>(peaks_[tile] + most_added_) >= needed ? 1 : 0;
+  }
+  const double step = choose_step();
+  kernel.kernels().bound_tiles(tiles_.data(), n_tiles, wide_.data(), wide_.size(), bounds_.data());
+  kernel.charge(tiles.length() + (n_tiles * wide_.size()));
+  promises_.clear();
+  for (std::size_t i = 0; i < n_tiles; ++i) {
+    const RowId tile = tiles_[i];
+    const double bound = peaks_[tile] + (bounds_[i] * step);
+    if (bound <= 0 || static_cast<float>(bound) < needed) continue;
+    promises_.push_back({make_entry(wide_leaves_->lowest_row_in(tile), bound), tile});
+  }
 }
 
 // Sets the factors, and returns the proximity that a bound of 1 stands for. If all scales are
 // equal the bounds are exact, so that tiles can be passed over that would only tie.
 double Heaviest::choose_step() {
   double largest = 0;
-  double total = 0;
-  for (const ScaledCounts& wide : wide_) {
-    largest = std::max(largest, wide.scale);
-    total += wide.scale * wide.leaf->highest;
-  }
-  const double n_steps = std::floor((kHighestBound - kMostCounts) * largest / total);
-  for (ScaledCounts& wide : wide_) {
+  for (const CountedLeaf& wide : wide_) largest = std::max(largest, wide.scale);
+  const double n_steps = std::floor((kHighestBound - kMostCounts) * largest / most_added_);
+  for (CountedLeaf& wide : wide_) {
     wide.factor = static_cast<std::uint16_t>(std::ceil(wide.scale / largest * n_steps));
   }
   return largest / n_steps;
-}
-
-void Heaviest::bound_tiles(RowKernel& kernel, Stretch stretch) {
-  // Bounding a tile is as much work as adding this many items.
-  constexpr std::size_t kItemsPerTile = 2;
-  const double step = choose_step();
-  promises_.clear();
-  std::array<std::uint16_t, kChunkLength / kTileLength> peaks{};
-  for (RowId first = stretch.begin; first < stretch.end; first += kChunkLength) {
-    const RowId last = std::min(first + kChunkLength, stretch.end);
-    for (const ScaledCounts& wide : wide_) {
-      const Stretch part{std::max(first, wide.begin), std::min(last, wide.end)};
-      if (part.begin >= part.end) continue;
-      kernel.kernels().add_bounds(&bounds_[part.begin - first], wide.leaf->at(part.begin),
-                                  part.length(), wide.factor);
-      kernel.charge(kItemsPerTile * part.length() / kTileLength);
-    }
-    const RowId n_tiles = (last - first) / kTileLength;
-    kernel.kernels().take_peaks(bounds_.data(), n_tiles, peaks.data());
-    for (RowId i = 0; i < n_tiles; ++i) {
-      const RowId tile = (first / kTileLength) + i;
-      const double bound = std::exchange(highest_partial_[tile], 0) + (peaks[i] * step);
-      const Entry best = make_entry(wide_leaves_->lowest_row_in(tile), bound);
-      if (bound > 0 && !kHeavier(lightest_, best)) promises_.push_back({best, tile * kTileLength});
-    }
-  }
 }
 
 // The most promising come first; they raise `lightest_` so far that few others are left.
@@ -210,22 +193,21 @@ void Heaviest::complete_tiles(RowKernel& kernel) {
       promises_.data(), promises_.data() + n_first, promises_.data() + promises_.size(),
       [](Promise first, Promise second) { return kHeavier(first.best, second.best); });
   for (std::size_t i = 0; i < promises_.size(); ++i) {
-    if (i == n_first) prune();
-    if (!kHeavier(lightest_, promises_[i].best)) complete_tile(kernel, promises_[i].first);
+    if (!kHeavier(lightest_, promises_[i].best)) complete_tile(kernel, promises_[i].tile);
+    if (i + 1 == n_first) prune();
   }
 }
 
-void Heaviest::complete_tile(RowKernel& kernel, RowId first) {
+void Heaviest::complete_tile(RowKernel& kernel, RowId tile) {
+  const RowId first = tile * kTileLength;
   double* sums = kernel.sums();
-  for (const ScaledCounts& wide : wide_) {
-    if (!wide.holds(first)) continue;
-    kernel.kernels().add_tile(sums + first, wide.leaf->at(first), wide.scale);
-  }
+  kernel.kernels().add_to_tile(sums, first, wide_.data(), wide_.size());
   std::array<RowId, std::size_t{2} * kTileLength> positions;
   const std::size_t count = kernel.kernels().list_from(sums, first, first + kTileLength,
                                                        weight_of(lightest_), positions.data());
   for (std::size_t i = 0; i < count; ++i) offer(positions[i], sums[positions[i]]);
   std::fill_n(sums + first, kTileLength, 0);
+  peaks_[tile] = -kInfinity;
   kernel.charge(wide_.size() * kTileLength / kBlockLength);
 }
 

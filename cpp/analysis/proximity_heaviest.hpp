@@ -41,10 +41,6 @@ class WideLeaves {
     Stretch extent;
     Buffer<std::uint8_t> counts;
     std::uint8_t highest = 0;
-
-    [[nodiscard]] const std::uint8_t* at(RowId position) const {
-      return counts.data() + (position - extent.begin);
-    }
   };
 
   WideLeaves(const Queries& queries, const Execution& execution);
@@ -69,28 +65,22 @@ class Heaviest {
   Span<const Entry> of(RowKernel& kernel, std::size_t query);
 
  private:
-  struct ScaledCounts : Stretch {
-    const WideLeaves::Counts* leaf;
-    double scale;
-    // The scale in steps of the bounds, rounded up.
-    std::uint16_t factor;
-  };
-
-  // The heaviest entry that the tile from `first` could hold.
+  // The heaviest entry that the tile could hold.
   struct Promise {
     Entry best;
-    RowId first;
+    RowId tile;
   };
 
   bool repeats_last_query(const std::vector<ScaledLeaf>& leaves);
+  void set_wide_leaves_aside(RowKernel& kernel);
   void offer(RowId position, double proximity);
   void prune();
-  void add_wide_leaves(RowKernel& kernel, RowEntries partial);
-  void complete_entry(RowId position, double sum);
+  void search_tiles(RowKernel& kernel);
+  void promise_peaks(const RowKernel& kernel, Stretch tiles);
+  void promise_bounds(RowKernel& kernel, Stretch tiles);
   double choose_step();
-  void bound_tiles(RowKernel& kernel, Stretch stretch);
   void complete_tiles(RowKernel& kernel);
-  void complete_tile(RowKernel& kernel, RowId first);
+  void complete_tile(RowKernel& kernel, RowId tile);
 
   const LeafIndex* index_;
   const WideLeaves* wide_leaves_;
@@ -100,9 +90,14 @@ class Heaviest {
   // An entry must be at least as heavy as this to be among the largest.
   Entry lightest_{};
   std::vector<const void*> last_leaves_;
-  std::vector<ScaledCounts> wide_;
-  // By tile, the largest sum of the leaves that are not wide; zero between queries.
-  std::vector<double> highest_partial_;
+  std::vector<CountedLeaf> wide_;
+  // The most that they can add to an entry.
+  double most_added_ = 0;
+  // By tile, the largest sum of the leaves that are not wide; negative once the tile is complete,
+  // and zero between queries.
+  std::vector<double> peaks_;
+  // Some tiles, and their bounds.
+  std::vector<RowId> tiles_;
   std::vector<std::uint16_t> bounds_;
   std::vector<Promise> promises_;
 };

@@ -42,6 +42,13 @@ struct Chunk {
     *this = std::move(larger);
   }
 
+  // Where to write that many further entries.
+  std::pair<RowId*, float*> extend(std::size_t more) {
+    make_room(more);
+    const std::size_t first = std::exchange(size, size + more);
+    return {rows.data() + first, weights.data() + first};
+  }
+
   void copy_to(const Chunk& whole, std::size_t offset) const {
     std::copy_n(rows.data(), size, whole.rows.data() + offset);
     std::copy_n(weights.data(), size, whole.weights.data() + offset);
@@ -100,7 +107,7 @@ class RowWriter {
  public:
   // Only with `wide_leaves` are rows cut to `top_k`.
   RowWriter(const LeafIndex& index, const WideLeaves* wide_leaves, std::size_t top_k)
-      : index_(&index), by_row_(index.all().in_whole_tiles().length()) {
+      : marks_(divide_up(index.n_rows(), kMarksPerWord)), n_before_(marks_.size()) {
     if (wide_leaves != nullptr) heaviest_.emplace(index, *wide_leaves, top_k);
   }
 
@@ -108,47 +115,44 @@ class RowWriter {
   std::size_t write(RowKernel& kernel, std::size_t query, Chunk& chunk) {
     if (heaviest_) {
       const Span<const Entry> entries = heaviest_->of(kernel, query);
-      return append(kernel, entries.size, chunk, [&](std::size_t i) { return entries[i]; });
+      return append_sorted(entries.size, chunk, [&](std::size_t i) { return entries[i]; });
     }
     kernel.find_leaves(query);
-    const RowEntries row = kernel.entries();
-    return append(kernel, row.size, chunk, [&](std::size_t i) {
-      return make_entry(index_->row_at(row.positions[i]), row.values[i]);
-    });
+    const RowWeights row = kernel.weights();
+    // Passing over this many words of marks costs as much as sorting an entry.
+    constexpr std::size_t kWordsPerEntry = 8;
+    if (marks_.size() <= kWordsPerEntry * row.size) return append_ranked(kernel, row, chunk);
+    return append_sorted(row.size, chunk,
+                         [&](std::size_t i) { return make_entry(row.rows[i], row.weights[i]); });
   }
 
  private:
+  static constexpr std::size_t kMarksPerWord = 64;
+
   template <class EntryAt>
-  std::size_t append(const RowKernel& kernel, std::size_t size, Chunk& chunk, EntryAt entry_at) {
+  std::size_t append_sorted(std::size_t size, Chunk& chunk, EntryAt entry_at) {
     Entry* entries = unsorted_.at_least(2 * size);
     for (std::size_t i = 0; i < size; ++i) entries[i] = entry_at(i);
-    chunk.make_room(size + kTileLength);
-    RowId* rows = chunk.rows.data() + chunk.size;
-    float* weights = chunk.weights.data() + chunk.size;
-    std::size_t count = 0;
-    // With an entry a tile or more, sweeping all rows is faster than sorting.
-    if (size * kTileLength >= by_row_.size()) {
-      float* by_row = by_row_.data();
-      read_ahead<Entry>({entries, size},
-                        [&](Entry entry) { by_row[entry.key] = weight_of(entry); });
-      count =
-          kernel.kernels().take_positive(by_row, static_cast<RowId>(by_row_.size()), rows, weights);
-    } else {
-      entries = radix_sort(entries, entries + size, size);
-      for (; count < size; ++count) {
-        rows[count] = static_cast<RowId>(entries[count].key);
-        weights[count] = weight_of(entries[count]);
-      }
+    entries = radix_sort(entries, entries + size, size);
+    const auto [rows, weights] = chunk.extend(size);
+    for (std::size_t i = 0; i < size; ++i) {
+      rows[i] = static_cast<RowId>(entries[i].key);
+      weights[i] = weight_of(entries[i]);
     }
-    chunk.size += count;
-    return count;
+    return size;
   }
 
-  const LeafIndex* index_;
+  std::size_t append_ranked(const RowKernel& kernel, RowWeights row, Chunk& chunk) {
+    const auto [rows, weights] = chunk.extend(row.size);
+    kernel.kernels().sort_by_row(row.rows, row.weights, row.size, marks_.data(), n_before_.data(),
+                                 marks_.size(), rows, weights);
+    return row.size;
+  }
+
   std::optional<Heaviest> heaviest_;
   Buffer<Entry> unsorted_;
-  // Zero between queries.
-  std::vector<float> by_row_;
+  std::vector<std::uint64_t> marks_;
+  std::vector<std::uint32_t> n_before_;
 };
 
 // Room for all entries, nearly always. Counting them would cost as much as computing them, so a
@@ -185,7 +189,7 @@ std::size_t plan_capacity(const Queries& queries, std::size_t top_k, const Execu
 ProximityEntries proximity_matrix(const Queries& queries, std::size_t top_k,
                                   const Execution& execution) {
   // A chunk of this many entries stays in the second-level cache until it is copied.
-  constexpr std::size_t kChunkEntries = 1U << 15U;
+  constexpr std::size_t kChunkEntries = 1U << 13U;
   constexpr std::size_t kMostChunkQueries = 256;
   const LeafIndex& index = *queries.index;
   require(top_k >= 1, "top_k must be at least 1.");

@@ -26,6 +26,13 @@ struct RowEntries {
   std::size_t size;
 };
 
+// The same as the user sees them: by row, and positive as floats.
+struct RowWeights {
+  const RowId* rows;
+  const float* weights;
+  std::size_t size;
+};
+
 // One thread's scratch space. Sums run over the trees in order, whatever the threads.
 class RowKernel {
  public:
@@ -33,6 +40,8 @@ class RowKernel {
 
   // Turns to a query. It has no proximities if no leaf with members takes part.
   const std::vector<ScaledLeaf>& find_leaves(std::size_t query);
+  // Names the query that comes next, so that its cells can be fetched during this one's work.
+  void expect(std::size_t query) { expected_row_ = queries_->rows[query]; }
   // Whether any tree takes part in the query's proximities.
   [[nodiscard]] bool has_trees() const { return n_reached_ > 0; }
   // What the sum over the query's trees is divided by; it is part of each scale.
@@ -48,12 +57,18 @@ class RowKernel {
     leaves_.resize(n_kept);
   }
 
-  // The row, which stays valid until the next is computed. Either call uses up the leaves.
+  // The row, which stays valid until the next is computed. Each call uses up the leaves.
   RowEntries entries();
+  RowWeights weights();
   // The sum of the squares of the row's entries within `stretch`.
   double sum_squares(Stretch stretch);
 
-  // By position, in whole tiles. It is all zero between calls, and whoever borrows it leaves it so.
+  // Leaves the row in `sums` until `clear` is called, and raises peaks[tile] to the largest sum in
+  // each tile. Returns a stretch that holds all entries.
+  Stretch spread(double* peaks);
+  void clear();
+
+  // By position, in whole tiles. Whoever changes a tile leaves it zero.
   [[nodiscard]] double* sums() const { return sums_.data(); }
   [[nodiscard]] const ProximityKernels& kernels() const { return *kernels_; }
 
@@ -69,9 +84,11 @@ class RowKernel {
     NodeId node;
   };
 
+  const void* const* list_lines(std::size_t n_items);
   void add_leaves();
-  template <class Sweep, class Take>
-  void drain(Sweep sweep, Take take);
+  void choose_sweeps();
+  template <class Use>
+  void visit_leaves(Use use);
 
   const Queries* queries_;
   Tasks* tasks_;
@@ -79,15 +96,20 @@ class RowKernel {
   std::size_t work_ = 0;
   std::size_t query_ = 0;
   double divisor_ = 0;
+  RowId expected_row_ = -1;
   std::vector<RowLeaves::Cell> cells_;
   std::vector<Reached> reached_;
   std::size_t n_reached_ = 0;
   std::vector<ScaledLeaf> leaves_;
+  std::vector<Stretch> sweeps_;
+  Buffer<Addend> addends_;
+  Buffer<const void*> lines_;
   // For the OOB kind: the trees that a new row is out of, which are all.
   std::vector<std::uint64_t> all_trees_;
   Buffer<double> sums_;
   Buffer<RowId> positions_;
   Buffer<double> values_;
+  Buffer<float> weights_;
 };
 
 // Calls make_measure() once on each thread, and returns the total of measure(kernel, query) over
@@ -146,6 +168,7 @@ void for_each_query(const Queries& queries, const Execution& execution, MakeVisi
     auto&& visitor = make_visitor();
     while (const auto block = tasks.next()) {
       for (std::size_t i = blocks.begin(*block); i < blocks.end(*block); ++i) {
+        if (i + 1 < order.size()) kernel.expect(order[i + 1]);
         visitor(kernel, static_cast<std::size_t>(order[i]));
       }
     }
