@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -277,28 +278,37 @@ void Sampling::count_by_sorting(std::uint64_t tree_seed, const RowOrder& order, 
 
 void Sampling::count_in_place(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const {
   const std::size_t n_ordered = order.rows.size();
-  // By row of the source, so that a draw touches just one random place.
-  std::vector<RowId> counts(n_rows_);
+  // By row of the source, so that a draw touches just one random place; and in bytes, so that the
+  // place is in the cache. A row is listed each time that its byte starts again at 1.
+  std::vector<std::uint8_t> counts(n_rows_);
+  std::vector<RowId> wrapped;
   if (scheme_ == Scheme::all_rows) {
     for (std::size_t row = 0; row < n_rows_; ++row) {
-      counts[row] = static_cast<RowId>(weights_.empty() || weights_[row] > 0);
+      counts[row] = static_cast<std::uint8_t>(weights_.empty() || weights_[row] > 0);
     }
   } else {
-    for_each_draw(tree_seed, [&](RowId row) {
-      if (!draws_weightless_rows_ || weights_[row] > 0) ++counts[row];
-    });
+    for_each_draw(tree_seed,
+                  [&, bytes = counts.data(), checks = draws_weightless_rows_](RowId row) {
+                    if ((checks && weights_[row] <= 0) || ++bytes[row] != 0) return;
+                    bytes[row] = 1;
+                    wrapped.push_back(row);
+                  });
   }
   bag.rows.resize(n_ordered);
   bag.weights.resize(n_ordered);
   std::size_t size = 0;
   for (std::size_t i = 0; i < n_ordered; ++i) {
-    const RowId count = counts[order.rows[i]];
+    const std::uint8_t count = counts[order.rows[i]];
     bag.rows[size] = static_cast<RowId>(i);
     bag.weights[size] = count;
     size += static_cast<std::size_t>(count > 0);
   }
   bag.rows.resize(size);
   bag.weights.resize(size);
+  for (const RowId row : wrapped) {
+    const auto place = std::lower_bound(bag.rows.begin(), bag.rows.end(), order.number_of[row]);
+    bag.weights[place - bag.rows.begin()] += std::numeric_limits<std::uint8_t>::max();
+  }
 }
 
 void Sampling::fill_bag(std::uint64_t tree_seed, const Targets& targets, const RowOrder& order,
