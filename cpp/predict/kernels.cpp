@@ -108,7 +108,7 @@ auto least_key_above(double threshold) {
 // A Node in whole words, which the compiler can vectorise.
 struct [[gnu::may_alias]] NodeWords {
   double value;
-  std::uint64_t links;  // from the lowest bit: left, feature, missing_goes_right
+  std::uint64_t links;  // from the lowest bit: left, feature, missing_goes_right, kind
 };
 static_assert(sizeof(NodeWords) == sizeof(Node) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
@@ -131,6 +131,7 @@ template <class Key>
 void pack(const Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirror,
           PackedNode<Key>* __restrict packed, std::uint8_t* __restrict slots) {
   constexpr std::size_t kBatch = 64;
+  constexpr auto kPureKind = static_cast<std::uint32_t>(NodeKind::pure_leaf);
   // The processor's own prefetching stops at the end of each page.
   constexpr std::size_t kAhead = 4096 / sizeof(Node);
   for (std::size_t first = 0; first < n_nodes; first += kBatch, packed += kBatch) {
@@ -153,7 +154,8 @@ void pack(const Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirr
                bound & is_split);
       packed[i].column = ((fields & Node::kFeatureMask) * std::uint32_t{kStripRows}) +
                          (missing_goes_right ? mirror : 0);
-      wide_slots[i] = floor_byte(batch[i].value);
+      const bool is_pure = fields / (2 * (Node::kFeatureMask + 1)) == kPureKind;
+      wide_slots[i] = floor_byte(batch[i].value) | (is_pure ? 0U : kMixedLeaf);
     }
     for (std::size_t i = 0; i < count; ++i) slots[first + i] = wide_slots[i];
   }

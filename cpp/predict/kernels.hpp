@@ -34,6 +34,9 @@ struct KeyReport {
   bool has_missing;
 };
 
+// Stands for a leaf with several slots, in a forest whose slots all have lower numbers.
+constexpr std::uint8_t kMixedLeaf = 255;
+
 // The number of a node among those of all the trees that are packed together.
 using Place = std::uint32_t;
 // A place and a byte fit in 32 bits.
@@ -66,8 +69,7 @@ struct KeyKernels {
   KeyReport (*from_floats)(const float* values, std::size_t count, Key* keys);
   KeyReport (*from_doubles)(const double* values, std::size_t count, Key* keys);
   // Packs a tree from place `root` on, as if all splits were thresholds. Those that send NaN right
-  // read their keys `mirror` further on in the strip. Sets slots[node] for pure leaves whose
-  // slot fits a byte.
+  // read their keys `mirror` further on in the strip. Sets slots[node] as in Arrivals.
   void (*pack)(const Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirror,
                PackedNode<Key>* packed, std::uint8_t* slots);
   // Puts every row of the strip to every split of the crown, and sets groups[row].

@@ -152,7 +152,7 @@ void PackedTrees<Key>::pack(const Forest& forest, std::size_t begin, std::size_t
   // Nodes without a level set look up this first entry.
   goes_right_.assign(1, 0);
 
-  const bool slots_are_bytes = forest.outputs.is_classification && forest.outputs.n_slots() <= 256;
+  has_slots_ = forest.outputs.is_classification && forest.outputs.n_slots() <= kMixedLeaf;
   Place root = 0;
   for (std::size_t t = begin; t < end; ++t) {
     const Tree& tree = forest[t];
@@ -164,7 +164,6 @@ void PackedTrees<Key>::pack(const Forest& forest, std::size_t begin, std::size_t
     }
     Crown& crown = crowns_[t - begin];
     crown.root = root;
-    crown.has_slots = slots_are_bytes && tree.vector_offsets.size() == 1;
     choose_crown(tree, walked_share, crown);
     root += tree.nodes.size();
   }

@@ -38,13 +38,12 @@ class PackedTrees {
 
   // As in Arrivals.
   [[nodiscard]] const std::uint8_t* slots(std::size_t tree) const {
-    return crowns_[tree].has_slots ? &slots_[crowns_[tree].root] : nullptr;
+    return has_slots_ ? &slots_[crowns_[tree].root] : nullptr;
   }
 
  private:
   struct Crown {
     Place root;
-    bool has_slots;
     bool is_whole_tree;
     std::vector<CrownSplit> splits;
     // By group, the place at which its rows leave the crown.
@@ -69,6 +68,7 @@ class PackedTrees {
 
   const KeyKernels<Key>* kernels_ = nullptr;
   std::vector<Crown> crowns_;
+  bool has_slots_ = false;
   // These three go by place. There are no lookups without level sets.
   Buffer<PackedNode<Key>> nodes_;
   Buffer<std::uint8_t> slots_;

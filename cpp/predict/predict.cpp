@@ -3,63 +3,63 @@
 #include <algorithm>
 #include <array>
 
+#include "predict/kernels.hpp"
 #include "predict/route.hpp"
 
 namespace gapforest {
 namespace {
 
-// Adds leaves[i] to row i of `sums`.
-template <class SlotOf>
-void add_pure_leaves(Span<const NodeId> leaves, std::size_t n_slots, double* sums, SlotOf slot_of) {
-#pragma GCC unroll 4
-  for (const NodeId leaf : leaves) {
-    sums[slot_of(leaf)] += 1;
-    sums += n_slots;
+// Each of the next steps waits for the memory, so each is taken for all the leaves before the next.
+void add_mixed_leaves(const Tree& tree, const NodeId* leaves, Span<const std::uint8_t> rows,
+                      const Outputs& outputs, bool hard_voting, double* sums) {
+  const Node* nodes = tree.nodes.data();
+  const std::uint64_t* offsets = tree.vector_offsets.data();
+  for (const std::uint8_t row : rows) __builtin_prefetch(offsets + nodes[leaves[row]].index());
+  for (const std::uint8_t row : rows) {
+    const std::uint64_t first = offsets[nodes[leaves[row]].index()];
+    __builtin_prefetch(tree.vector_slots.data() + first);
+    __builtin_prefetch(tree.vector_values.data() + first);
+  }
+  for (const std::uint8_t row : rows) {
+    const auto add = [own = sums + (row * outputs.n_slots())](Slot slot, double value) {
+      own[slot] += value;
+    };
+    if (hard_voting) {
+      tree.for_each_vote(nodes[leaves[row]], outputs, add);
+    } else {
+      tree.for_each_value(nodes[leaves[row]], add);
+    }
   }
 }
 
-// The same for leaves of any kind. Which leaves are pure cannot be predicted, and the others'
-// values are rarely in the cache; so those are set aside without a branch, and fetched together.
+// Adds leaves[i] to row i of `sums`. slot_of(leaf) is the slot of a pure leaf, and `mixed` for the
+// others. Which those are cannot be predicted, so they are set aside without a branch.
+template <class SlotOf>
 void add_leaves(const Tree& tree, Span<const NodeId> leaves, const Outputs& outputs,
-                bool hard_voting, double* sums) {
+                bool hard_voting, double* sums, std::size_t mixed, SlotOf slot_of) {
   constexpr std::size_t kBatch = 256;
   // Quicker to load than to convert.
   static constexpr std::array<double, 2> kZeroOrOne{0, 1};
   const std::size_t n_slots = outputs.n_slots();
-  const Node* nodes = tree.nodes.data();
-  const std::uint64_t* offsets = tree.vector_offsets.data();
-  struct Mixed {
-    std::uint32_t row;
-    std::uint32_t vector;
-  };
-  std::array<Mixed, kBatch> mixed;
+  if (tree.vector_offsets.size() == 1) {
+#pragma GCC unroll 4
+    for (std::size_t i = 0; i < leaves.size; ++i) sums[(i * n_slots) + slot_of(leaves[i])] += 1;
+    return;
+  }
+  std::array<std::uint8_t, kBatch> mixed_rows;
   for (std::size_t first = 0; first < leaves.size; first += kBatch, sums += kBatch * n_slots) {
     const std::size_t count = std::min(kBatch, leaves.size - first);
     std::size_t n_mixed = 0;
 #pragma GCC unroll 2
-    for (std::uint32_t row = 0; row < count; ++row) {
-      const Node& leaf = nodes[leaves[first + row]];
-      const std::uint32_t index = leaf.index();
-      const auto is_pure = static_cast<std::uint32_t>(leaf.kind() == NodeKind::pure_leaf);
-      sums[(row * n_slots) + std::size_t{index & (0 - is_pure)}] += kZeroOrOne[is_pure];
-      mixed[n_mixed] = {row, index};
+    for (std::size_t row = 0; row < count; ++row) {
+      const std::size_t slot = slot_of(leaves[first + row]);
+      const auto is_pure = static_cast<std::size_t>(slot != mixed);
+      sums[(row * n_slots) + (slot & (0 - is_pure))] += kZeroOrOne[is_pure];
+      mixed_rows[n_mixed] = static_cast<std::uint8_t>(row);
       n_mixed += 1 - is_pure;
     }
-    for (const Mixed leaf : Span<Mixed>{mixed.data(), n_mixed}) {
-      __builtin_prefetch(tree.vector_slots.data() + offsets[leaf.vector]);
-      __builtin_prefetch(tree.vector_values.data() + offsets[leaf.vector]);
-    }
-    for (const Mixed leaf : Span<Mixed>{mixed.data(), n_mixed}) {
-      double* row = sums + (leaf.row * n_slots);
-      if (hard_voting) {
-        tree.for_each_vote(nodes[leaves[first + leaf.row]], outputs,
-                           [row](Slot slot, double vote) { row[slot] += vote; });
-        continue;
-      }
-      for (auto i = offsets[leaf.vector]; i < offsets[leaf.vector + 1]; ++i) {
-        row[tree.vector_slots[i]] += tree.vector_values[i];
-      }
-    }
+    add_mixed_leaves(tree, &leaves[first], {mixed_rows.data(), n_mixed}, outputs, hard_voting,
+                     sums);
   }
 }
 
@@ -81,13 +81,15 @@ void predict(const Forest& forest, const Matrix& features, bool hard_voting,
 #pragma GCC unroll 4
       for (std::size_t i = 0; i < block.size; ++i) block[i] += nodes[arrivals.leaves[i]].value;
     } else if (arrivals.slots != nullptr) {
-      add_pure_leaves(arrivals.leaves, n_slots, block.data,
-                      [slots = arrivals.slots](NodeId leaf) { return slots[leaf]; });
-    } else if (tree.vector_offsets.size() == 1) {
-      add_pure_leaves(arrivals.leaves, n_slots, block.data,
-                      [nodes](NodeId leaf) { return nodes[leaf].index(); });
+      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data, kMixedLeaf,
+                 [slots = arrivals.slots](NodeId leaf) { return slots[leaf]; });
     } else {
-      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data);
+      constexpr std::uint32_t kMixed = -1;
+      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data, kMixed,
+                 [nodes](NodeId leaf) {
+                   const auto is_pure = nodes[leaf].kind() == NodeKind::pure_leaf;
+                   return nodes[leaf].index() | (static_cast<std::uint32_t>(is_pure) - 1);
+                 });
     }
     if (arrivals.tree + 1 == forest.size()) {
       for (double& sum : block) sum /= static_cast<double>(forest.size());

@@ -14,8 +14,8 @@ struct Arrivals {
   std::size_t tree;
   std::size_t first_row;
   Span<const NodeId> leaves;
-  // If not null, all the tree's leaves are pure, and this has their slots, by node. Unlike the tree
-  // itself, it is sure to be in the cache.
+  // If not null, by node: the slot of a pure leaf, or kMixedLeaf. Unlike the tree itself, this is
+  // sure to be in the cache.
   const std::uint8_t* slots = nullptr;
 };
 

@@ -16,11 +16,17 @@ constexpr std::size_t kGroupBytesPerStripByte = 3;
 // Trees are packed anew for each tile, so it has several rows for each node, within these sizes.
 constexpr std::size_t kMinTileBytes = std::size_t{256} << 10U;
 constexpr std::size_t kMaxTileBytes = std::size_t{4} << 20U;
-// About the share of a tree's training rows that its bag leaves out.
-constexpr double kOutOfBagShare = 0.37;
 
+// The share of the rows that is taken through each tree, to judge by the first.
 double walked_share(const Routing& routing) {
-  return routing.known == nullptr ? 1 : kOutOfBagShare;
+  // Above this, picking out the unknown rows costs more than taking the known ones along.
+  constexpr double kMostPicked = 0.75;
+  // A forest that leaves no row out still pays for its crowns.
+  constexpr double kLeast = 0.01;
+  if (routing.known == nullptr) return 1;
+  const double n_known = (*routing.forest)[0].row_counts[0];
+  const double share = 1 - (n_known / static_cast<double>(routing.n_rows()));
+  return share > kMostPicked ? 1 : std::max(share, kLeast);
 }
 
 std::size_t mean_node_count(const Forest& forest) {
@@ -46,6 +52,7 @@ class KeyRouter {
       : routing_(&routing),
         tasks_(&tasks),
         max_rows_(tile_rows(*routing.forest, sizeof(Key))),
+        walked_share_(walked_share(routing)),
         tile_(*routing.features) {}
 
   // Routes rows from `begin` on, for as long as Key suits them. Returns the first that is left.
@@ -76,7 +83,7 @@ class KeyRouter {
       if (count == kMaxPackedTrees || (count > 0 && bytes > max_bytes)) break;
       tasks_->checkpoint(n_nodes);
     }
-    group_.pack(forest, first, first + count, tile_, walked_share(*routing_));
+    group_.pack(forest, first, first + count, tile_, walked_share_);
     return count;
   }
 
@@ -89,7 +96,7 @@ class KeyRouter {
     for (std::size_t s = 0; s < strips.count(); ++s) {
       const std::size_t row = first_row + strips.begin(s);
       const std::size_t count = strips.end(s) - strips.begin(s);
-      if (routing_->known == nullptr) {
+      if (walked_share_ == 1) {
         group_.route_rows(tile_.strip(s), count, leaves.data());
       } else {
         std::array<Walk, kMaxPackedTrees * kStripRows> walks;
@@ -111,6 +118,7 @@ class KeyRouter {
   const Routing* routing_;
   Tasks* tasks_;
   std::size_t max_rows_;
+  double walked_share_;
   KeyTile<Key> tile_;
   PackedTrees<Key> group_;
 };
