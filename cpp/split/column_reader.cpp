@@ -156,13 +156,17 @@ void ColumnReader::read_by_row() {
   constexpr int kRowsAhead = 32;
   // A smaller node has most of its rows left in the cache by its parent.
   constexpr int kLargeNode = 512;
+  // Fewer features are loaded sooner than a long row is shuffled.
+  constexpr int kShuffledFeatures = 8;
   const std::size_t row_bytes = table_->row_stride * table_->width;
   const bool fetches_ahead = count_ > kLargeNode && table_->by_row.size() > kCacheBytes;
-  if (row_bytes <= kShortRow && kernels_->read_short_rows != nullptr) {
-    const auto width = static_cast<int>(table_->width);
-    kernels_->read_short_rows({table_->by_row.data(), row_bytes, width, fetches_ahead}, rows_,
-                              batch_);
-    return;
+  const RowCells cells{table_->by_row.data(), row_bytes, static_cast<int>(table_->width),
+                       fetches_ahead};
+  if (kernels_->read_short_rows != nullptr) {
+    if (row_bytes <= kShortRow) return kernels_->read_short_rows(cells, rows_, batch_);
+    if (cells.width <= 2 && batch_.size >= kShuffledFeatures) {
+      return kernels_->read_long_rows(cells, rows_, batch_);
+    }
   }
   const int fetch_end = fetches_ahead && row_bytes <= kCacheLine ? count_ - kRowsAhead : 0;
   const Span<const FeatureId> features{batch_.features, static_cast<std::size_t>(batch_.size)};

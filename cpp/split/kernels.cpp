@@ -14,7 +14,8 @@ namespace gapforest::GAPFOREST_KERNEL_ISA {
 namespace {
 
 #ifndef __AVX512F__
-constexpr auto read_short_rows = nullptr;  // NOLINT(readability-identifier-naming)
+constexpr auto read_short_rows = nullptr;
+constexpr auto read_long_rows = nullptr;
 #endif
 
 void cover(Code* const* columns, int n_columns, int begin, int end, Code* lows, Code* highs) {
@@ -224,9 +225,9 @@ int partition(const Code* codes, int count, Code cut, T* items, void* room) {
 }  // namespace
 
 constexpr Kernels kKernels = {
-    read_short_rows,   cover,      range_of, spanning,      starting_at_missing,
-    cut_at_random,     neighbours, moments,  leading_group, partition<std::int32_t>,
-    partition<double>,
+    read_short_rows,         read_long_rows,    cover,      range_of, spanning,
+    starting_at_missing,     cut_at_random,     neighbours, moments,  leading_group,
+    partition<std::int32_t>, partition<double>,
 };
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA

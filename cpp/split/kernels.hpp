@@ -34,17 +34,19 @@ struct Group {
 };
 
 // A table stored by row, followed by a cache line of padding.
-struct ShortRows {
+struct RowCells {
   const std::uint8_t* cells;
-  // In bytes: from one row to the next, which is at most two cache lines; and of a code.
+  // In bytes: from one row to the next, and of a code.
   std::size_t length;
   int width;
   bool fetches_ahead;
 };
 
 struct Kernels {
-  // Fills in the codes and ranges of a batch. Null if plain loads are as quick.
-  void (*read_short_rows)(const ShortRows& table, const RowId* rows, Batch& batch);
+  // Both fill in the codes and ranges of a batch, and are null if plain loads are as quick. Short
+  // rows have at most two cache lines, and long ones codes of at most two bytes.
+  void (*read_short_rows)(const RowCells& table, const RowId* rows, Batch& batch);
+  void (*read_long_rows)(const RowCells& table, const RowId* rows, Batch& batch);
   // Extends the ranges of the columns from their codes before `begin` to those before `end`, which
   // is greater. Writes a multiple of four ranges.
   void (*cover)(Code* const* columns, int n_columns, int begin, int end, Code* lows, Code* highs);

@@ -1,5 +1,5 @@
-// Reads a batch from rows of at most two cache lines, with the shuffles of AVX-512. Only
-// kernels.cpp includes it. Narrower vectors do this no faster than plain loads.
+// Reads a batch from a table stored by row, with the shuffles of AVX-512. Only kernels.cpp includes
+// it. Narrower vectors do this no faster than plain loads.
 #pragma once
 
 #include "base/lanes.hpp"
@@ -59,7 +59,7 @@ Ints words_of(const std::uint8_t* upper, const std::uint8_t* lower, Ints words) 
 
 // Reads up to kHalf columns from `first` on, for the rows from `begin` to `end`.
 template <std::size_t kBytes>
-void read_columns(const ShortRows& table, const RowId* rows, int begin, int end, int first,
+void read_columns(const RowCells& table, const RowId* rows, int begin, int end, int first,
                   Batch& batch) {
   // Rows of a cache line or two are too few misses each to keep the memory busy.
   constexpr int kRowsAhead = 32;
@@ -81,8 +81,9 @@ void read_columns(const ShortRows& table, const RowId* rows, int begin, int end,
     if (i < fetch_end) {
       for (int r = 0; r < kLanes; ++r) {
         const std::uint8_t* row = cells + (some[r + kRowsAhead] * length);
-        for (std::size_t line = 0; line < kBytes; line += kCacheLine)
+        for (std::size_t line = 0; line < kBytes; line += kCacheLine) {
           __builtin_prefetch(row + line);
+        }
       }
     } else if (end - i < kLanes) {
       store(last_rows, load_or_first(rows, i, end));
@@ -111,7 +112,7 @@ void read_columns(const ShortRows& table, const RowId* rows, int begin, int end,
   store(batch.highs + first, begin == 0 ? high : greatest(high, load<Half>(batch.highs + first)));
 }
 
-inline void read_short_rows(const ShortRows& table, const RowId* rows, Batch& batch) {
+inline void read_short_rows(const RowCells& table, const RowId* rows, Batch& batch) {
   // So many rows stay in the first-level cache, for the next columns.
   constexpr int kChunk = 128;
   const auto read = table.length <= kCacheLine / 2 ? read_columns<kCacheLine / 2>
@@ -122,6 +123,111 @@ inline void read_short_rows(const ShortRows& table, const RowId* rows, Batch& ba
       read(table, rows, begin, least(begin + kChunk, batch.count), first, batch);
     }
   }
+}
+
+// Lane j is for column j of a batch.
+using Shorts = std::uint16_t __attribute__((vector_size(sizeof(Ints))));
+static_assert(sizeof(Shorts) / sizeof(std::uint16_t) == kMaxBatch);
+
+// Picks a batch's codes, of one or two bytes, out of a long row, a vector's length at a time.
+class Picker {
+ public:
+  Picker(const RowCells& table, const Batch& batch)
+      : table_(table), mask_((1U << (8U * table.width)) - 1) {
+    using Features = FeatureId __attribute__((vector_size(sizeof batch.features)));
+    Features features;
+    std::memcpy(&features, batch.features, sizeof features);
+    const Shorts offsets =
+        __builtin_convertvector(features, Shorts) * static_cast<std::uint16_t>(table.width);
+    words_ = offsets / 2;
+    shifts_ = offsets % 2 * 8;
+    const auto starts = same_bits<__m512i>(offsets / sizeof(Ints) * sizeof(Ints));
+    for (std::size_t start = 0; start < table.length; start += sizeof(Ints)) {
+      const ColumnSet columns = _mm512_mask_cmpeq_epi16_mask(
+          first_columns(batch.size), starts, _mm512_set1_epi16(static_cast<std::int16_t>(start)));
+      pieces_[n_pieces_] = {static_cast<std::uint32_t>(start), columns};
+      n_pieces_ += columns != 0 ? 1 : 0;
+    }
+  }
+
+  // Of kHalf rows. As many `coming` ones are fetched, unless that is null.
+  [[gnu::always_inline]] void pick_rows(const RowId* rows, const RowId* coming,
+                                        Shorts* codes) const {
+    const std::uint8_t* starts[kHalf];
+    __m512i picked[kHalf] = {};
+    for (int r = 0; r < kHalf; ++r) starts[r] = table_.cells + (rows[r] * table_.length);
+    for (int p = 0; p < n_pieces_; ++p) {
+      const auto [start, columns] = pieces_[p];
+      for (int r = 0; r < kHalf; ++r) {
+        picked[r] = _mm512_mask_permutexvar_epi16(picked[r], columns, same_bits<__m512i>(words_),
+                                                  load<__m512i>(starts[r] + start));
+      }
+      for (int r = 0; coming != nullptr && r < kHalf; ++r) {
+        __builtin_prefetch(table_.cells + (coming[r] * table_.length) + start, 0, 2);
+      }
+    }
+    for (int r = 0; r < kHalf; ++r) codes[r] = (same_bits<Shorts>(picked[r]) >> shifts_) & mask_;
+  }
+
+ private:
+  // A vector's length of the row, and the columns that lie in it.
+  struct Piece {
+    std::uint32_t start;
+    ColumnSet columns;
+  };
+
+  Shorts words_;
+  Shorts shifts_;
+  RowCells table_;
+  std::uint16_t mask_;
+  int n_pieces_ = 0;
+  Piece pieces_[kMaxBatch + 1];
+};
+
+// Writes kLanes rows of codes to the columns of the batch, from place `i` on.
+inline void deal_rows(const Shorts* codes, int i, const Batch& batch) {
+  for (int first = 0; first < batch.size; first += 2 * kHalf) {
+    // Two columns travel in each lane.
+    const Ints sources = lane_numbers() + (first / 2) + ((lane_numbers() >= kHalf) & kHalf);
+    Ints pairs[kHalf];
+    for (int r = 0; r < kHalf; ++r) {
+      pairs[r] = pick(same_bits<Ints>(codes[r]), same_bits<Ints>(codes[r + kHalf]), sources);
+    }
+    transpose(pairs);
+    Code* const* columns = batch.codes + first;
+    const int n_columns = batch.size - first;
+#pragma GCC unroll 16
+    for (int j = 0; j < 2 * kHalf; ++j) {
+      if (j < n_columns) store(columns[j] + i, (pairs[j / 2] >> (j % 2 * 16)) & 0xffff);
+    }
+  }
+}
+
+inline void read_long_rows(const RowCells& table, const RowId* rows, Batch& batch) {
+  const Picker picker(table, batch);
+  const int count = batch.count;
+  const int fetch_end = table.fetches_ahead ? count - (2 * kLanes) : 0;
+  Shorts lows = ~Shorts{};
+  Shorts highs{};
+  Shorts codes[kLanes] = {};
+  RowId some[kLanes];
+  for (int i = 0; i < count; i += kLanes) {
+    store(some, load_or_first(rows, i, count));
+    for (int first = 0; first < kLanes && i + first < count; first += kHalf) {
+      picker.pick_rows(some + first, i < fetch_end ? rows + i + first + kLanes : nullptr,
+                       codes + first);
+      for (int r = first; r < first + kHalf; ++r) {
+        lows = least(lows, codes[r]);
+        highs = greatest(highs, codes[r]);
+      }
+    }
+    deal_rows(codes, i, batch);
+  }
+  using Codes = Code __attribute__((vector_size(sizeof batch.lows)));
+  const auto wide_lows = __builtin_convertvector(lows, Codes);
+  const auto wide_highs = __builtin_convertvector(highs, Codes);
+  std::memcpy(batch.lows, &wide_lows, sizeof wide_lows);
+  std::memcpy(batch.highs, &wide_highs, sizeof wide_highs);
 }
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA
