@@ -8,6 +8,7 @@
 
 #include "data/grid_encoder.hpp"
 #include "data/ranker.hpp"
+#include "data/transpose.hpp"
 
 namespace gapforest {
 namespace {
@@ -177,13 +178,23 @@ void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std:
     }
     return;
   }
-  for (std::size_t i = 0; i < rows.size; ++i) {
-    const T* ahead = corner + (rows[std::min(i + kRowsAhead, rows.size - 1)] * row_stride);
-    for (std::size_t j = 0; j < count; j += kCacheLine / sizeof(T)) __builtin_prefetch(ahead + j);
-    __builtin_prefetch(ahead + count - 1);
-    const T* cells = corner + (rows[i] * row_stride);
-#pragma GCC unroll 4
-    for (std::size_t j = 0; j < count; ++j) target[(j * stride) + i] = cells[j];
+  const auto cells_of = [=](std::size_t i) { return corner + (rows[i] * row_stride); };
+  for (std::size_t begin = 0; begin < rows.size; begin += kRowsAhead) {
+    const std::size_t end = std::min(begin + kRowsAhead, rows.size);
+    for (std::size_t i = end; i < std::min(end + kRowsAhead, rows.size); ++i) {
+      const T* ahead = cells_of(i);
+      for (std::size_t j = 0; j < count; j += kCacheLine / sizeof(T)) __builtin_prefetch(ahead + j);
+      __builtin_prefetch(ahead + count - 1);
+    }
+    const auto source = [=](std::size_t i) { return cells_of(begin + i); };
+    const auto column = [=](std::size_t j) { return target + (j * stride) + begin; };
+    if constexpr (std::is_same_v<T, Real>) {
+      transpose<T>(end - begin, count, source, column);
+    } else {
+      for (std::size_t j = 0; j < count; ++j) {
+        for (std::size_t i = 0; i < end - begin; ++i) column(j)[i] = source(i)[j];
+      }
+    }
   }
 }
 
@@ -194,8 +205,8 @@ void Encoder::store_column(Ranker& ranker, std::size_t index, Packed* codes,
   // With more than one cell in this many filled, a list is no quicker to read than the codes.
   constexpr std::size_t kSparseRatio = 8;
   Column& column = table_->columns[index];
-  if (column.zero_code != kNoCode)
-    std::fill_n(codes, rows_.size, static_cast<Packed>(column.zero_code));
+  // Even without zeros, this fetches the column sooner than scattered writes would.
+  std::fill_n(codes, rows_.size, static_cast<Packed>(column.zero_code));
   for (const Cell cell : ranker.cells()) codes[cell.index] = static_cast<Packed>(cell.key);
   column.has_entries = !lists.empty() && ranker.cells().size * kSparseRatio < rows_.size;
   if (column.has_entries) lists[index] = ranker.entries();

@@ -47,6 +47,7 @@ template <class Real>
 Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
   Cell* cells = first_.at_least(values.size);
   std::size_t count = 0;
+#pragma GCC unroll 4
   for (std::size_t i = 0; i < values.size; ++i) {
     cells[count].index = static_cast<std::int32_t>(i);
     count += static_cast<std::size_t>(!(std::abs(values[i]) <= 0));
