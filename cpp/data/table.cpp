@@ -28,9 +28,13 @@ void Table::lay_out(std::size_t code_width) {
   const std::size_t row_bytes = columns.size() * width;
   by_row = {};
   by_column = {};
-  // A row that is read whole should not straddle more cache lines than it must.
-  const bool is_padded = row_bytes <= kShortRow && width < 4;
-  row_stride = is_padded ? power_of_two(bit_width(columns.size() - 1)) : columns.size();
+  // A row should not straddle more cache lines than it must, where there is room to pad it.
+  row_stride = columns.size();
+  if (row_bytes <= kShortRow && width < 4) {
+    row_stride = power_of_two(bit_width(row_stride - 1));
+  } else if (width == 1) {
+    row_stride = divide_up(row_stride, kCacheLine) * kCacheLine;
+  }
   if (row_bytes <= kLongRow) {
     by_row = Buffer<std::uint8_t>((row_stride * width * n_rows()) + kCacheLine);
   }

@@ -74,11 +74,12 @@ ColumnSet starting_at_missing(const Batch& batch) {
 }
 
 void cut_at_random(Batch& batch, std::uint32_t seed) {
-  for (int first = 0; first < batch.size; first += kLanes) {
+  // An index that could wrap would turn the loads into gathers.
+  for (std::ptrdiff_t first = 0; first < batch.size; first += kLanes) {
     Code cuts[kLanes];
 #pragma GCC unroll 1
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const int j = first + lane;
+    for (std::ptrdiff_t lane = 0; lane < kLanes; ++lane) {
+      const std::ptrdiff_t j = first + lane;
       cuts[lane] = random_cut(batch.lows[j], batch.highs[j], batch.features[j], seed);
     }
     store(batch.cuts + first, load(cuts));
@@ -145,6 +146,14 @@ Moments moments(const double* weights, const double* targets, int count, double 
   };
   const bool is_constant = greater(Ints{}, same_bits<Ints>(differs)) == 0;
   return {total(sums[0]), total(sums[1]), total(sums[2]), is_constant};
+}
+
+int count_below(const RowId* rows, int count, RowId end) {
+  int first = 0;
+  for (; count > kLanes; count -= count / 2) {
+    first += rows[first + (count / 2)] < end ? count / 2 : 0;
+  }
+  return first + count_lanes(greater(repeat(end), load(rows + first)) & first_lanes(count));
 }
 
 Group leading_group(const RowId* rows, const std::int32_t* weights, int count, RowId end) {
@@ -225,9 +234,9 @@ int partition(const Code* codes, int count, Code cut, T* items, void* room) {
 }  // namespace
 
 constexpr Kernels kKernels = {
-    read_short_rows,         read_long_rows,    cover,      range_of, spanning,
-    starting_at_missing,     cut_at_random,     neighbours, moments,  leading_group,
-    partition<std::int32_t>, partition<double>,
+    read_short_rows,   read_long_rows, cover,   range_of,    spanning,      starting_at_missing,
+    cut_at_random,     neighbours,     moments, count_below, leading_group, partition<std::int32_t>,
+    partition<double>,
 };
 
 }  // namespace gapforest::GAPFOREST_KERNEL_ISA

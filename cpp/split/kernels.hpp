@@ -59,7 +59,8 @@ struct Kernels {
   // Neither side may be empty.
   Neighbours (*neighbours)(const Code* codes, int count, Code cut);
   Moments (*moments)(const double* weights, const double* targets, int count, double origin);
-  // Of the rising `rows`, those below `end`.
+  // Both are of the rising `rows` that are below `end`.
+  int (*count_below)(const RowId* rows, int count, RowId end);
   Group (*leading_group)(const RowId* rows, const std::int32_t* weights, int count, RowId end);
   // Stable partitions, which write nothing beyond the node but to `spare`, which has room for as
   // many items. They return the number that go left.

@@ -64,12 +64,19 @@ Slot NodeStatistics::lean_class_of(RowId row) const {
 void NodeStatistics::count_lean_groups() {
   const RowId* rows = node_.rows;
   const int count = node_.count;
+  const Kernels& kernels = *problem_->kernels;
+  const auto group_from = [&](int begin, RowId end) {
+    if (!node_.has_equal_weights) {
+      return kernels.leading_group(rows + begin, node_.whole_weights + begin, count - begin, end);
+    }
+    const int size = kernels.count_below(rows + begin, count - begin, end);
+    return Group{size, size * *node_.whole_weights};
+  };
   std::int32_t weight = 0;
   std::size_t n_groups = 0;
   for (int begin = 0; begin < count; ++n_groups) {
     const Slot slot = lean_class_of(rows[begin]);
-    const Group group = problem_->kernels->leading_group(rows + begin, node_.whole_weights + begin,
-                                                         count - begin, problem_->class_ends[slot]);
+    const Group group = group_from(begin, problem_->class_ends[slot]);
     group_ends_[n_groups] = begin += group.count;
     values_[n_groups] = {slot, static_cast<double>(group.weight)};
     weight += group.weight;

@@ -15,6 +15,7 @@ struct Range {
 // The distinct rows of one node, rising, with their weights and targets.
 struct NodeRows {
   int count;
+  bool has_equal_weights;
   // Followed by kPadding more rows of the table.
   const RowId* rows;
   // The first in a lean problem, and the others in any other.
@@ -41,13 +42,17 @@ class Sample {
   [[nodiscard]] NodeRows operator[](Range range) const {
     // If the weights are all the same, the first ones serve, which stay in the cache.
     const int first = has_equal_weights_ ? 0 : range.begin;
-    const RowId* rows = rows_.data() + range.begin;
-    if (problem_->is_lean()) {
-      return {range.count,     rows, whole_weights_.data() + first, nullptr, nullptr, 0,
-              greatest_weight_};
-    }
-    const double* targets = reals_.data() + size_ + range.begin;
-    return {range.count, rows, nullptr, reals_.data() + first, targets, size_, greatest_weight_};
+    const bool is_lean = problem_->is_lean();
+    return {
+        range.count,
+        has_equal_weights_,
+        rows_.data() + range.begin,
+        is_lean ? whole_weights_.data() + first : nullptr,
+        is_lean ? nullptr : reals_.data() + first,
+        is_lean ? nullptr : reals_.data() + size_ + range.begin,
+        size_,
+        greatest_weight_,
+    };
   }
 
   // Moves the rows whose code is above `cut` to the end of `range`, keeping the order on both

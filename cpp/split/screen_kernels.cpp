@@ -197,29 +197,46 @@ template <class Use>
   }
 }
 
+// Sums every plane for the kWidth listed columns from `first` on, each at its one cut.
+template <int kWidth>
+void sum_given_cuts(const Screen& node, const Cells& cells, const Batch& batch,
+                    const ColumnList& columns, const Code* all_cuts, int first) {
+  const Code* codes[kWidth];
+  Ints cuts[kWidth];
+  for (std::ptrdiff_t j = 0; j < kWidth; ++j) {
+    codes[j] = batch.codes[columns.items[first + j]];
+    cuts[j] = repeat(all_cuts[columns.items[first + j]]);
+  }
+  Amount* const out = node.sums + first;
+  for_each_plane(node, cells, [&](int plane, const Amount* amounts, std::ptrdiff_t begin, int end) {
+    constexpr int kFolded = (kWidth + 3) / 4 * 4;
+    Ints sums[kFolded] = {};
+    const auto add = [&](std::ptrdiff_t i, Ints lanes) {
+      for (int j = 0; j < kWidth; ++j) {
+        sums[j] = add_if_greater(sums[j], lanes, load(codes[j] + i), cuts[j]);
+      }
+    };
+    for (; begin + kLanes < end; begin += kLanes) add(begin, load(amounts + begin));
+    add(begin, lane_numbers() < static_cast<int>(end - begin) ? load(amounts + begin) : Ints{});
+    for (int j = 0; j < kFolded; j += 4) {
+      store(out + (plane * kPlaneStride) + j,
+            fold_four(sums + j, [](Ints a, Ints b) { return a + b; }));
+    }
+  });
+}
+
 // With one cut a column, lanes are cells while summing, and columns while scoring.
 Finding try_given_cuts(const Screen& node, const Cells& cells, const Batch& batch, ColumnSet set,
                        const Code* all_cuts) {
+  // Few passes, since the end of each cannot be predicted; and few repeats to fill them up.
+  constexpr int kWidest = kLanes == 16 ? 6 : 4;
   const ColumnList columns(set);
-  for (int first = 0; first < columns.count; first += 4) {
-    const Code* codes[4];
-    Ints cuts[4];
-    for (int j = 0; j < 4; ++j) {
-      codes[j] = batch.codes[columns.items[first + j]];
-      cuts[j] = repeat(all_cuts[columns.items[first + j]]);
+  for (int first = 0; first < columns.count; first += kWidest) {
+    if (columns.count - first > 4) {
+      sum_given_cuts<kWidest>(node, cells, batch, columns, all_cuts, first);
+    } else {
+      sum_given_cuts<4>(node, cells, batch, columns, all_cuts, first);
     }
-    Amount* const out = node.sums + first;
-    for_each_plane(node, cells, [&](int plane, const Amount* amounts, int begin, int end) {
-      Ints sums[4] = {};
-      const auto add = [&](int i, Ints lanes) {
-        for (int j = 0; j < 4; ++j) {
-          sums[j] = add_if_greater(sums[j], lanes, load(codes[j] + i), cuts[j]);
-        }
-      };
-      for (; begin + kLanes < end; begin += kLanes) add(begin, load(amounts + begin));
-      add(begin, lane_numbers() < end - begin ? load(amounts + begin) : Ints{});
-      store(out + (plane * kPlaneStride), fold_four(sums, [](Ints a, Ints b) { return a + b; }));
-    });
   }
   Finding found{kNoGain, 0, 0, {0, 0}};
   for (int first = 0; first < columns.count; first += kLanes) {
