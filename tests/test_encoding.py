@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn.base import clone
@@ -52,6 +54,21 @@ def test_random_thresholds_are_uniform_among_close_values():
     assert stats.kstest(thresholds, "uniform").pvalue > 0.01
 
 
+@settings(max_examples=60)
+@given(values=st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, unique=True))
+def test_random_thresholds_part_any_values(values):
+    x, y = np.array(values)[:, None], np.arange(len(values))
+    assert_array_equal(full_tree(gf.ExtraTreesRegressor).fit(x, y).predict(x), y)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_random_thresholds_are_uniform_below_a_far_outlier(sign):
+    x = sign * np.r_[np.linspace(0, 1, 60), 1e6][:, None]
+    forest = gf.ExtraTreesRegressor(300, max_depth=2, random_state=0).fit(x, x[:, 0])
+    thresholds = [np.abs(t.tree_.threshold[t.tree_.feature == 0]).min() for t in forest]
+    assert stats.kstest(thresholds, "uniform").pvalue > 0.01
+
+
 @pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.ExtraTreesClassifier])
 @pytest.mark.parametrize(
     ("n_rows", "n_columns", "n_values", "unit", "density"),
@@ -59,6 +76,9 @@ def test_random_thresholds_are_uniform_among_close_values():
         (1500, 200, 256, 1, 0.05),
         (1500, 200, 40, -0.3, 0.5),
         (1500, 90, 10**6, 1e-3, 0.3),
+        # Rows of half a cache line, of one and of two.
+        *((1500, n_columns, 10**6, 1e-3, 0.7) for n_columns in (13, 32, 33, 64)),
+        (1500, 128, 256, 1, 0.7),
         (300, 5000, 3, 1, 0.01),
         (100_000, 2, 10**7, 1, 0.8),
     ],
@@ -73,6 +93,23 @@ def test_every_storage_gives_the_same_forest(kind, n_rows, n_columns, n_values, 
     expected = nodes(forest.fit(X, y))
     for other in (sparse.csr_array(X), np.asfortranarray(X, np.float64)):
         assert_array_equal(nodes(forest.fit(other, y)), expected)
+
+
+@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.ExtraTreesClassifier])
+def test_the_second_copy_that_many_trees_get_changes_no_tree(kind):
+    r = np.random.default_rng(0)
+    X = r.normal(size=(70_000, 17)).astype(np.float32)
+    y = np.digitize(X.sum(axis=1), [-3, 0, 5])
+    one, many = (kind(n, max_depth=6, random_state=0).fit(X, y) for n in (1, 16))
+    assert_array_equal(nodes([many[0]]), nodes(one))
+
+
+@pytest.mark.parametrize("n_close", [20, 1000])
+def test_values_that_share_their_leading_bits_are_ranked_in_order(n_close):
+    r = np.random.default_rng(0)
+    x = np.float32(r.permutation(np.r_[r.normal(size=1000), 1 + np.arange(n_close) * 2.0**-23]))
+    forest = full_tree(gf.RandomForestRegressor).fit(x[:, None], y := r.normal(size=len(x)))
+    assert_array_equal(forest.predict(x[:, None]), y)
 
 
 @pytest.mark.parametrize(

@@ -101,10 +101,10 @@ def test_shap_values_of_the_export_sum_to_our_prediction(kind):
 
 
 def test_estimators_are_trees_that_average_to_the_forest():
-    forest = gf.RandomForestClassifier(4, max_depth=3, random_state=0).fit(X, y * 10)
+    forest = gf.RandomForestClassifier(4, max_depth=2, random_state=0).fit(X, y * 10)
     shares = [tree.predict_proba(NEW) for tree in forest.estimators_]
     assert_allclose(np.mean(shares, axis=0), forest.predict_proba(NEW))
-    assert [(tree.get_depth(), tree.max_features_) for tree in forest.estimators_] == [(3, 2)] * 4
+    assert [(tree.get_depth(), tree.max_features_) for tree in forest.estimators_] == [(2, 2)] * 4
     assert "feature_2 <=" in "".join(map(export_text, forest.estimators_))
 
 

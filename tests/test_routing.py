@@ -176,7 +176,7 @@ def test_a_cell_that_is_stored_twice_is_refused():
         _core.apply(random_forest(np.random.default_rng(0), 300, 0), X, _core.Execution(1))
 
 
-@pytest.mark.parametrize("n_classes", [3, 256, 257])
+@pytest.mark.parametrize("n_classes", [3, 255, 256, 257])
 def test_pure_leaves_are_counted_for_their_class(n_classes):
     rng = np.random.default_rng(0)
     X = rng.choice(BYTES, (600, 30)).astype(np.uint8)

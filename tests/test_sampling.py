@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -35,6 +35,10 @@ def grow(sampling, n_rows, splitter):
     has_groups=st.booleans(),
     weight_choices=st.sampled_from([[1], [0, 1, 2], [0.25, 0, 7.5], [0] * 20 + [1]]),
     splitter=st.sampled_from([_core.Splitter.exact, _core.Splitter.random]),
+)
+# Each row is drawn more often than a byte can count.
+@example(
+    seed=0, n_draws=204_000, has_groups=False, weight_choices=[1], splitter=_core.Splitter.exact
 )
 def test_a_tree_trains_on_its_draws(seed, n_draws, has_groups, weight_choices, splitter):
     r = np.random.default_rng(seed)

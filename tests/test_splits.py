@@ -48,6 +48,16 @@ def test_with_few_values_the_split_is_the_best(criterion, splitter, seed, n_rows
     assert found == pytest.approx(best, rel=1e-9 if splitter == "exact" else 1e-5, abs=1e-9)
 
 
+@pytest.mark.parametrize("heaviest", [1, 3, 4, 63, 64, 255, 256])
+def test_weights_that_are_summed_in_bytes_do_not_overflow(heaviest):
+    r = np.random.default_rng(heaviest)
+    X = r.integers(12, size=(3000, 7))
+    y = X[:, 5] + r.normal(0, 6, 3000) > 4
+    w = np.where(r.random(3000) < 0.97, heaviest, 1)
+    found = stump_loss(gf.RandomForestClassifier, X, y, w, criterion="gini")
+    assert found == pytest.approx(reference.best_split_loss(X, y, w, "gini", 1), rel=1e-6)
+
+
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
 @pytest.mark.parametrize("n_rows", [60, 500, 20_000])
 def test_buckets_find_a_clean_step_exactly(criterion, n_rows):

@@ -263,11 +263,12 @@ void Encoder::operator()(const SparseMatrix& matrix) {
 
 }  // namespace
 
-Table encode(const Matrix& matrix, Span<const RowId> rows, Need need,
+Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool is_skimmed,
              const std::vector<bool>& categorical, const Execution& execution) {
   Table table;
   table.source = matrix;
   table.source_rows = rows;
+  table.is_skimmed = is_skimmed;
   table.columns.resize(shape_of(matrix).n_columns);
   if (need == Need::ranks_and_values || need == Need::values) {
     table.values.resize(table.columns.size());

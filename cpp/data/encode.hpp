@@ -23,7 +23,8 @@ inline Execution within_task(Tasks& tasks, std::size_t threads) {
 }
 
 // Only `rows` of `matrix` are ever read. `categorical` is empty, or has one entry a column.
-Table encode(const Matrix& matrix, Span<const RowId> rows, Need need,
+// `is_skimmed` is as in Table.
+Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool is_skimmed,
              const std::vector<bool>& categorical, const Execution& execution);
 
 }  // namespace gapforest

@@ -24,6 +24,8 @@ double cell_of(const SparseMatrix& matrix, std::size_t row, std::size_t column) 
 void Table::lay_out(std::size_t code_width) {
   // A longer row is no denser in drawn features than a column is in a small node's rows.
   constexpr std::size_t kLongRow = 4096;
+  // The large nodes of a table that overflows the cache waste most of each row that they fetch.
+  constexpr std::size_t kCachedBytes = std::size_t{4} << 20U;
   width = code_width;
   const std::size_t row_bytes = columns.size() * width;
   by_row = {};
@@ -38,8 +40,9 @@ void Table::lay_out(std::size_t code_width) {
   if (row_bytes <= kLongRow) {
     by_row = Buffer<std::uint8_t>((row_stride * width * n_rows()) + kCacheLine);
   }
-  if (row_bytes > kLongRow || (row_bytes > kShortRow && width < 4)) {
-    by_column = Buffer<std::uint8_t>(row_bytes * column_stride());
+  const bool wastes_rows = row_bytes > kShortRow || (is_skimmed && by_row.size() > kCachedBytes);
+  if (row_bytes > kLongRow || (wastes_rows && width < 4)) {
+    by_column = Buffer<std::uint8_t>((row_bytes * column_stride()) + kPickedBytes);
   }
 }
 

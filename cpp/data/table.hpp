@@ -14,6 +14,9 @@ namespace gapforest {
 // A row of up to this many bytes is read whole, whichever features are drawn.
 constexpr std::size_t kShortRow = 2 * kCacheLine;
 
+// Kernels may read this far from any cell of a table stored by column.
+constexpr int kPickedBytes = 512;
+
 // What the codes of a column are.
 enum class Coding : std::uint8_t {
   // The rank among the column's distinct values, NaN being the least. If the column merges
@@ -59,6 +62,9 @@ struct Table {
   Span<const RowId> source_rows;
   std::vector<Column> columns;
 
+  // Whether many trees will read it, a few columns at a time.
+  bool is_skimmed = false;
+
   // A code for every cell, of `width` bytes, in either order or both. A sparse table has neither.
   std::size_t width = 0;
   // The distance between the rows of `by_row`.
@@ -98,7 +104,8 @@ struct Table {
     return use(static_cast<Code*>(data));
   }
 
-  // Makes room for codes of `code_width` bytes, in no more than four bytes a cell.
+  // Makes room for codes of `code_width` bytes: in no more than four bytes a cell, or six if the
+  // table is skimmed.
   void lay_out(std::size_t code_width);
 
   // Copies a block of codes, whose columns lie `stride` apart, to wherever it is not yet.

@@ -16,7 +16,7 @@ constexpr std::size_t kCacheBytes = 1U << 19U;
 // cache. Long rows also pay earlier if a column is so long that a node's cells share no lines.
 std::size_t by_row_limit(const Problem& problem) {
   // Columns are read in order, which makes their bytes about this much cheaper.
-  constexpr std::size_t kColumnBonus = 3;
+  constexpr std::size_t kColumnBonus = 2;
   const Table& table = problem.table;
   if (table.by_row.size() == 0) return 0;
   if (table.by_column.size() == 0) return kUnlimited;
@@ -46,7 +46,8 @@ ColumnReader::ColumnReader(const Problem& problem)
 
 void ColumnReader::start_node(const NodeRows& node) {
   // A batch should still be in the cache when it is searched. But each batch that is read by row
-  // fetches all the rows again, so there the limit is only one on memory.
+  // fetches all the rows again, and short rows have few features to draw; so there the limit is
+  // only one on memory. A sparse table has no rows at all.
   constexpr std::size_t kCachedCells = 1U << 16U;
   constexpr std::size_t kMostCells = 1U << 22U;
   constexpr std::size_t kLeastBatch = 4;
@@ -54,7 +55,8 @@ void ColumnReader::start_node(const NodeRows& node) {
   batch_.count = count_ = node.count;
   const auto count = static_cast<std::size_t>(count_);
   reads_by_row_ = count < by_row_limit_;
-  const std::size_t cells = reads_by_row_ || table_->width == 0 ? kMostCells : kCachedCells;
+  const bool has_short_rows = table_->row_stride * table_->width <= kShortRow;
+  const std::size_t cells = reads_by_row_ || has_short_rows ? kMostCells : kCachedCells;
   batch_size_ = count * kMaxBatch <= cells ? kMaxBatch : std::max(cells / count, kLeastBatch);
   // An odd number of cache lines, so that the columns of a batch use different cache sets.
   stride_ = (divide_up(count + 1, kPadding) | 1U) * kPadding;
@@ -191,29 +193,56 @@ void ColumnReader::read_by_row() {
   });
 }
 
-// Four columns share each look at a row's number, and wait for the memory together.
 void ColumnReader::read_by_column(ColumnSet columns) {
+  // Rows may lie close enough for shuffles if a node has one in this many, since classes are apart.
+  constexpr std::size_t kCloseRatio = 40;
+  // The codes of a batch's chunk are still in the first-level cache when their ranges are taken.
+  constexpr int kChunk = 256;
+  if (columns == 0) return;
+  ColumnCells cells;
+  cells.count = 0;
+  cells.width = static_cast<int>(table_->width);
+  const std::size_t length = table_->column_stride() * table_->width;
+  for_each_column(columns, [&](int j) {
+    cells.sources[cells.count] = &table_->by_column[batch_.features[j] * length];
+    cells.targets[cells.count++] = batch_.codes[j];
+  });
+  const bool are_close = kernels_->read_close_cells != nullptr && cells.width <= 2 &&
+                         count_ >= kPadding && count_ * kCloseRatio > table_->n_rows();
+  const int chunk = are_close ? kChunk : count_;
+  std::array<Code, kMaxBatch> lows;
+  std::array<Code, kMaxBatch> highs;
+  for (int begin = 0; begin < count_; begin += chunk) {
+    const int end = std::min(begin + chunk, count_);
+    if (are_close) {
+      kernels_->read_close_cells(cells, rows_, begin, end);
+    } else {
+      load_cells(cells);
+    }
+    kernels_->cover(cells.targets, cells.count, begin, end, lows.data(), highs.data());
+  }
+  int next = 0;
+  for_each_column(columns, [&](int j) {
+    batch_.lows[j] = lows[next];
+    batch_.highs[j] = highs[next++];
+  });
+}
+
+// Four columns share each look at a row's number, and wait for the memory together.
+void ColumnReader::load_cells(const ColumnCells& cells) const {
   constexpr int kGroup = 4;
   table_->visit(table_->by_column, [&, rows = rows_, count = count_](const auto* by_column) {
-    while (columns != 0) {
-      std::array<int, kGroup> numbers{};
+    for (int first = 0; first < cells.count; first += kGroup) {
       std::array<decltype(by_column), kGroup> sources{};
       std::array<Code*, kGroup> targets{};
-      for (int g = 0; g < kGroup; ++g, columns &= columns - 1) {
-        const int j = numbers[g] = columns == 0 ? numbers[0] : __builtin_ctz(columns);
-        sources[g] = by_column + (batch_.features[j] * table_->column_stride());
-        targets[g] = batch_.codes[j];
+      for (int g = 0; g < kGroup; ++g) {
+        const int j = std::min(first + g, cells.count - 1);
+        sources[g] = reinterpret_cast<decltype(by_column)>(cells.sources[j]);
+        targets[g] = cells.targets[j];
       }
       for (std::ptrdiff_t i = 0; i < count; ++i) {
         const std::ptrdiff_t row = rows[i];
         for (int g = 0; g < kGroup; ++g) targets[g][i] = sources[g][row];
-      }
-      std::array<Code, kGroup> lows{};
-      std::array<Code, kGroup> highs{};
-      kernels_->cover(targets.data(), kGroup, 0, count, lows.data(), highs.data());
-      for (int g = 0; g < kGroup; ++g) {
-        batch_.lows[numbers[g]] = lows[g];
-        batch_.highs[numbers[g]] = highs[g];
       }
     }
   });

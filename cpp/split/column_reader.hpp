@@ -33,6 +33,7 @@ class ColumnReader {
  private:
   void read_by_row();
   void read_by_column(ColumnSet columns);
+  void load_cells(const ColumnCells& cells) const;
   NodeColumn read_entries(FeatureId feature, bool allow_list, std::int32_t* places, Code* codes);
   int list_entries(Span<const Entry> entries, std::int32_t* places, Code* codes);
   void number_rows();

@@ -6,6 +6,7 @@
 #include "data/grid.hpp"
 
 #ifdef __AVX512F__
+#include "split/column_shuffle.hpp"
 #include "split/row_shuffle.hpp"
 #endif
 
@@ -16,6 +17,7 @@ namespace {
 #ifndef __AVX512F__
 constexpr auto read_short_rows = nullptr;
 constexpr auto read_long_rows = nullptr;
+constexpr auto read_close_cells = nullptr;
 #endif
 
 void cover(Code* const* columns, int n_columns, int begin, int end, Code* lows, Code* highs) {
@@ -234,8 +236,19 @@ int partition(const Code* codes, int count, Code cut, T* items, void* room) {
 }  // namespace
 
 constexpr Kernels kKernels = {
-    read_short_rows,   read_long_rows, cover,   range_of,    spanning,      starting_at_missing,
-    cut_at_random,     neighbours,     moments, count_below, leading_group, partition<std::int32_t>,
+    read_short_rows,
+    read_long_rows,
+    read_close_cells,
+    cover,
+    range_of,
+    spanning,
+    starting_at_missing,
+    cut_at_random,
+    neighbours,
+    moments,
+    count_below,
+    leading_group,
+    partition<std::int32_t>,
     partition<double>,
 };
 

@@ -42,11 +42,23 @@ struct RowCells {
   bool fetches_ahead;
 };
 
+// Some columns of a table stored by column, and where a node's codes in them go.
+// NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
+struct ColumnCells {
+  const std::uint8_t* sources[kMaxBatch];
+  Code* targets[kMaxBatch];
+  int count;
+  int width;
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+
 struct Kernels {
-  // Both fill in the codes and ranges of a batch, and are null if plain loads are as quick. Short
-  // rows have at most two cache lines, and long ones codes of at most two bytes.
+  // The next three are null if plain loads are as quick. Only short rows, of at most two cache
+  // lines, may have codes of four bytes. The first two fill in the codes and ranges of a batch.
   void (*read_short_rows)(const RowCells& table, const RowId* rows, Batch& batch);
   void (*read_long_rows)(const RowCells& table, const RowId* rows, Batch& batch);
+  // Writes the codes of the rows from `begin` to `end`, which mostly lie close together.
+  void (*read_close_cells)(const ColumnCells& table, const RowId* rows, int begin, int end);
   // Extends the ranges of the columns from their codes before `begin` to those before `end`, which
   // is greater. Writes a multiple of four ranges.
   void (*cover)(Code* const* columns, int n_columns, int begin, int end, Code* lows, Code* highs);

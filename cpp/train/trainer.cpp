@@ -190,6 +190,12 @@ Trainer::Trainer(const Matrix& features, Targets targets, Sampling sampling, Gro
 }
 
 Problem Trainer::make_problem(const std::vector<RowId>& rows, const Execution& execution) const {
+  // With fewer trees, or more of the features at a split, a second copy does not repay its memory.
+  constexpr std::size_t kManyTrees = 16;
+  constexpr std::size_t kFeaturesPerDrawn = 4;
+  const bool is_skimmed =
+      trees_.size() >= kManyTrees &&
+      options_.max_features <= shape_of(features_).n_columns / kFeaturesPerDrawn;
   Problem problem;
   problem.options = options_;
   problem.kernels = &chosen_kernels<Kernels>();
@@ -201,7 +207,7 @@ Problem Trainer::make_problem(const std::vector<RowId>& rows, const Execution& e
   } else {
     problem.targets = reordered(targets_, rows);
   }
-  problem.table = encode(features_, {rows.data(), rows.size()}, need_of(problem),
+  problem.table = encode(features_, {rows.data(), rows.size()}, need_of(problem), is_skimmed,
                          options_.categorical, execution);
   if (options_.splitter == Splitter::oblique) problem.scales = standard_scales(problem, execution);
   return problem;
