@@ -13,7 +13,7 @@ Matrix = NDArray[np.float64]
 
 # A power of 1/2 would spread rows evenly over a plane; more leaves gaps between clusters.
 _RANK_POWER = 0.75
-# Sammon's weights are 1 / distance; this keeps those of duplicates finite.
+# Keeps the weights of duplicates finite.
 _NEAR = 0.05
 _LANDMARK_STEPS, _ROW_STEPS = 300, 20
 # Moving all landmarks at once by whole steps would overshoot.
@@ -44,8 +44,8 @@ def scale(
     with runtime.bar("Scaling") as bar:
         for batch in gen_batches(len(profiles), _BATCH_ROWS):
             wanted = distances(profiles[batch])
-            weights = 1 / (wanted + _NEAR)
-            points = normalize(weights**8, "l1") @ places
+            weights = _weights(wanted)
+            points = normalize(weights**4, "l1") @ places
             for _ in range(_ROW_STEPS):
                 points = _majorise(points, places, wanted, weights)
             coordinates[batch] = points
@@ -60,15 +60,20 @@ def _unlikeness(rows: NDArray[np.floating], anchors: Matrix) -> Matrix:
     return unlikeness
 
 
+def _weights(wanted: Matrix) -> Matrix:
+    """Kamada and Kawai's: the stress adds up relative errors, so near pairs count most."""
+    return 1 / np.square(wanted + _NEAR)
+
+
 def _lay_out(wanted: Matrix, n_components: int) -> Matrix:
-    """Classical scaling, improved by lowering Sammon's stress."""
+    """Classical scaling, improved by lowering the stress."""
     products = wanted**2 / -2
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(products)
     vectors, _ = svd_flip(vectors[:, ::-1][:, :n_components], None)
     places: Matrix = vectors * np.sqrt(np.maximum(values[::-1][:n_components], 0))
-    weights = 1 / (wanted + _NEAR)
+    weights = _weights(wanted)
     np.fill_diagonal(weights, 0)
     for _ in range(_LANDMARK_STEPS):
         places += _DAMPING * (_majorise(places, places, wanted, weights) - places)
