@@ -26,8 +26,8 @@ std::size_t choose_shared_size(const Queries& queries, Span<const std::int32_t> 
                                const Execution& execution) {
   constexpr std::size_t kSamples = 256;
   // In items added to a row: the costs of following a link, and of reaching a row's links.
-  constexpr double kLinkCost = 1.5;
-  constexpr double kRowCost = 30;
+  constexpr double kLinkCost = 3;
+  constexpr double kRowCost = 80;
   constexpr std::size_t kNone = kMaxRows + 1;
   const LeafIndex& index = *queries.index;
   if (index.kind() == ProximityKind::oob || index.large_leaves().empty()) return kNone;
