@@ -130,10 +130,11 @@ def proximity_growth(ledger: Ledger) -> Iterator[Row]:
 def large_leaves(ledger: Ledger) -> Iterator[Row]:
     """The same where leaves are large: easy or rare labels, min_samples_leaf=50, duplicates."""
     for kind in LARGE_LEAVES:
-        sets = [f"{kind}-{size}" for size in SIZES]
+        small, medium, large = (f"{kind}-{size}" for size in SIZES)
         # The imputer has no min_samples_leaf.
-        probes = SUMS[:2] if kind == "leaf50" else SUMS
-        yield from growth(ledger, sets, [*probes, "nearest"], None)
+        yield from growth(ledger, [medium, large], SUMS[:2] if kind == "leaf50" else SUMS, None)
+        # Exact nearest rows can be quadratic.
+        yield from growth(ledger, [small, medium], ["nearest"], None)
 
 
 def maps(ledger: Ledger) -> Iterator[Row]:
@@ -180,7 +181,7 @@ def mnist_head() -> Data:
 
 SUMS = ["outliers", "quantiles", "impute"]
 LARGE_LEAVES = ["easy", "rare", "leaf50", "duplicates"]
-SIZES = {"10k": 10_000, "100k": 100_000}
+SIZES = {"10k": 10_000, "100k": 100_000, "1m": 1_000_000}
 
 register(
     datasets={

@@ -63,8 +63,8 @@ def test_matrix_operator_and_outliers_equal_the_reference(case, kind):
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("kind", ["gap", "original"])
 def test_outliers_by_overlaps_equal_those_by_rows(case, kind):
-    forest, _, y, _ = fitted(case, 6001)
-    rows = np.arange(0, len(y), 61)
+    forest, _, y, _ = fitted(case, 30_001)
+    rows = np.arange(0, len(y), 307)
     P = forest.proximity(rows=rows, kind=kind).toarray().astype(float)
     has_proximities = P.any(axis=1)
     P[np.arange(len(rows)), rows] = 0
