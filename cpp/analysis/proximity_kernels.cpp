@@ -1,5 +1,6 @@
 #include "analysis/proximity_kernels.hpp"
 
+#include "base/forget.hpp"
 #include "base/lanes.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array would be shared between instruction sets.
@@ -23,8 +24,7 @@ void in_batches(std::size_t count, Read read, Use use, Between between) {
 #pragma GCC unroll kItemsPerFetch
     for (std::size_t i = 0; i < kItemsPerFetch; ++i) {
       std::size_t place = read(done + i);
-      // Or GCC gathers them in a vector, which makes the wait several times as long.
-      asm("" : "+r"(place));
+      forget(place);
       places[i] = place;
     }
 #pragma GCC unroll kItemsPerFetch
@@ -61,10 +61,9 @@ void add_block(double* sums, const Block& block, double scale) {
   }
 }
 
-void add_leaves(double* sums, const Addend* leaves, std::size_t n_leaves,
-                const void* const* lines) {
+void add_leaves(double* sums, const Addend* leaves, std::size_t n_leaves, const Line* lines) {
   constexpr int kToSecondLevel = 2;
-  const auto fetch = [&] { __builtin_prefetch(*lines++, 0, kToSecondLevel); };
+  const auto fetch = [&] { __builtin_prefetch(lines++->address, 0, kToSecondLevel); };
   for (const Addend* leaf = leaves; leaf != leaves + n_leaves; ++leaf) {
     const auto* members = static_cast<const Member*>(leaf->items);
     const auto* blocks = static_cast<const Block*>(leaf->items);

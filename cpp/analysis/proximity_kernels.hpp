@@ -52,14 +52,18 @@ struct CountedLeaf {
   std::uint16_t factor;
 };
 
+// A cache line to fetch.
+struct Line {
+  const void* address;
+};
+
 // Fewer than a line holds, so that fetching gets ahead of adding.
 constexpr std::size_t kItemsPerFetch = 6;
 
 struct ProximityKernels {
-  // Adds scale x weight to the sum of each member. Meanwhile it fetches the cache lines at `lines`,
+  // Adds scale x weight to the sum of each member. Meanwhile it fetches `lines`,
   // of which there must be one for every kItemsPerFetch items.
-  void (*add_leaves)(double* sums, const Addend* leaves, std::size_t n_leaves,
-                     const void* const* lines);
+  void (*add_leaves)(double* sums, const Addend* leaves, std::size_t n_leaves, const Line* lines);
   // Adds scale x count of each leaf to the tile from `first`.
   void (*add_to_tile)(double* sums, RowId first, const CountedLeaf* leaves, std::size_t n_leaves);
   // For each listed tile, the largest total of factor x count at any position. It must fit.

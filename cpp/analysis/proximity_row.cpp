@@ -69,26 +69,26 @@ const std::vector<ScaledLeaf>& RowKernel::find_leaves(std::size_t query) {
 
 // The lines to fetch while the leaves are added: their items, and then the next query's cells. Most
 // leaves end before the processor would have begun to fetch ahead by itself.
-const void* const* RowKernel::list_lines(std::size_t n_items) {
+const Line* RowKernel::list_lines(std::size_t n_items) {
   // Enough to hide the wait for memory.
   constexpr std::size_t kHeadStart = 32;
   const std::size_t n_fetched = kHeadStart + (n_items / kItemsPerFetch);
-  const void** lines = lines_.at_least(n_fetched + (2 * cells_.size()));
+  Line* lines = lines_.at_least(n_fetched + (2 * cells_.size()));
   std::size_t size = 0;
   for (const Leaf& leaf : leaves_) {
     // `find_leaves` has fetched the first line.
     const auto* first = static_cast<const std::byte*>(leaf.items());
     const auto length = static_cast<std::ptrdiff_t>(leaf.n_items() * sizeof(Member));
     for (std::ptrdiff_t done = kCacheLine; done < length; done += kCacheLine) {
-      lines[size++] = first + done;
+      lines[size++] = {first + done};
     }
-    if (length > 0) lines[size++] = first + length - 1;
+    if (length > 0) lines[size++] = {first + length - 1};
   }
   for (std::size_t tree = 0; expected_row_ >= 0 && tree < cells_.size(); ++tree) {
-    lines[size++] = queries_->leaves.of_tree(tree) + expected_row_;
+    lines[size++] = {queries_->leaves.of_tree(tree) + expected_row_};
   }
-  if (size < n_fetched) std::fill(lines + size, lines + n_fetched, lines);
-  for (std::size_t i = 0; i < kHeadStart; ++i) __builtin_prefetch(lines[i]);
+  if (size < n_fetched) std::fill(lines + size, lines + n_fetched, Line{lines});
+  for (std::size_t i = 0; i < kHeadStart; ++i) __builtin_prefetch(lines[i].address);
   return lines + kHeadStart;
 }
 
@@ -96,8 +96,12 @@ void RowKernel::add_leaves() {
   std::size_t n_items = 0;
   for (std::size_t i = 0; i < leaves_.size(); ++i) {
     const ScaledLeaf& leaf = leaves_[i];
-    addends_[i] = {leaf.items(), static_cast<std::uint32_t>(leaf.members.size),
-                   static_cast<std::uint32_t>(leaf.blocks.size), leaf.scale};
+    addends_[i] = {
+        leaf.items(),
+        static_cast<std::uint32_t>(leaf.members.size),
+        static_cast<std::uint32_t>(leaf.blocks.size),
+        leaf.scale,
+    };
     n_items += leaf.n_items();
   }
   kernels_->add_leaves(sums_.data(), addends_.data(), leaves_.size(), list_lines(n_items));

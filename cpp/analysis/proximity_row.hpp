@@ -84,7 +84,7 @@ class RowKernel {
     NodeId node;
   };
 
-  const void* const* list_lines(std::size_t n_items);
+  const Line* list_lines(std::size_t n_items);
   void add_leaves();
   void choose_sweeps();
   template <class Use>
@@ -103,7 +103,7 @@ class RowKernel {
   std::vector<ScaledLeaf> leaves_;
   std::vector<Stretch> sweeps_;
   Buffer<Addend> addends_;
-  Buffer<const void*> lines_;
+  Buffer<Line> lines_;
   // For the OOB kind: the trees that a new row is out of, which are all.
   std::vector<std::uint64_t> all_trees_;
   Buffer<double> sums_;

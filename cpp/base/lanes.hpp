@@ -128,13 +128,17 @@ inline Ints sums_of_bytes(Bytes bytes) {
 }
 
 inline Pair interleaved(Ints a, Ints b) {
-  return {same_bits<Ints>(_mm512_maskz_unpacklo_epi32(0xffff, raw(a), raw(b))),
-          same_bits<Ints>(_mm512_maskz_unpackhi_epi32(0xffff, raw(a), raw(b)))};
+  return {
+      same_bits<Ints>(_mm512_maskz_unpacklo_epi32(0xffff, raw(a), raw(b))),
+      same_bits<Ints>(_mm512_maskz_unpackhi_epi32(0xffff, raw(a), raw(b))),
+  };
 }
 
 inline Pair interleaved_in_twos(Ints a, Ints b) {
-  return {same_bits<Ints>(_mm512_maskz_unpacklo_epi64(0xff, raw(a), raw(b))),
-          same_bits<Ints>(_mm512_maskz_unpackhi_epi64(0xff, raw(a), raw(b)))};
+  return {
+      same_bits<Ints>(_mm512_maskz_unpacklo_epi64(0xff, raw(a), raw(b))),
+      same_bits<Ints>(_mm512_maskz_unpackhi_epi64(0xff, raw(a), raw(b))),
+  };
 }
 
 template <int kBy>
@@ -172,13 +176,17 @@ inline Ints sums_of_bytes(Bytes bytes) {
 }
 
 inline Pair interleaved(Ints a, Ints b) {
-  return {same_bits<Ints>(_mm256_unpacklo_epi32(raw(a), raw(b))),
-          same_bits<Ints>(_mm256_unpackhi_epi32(raw(a), raw(b)))};
+  return {
+      same_bits<Ints>(_mm256_unpacklo_epi32(raw(a), raw(b))),
+      same_bits<Ints>(_mm256_unpackhi_epi32(raw(a), raw(b))),
+  };
 }
 
 inline Pair interleaved_in_twos(Ints a, Ints b) {
-  return {same_bits<Ints>(_mm256_unpacklo_epi64(raw(a), raw(b))),
-          same_bits<Ints>(_mm256_unpackhi_epi64(raw(a), raw(b)))};
+  return {
+      same_bits<Ints>(_mm256_unpacklo_epi64(raw(a), raw(b))),
+      same_bits<Ints>(_mm256_unpackhi_epi64(raw(a), raw(b))),
+  };
 }
 
 inline Ints pick(Ints lanes, Ints sources) {

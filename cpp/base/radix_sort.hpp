@@ -28,7 +28,8 @@ bool insertion_sort(Keyed<Key>* items, std::size_t count, std::size_t max_moves)
     std::size_t hole = i;
     for (; hole > 0 && items[hole - 1].key > item.key; --hole) items[hole] = items[hole - 1];
     items[hole] = item;
-    if ((n_moves += i - hole) > max_moves) return false;
+    n_moves += i - hole;
+    if (n_moves > max_moves) return false;
   }
   return true;
 }

@@ -63,6 +63,18 @@ std::vector<Extremes> find_extremes(const Table& table, const DenseMatrix<T>& ma
   return all;
 }
 
+Code code_of_level(double value) {
+  require_level(value);
+  return std::isnan(value) ? kMissingCode : static_cast<Code>(value) + 1;
+}
+
+bool any_is_rounded(const Grid& grid, Span<const double> values, const std::uint16_t* codes) {
+  for (std::size_t i = 0; i < values.size; ++i) {
+    if (values[i] < grid.top_of(codes[i])) return true;
+  }
+  return false;
+}
+
 template <class T>
 void encode_dense(Table& table, const DenseMatrix<T>& matrix, const std::vector<bool>& categorical,
                   const Execution& execution) {
@@ -84,20 +96,17 @@ void encode_dense(Table& table, const DenseMatrix<T>& matrix, const std::vector<
         values[i] = matrix.at(table.source_rows[tile.begin + i], column);
       }
       std::uint16_t* target = &codes[(column - tile.first) * kTileRows];
+      const Span<const double> some{values.data(), count};
       if (!categorical.empty() && categorical[column]) {
-        std::transform(values.begin(), values.begin() + count, target, [](double value) {
-          require_level(value);
-          return std::isnan(value) ? kMissingCode : static_cast<Code>(value) + 1;
-        });
+        std::transform(some.begin(), some.end(), target, code_of_level);
         continue;
       }
       const Grid grid = table.grids[column];
-      std::transform(values.begin(), values.begin() + count, target, [&](double value) {
+      std::transform(some.begin(), some.end(), target, [&](double value) {
         return std::isnan(value) ? kMissingCode : grid.code_of(value);
       });
-      for (std::size_t i = 0; i < count && !merges_values[column]; ++i) {
-        if (values[i] < grid.top_of(target[i])) merges_values[column] = true;
-      }
+      if (!merges_values[column] && any_is_rounded(grid, some, target))
+        merges_values[column] = true;
     }
     table.store(codes.data(), kTileRows, {tile.begin, count}, {tile.first, tile.last - tile.first});
   });

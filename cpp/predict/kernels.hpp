@@ -56,8 +56,8 @@ constexpr unsigned kKeyBits = 8 * sizeof(Key);
 template <class Key>
 struct PackedNode {
   // In words, so that nodes lie close and are written with vectors.
-  std::uint32_t
-      link[sizeof(LinkFor<Key>) / 4];  // NOLINT(modernize-avoid-c-arrays): see kernels.cpp
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): see kernels.cpp
+  std::uint32_t link[sizeof(LinkFor<Key>) / 4];
   // Where the keys begin in the strip.
   std::uint32_t column;
 };

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/forget.hpp"
 #include "base/isa.hpp"
 
 namespace gapforest {
@@ -40,12 +41,6 @@ constexpr int kSteps = 4;
 
 using WalkList = std::array<Walk, kMaxPackedTrees * kStripRows>;
 static_assert(kStripRows % kTeam == 0, "a full list needs no filling up");
-
-// Makes the compiler forget what it knows of a variable, where that would lead to slower code.
-template <class T>
-void forget(T& variable) {
-  asm volatile("" : "+r"(variable));
-}
 
 // Moves walks down from places[walk]. extra_step(place, key) is added to each step. Its loops
 // would lose their registers if they were inlined.
@@ -115,7 +110,7 @@ struct Walker {
     std::atomic_signal_fence(std::memory_order_seq_cst);
 #pragma GCC unroll kTeam
     for (std::size_t i = 0; i < kTeam; ++i) {
-      forget(at[i]);  // or they would be gathered into a vector, slowly
+      forget(at[i]);
       places[walk_of(i)] = at[i];
     }
     std::size_t n_kept = 0;
@@ -179,8 +174,10 @@ void PackedTrees<Key>::pack_level_sets(const Tree& tree, Place root, KeyTile<Key
     const std::size_t length = table_length(set);
     goes_right_.resize(first + length, node.missing_goes_right);
     for (const Level level : set) goes_right_[first + level] = 1 - node.missing_goes_right;
-    lookups_[root + id] = {static_cast<std::uint32_t>(first),
-                           static_cast<std::uint32_t>(length - 1)};
+    lookups_[root + id] = {
+        static_cast<std::uint32_t>(first),
+        static_cast<std::uint32_t>(length - 1),
+    };
     const auto link = LinkFor<Key>{root + node.left} << kKeyBits<Key>;
     std::memcpy(&nodes_[root + id].link, &link, sizeof link);
     nodes_[root + id].column = tile.level_column(node.feature);
@@ -220,7 +217,7 @@ void PackedTrees<Key>::choose_crown(const Tree& tree, double walked_share, Crown
       __builtin_prefetch(&tree.row_counts[tree.nodes[node.left + 1].left]);
     }
   }
-  crown.is_whole_tree = 2 * crown.splits.size() + 1 == tree.nodes.size();
+  crown.is_whole_tree = (2 * crown.splits.size()) + 1 == tree.nodes.size();
   for (Place& exit : exits) exit += crown.root;
 }
 
@@ -261,7 +258,7 @@ void PackedTrees<Key>::sift(const Key* strip, Place* places) const {
 #pragma GCC unroll 8
     for (std::size_t row = 0; row < kStripRows; ++row) {
       Place exit = exits[groups[row]];
-      forget(exit);  // as in move_team
+      forget(exit);
       places[row] = exit;
     }
     places += kStripRows;

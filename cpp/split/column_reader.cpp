@@ -12,6 +12,9 @@ namespace {
 // What may be expected to stay in the second-level cache.
 constexpr std::size_t kCacheBytes = 1U << 19U;
 
+// The codes of this many rows are still in the first-level cache when their ranges are taken.
+constexpr int kChunk = 256;
+
 // With both copies of the table, rows are read once all that a subtree needs of them fits the
 // cache. Long rows also pay earlier if a column is so long that a node's cells share no lines.
 std::size_t by_row_limit(const Problem& problem) {
@@ -149,28 +152,33 @@ Batch& ColumnReader::read(Span<const FeatureId> features, bool allow_lists) {
   return batch_;
 }
 
-// Fetches all features from a few rows at a time, so that each row is brought into cache once.
 void ColumnReader::read_by_row() {
-  constexpr int kRows = 8;
-  // Their codes are still in the first-level cache when their ranges are taken.
-  constexpr int kChunk = 256;
-  // Rows of one cache line are too few misses each to keep the memory busy, unless fetched ahead.
-  constexpr int kRowsAhead = 32;
   // A smaller node has most of its rows left in the cache by its parent.
   constexpr int kLargeNode = 512;
   // Fewer features are loaded sooner than a long row is shuffled.
   constexpr int kShuffledFeatures = 8;
-  const std::size_t row_bytes = table_->row_stride * table_->width;
-  const bool fetches_ahead = count_ > kLargeNode && table_->by_row.size() > kCacheBytes;
-  const RowCells cells{table_->by_row.data(), row_bytes, static_cast<int>(table_->width),
-                       fetches_ahead};
-  if (kernels_->read_short_rows != nullptr) {
-    if (row_bytes <= kShortRow) return kernels_->read_short_rows(cells, rows_, batch_);
-    if (cells.width <= 2 && batch_.size >= kShuffledFeatures) {
-      return kernels_->read_long_rows(cells, rows_, batch_);
-    }
+  const RowCells cells{
+      table_->by_row.data(),
+      table_->row_stride * table_->width,
+      static_cast<int>(table_->width),
+      count_ > kLargeNode && table_->by_row.size() > kCacheBytes,
+  };
+  const bool can_shuffle = kernels_->read_short_rows != nullptr;
+  if (can_shuffle && cells.length <= kShortRow) {
+    kernels_->read_short_rows(cells, rows_, batch_);
+  } else if (can_shuffle && cells.width <= 2 && batch_.size >= kShuffledFeatures) {
+    kernels_->read_long_rows(cells, rows_, batch_);
+  } else {
+    // Rows of one cache line are too few misses each to keep the memory busy by themselves.
+    load_rows(cells.fetches_ahead && cells.length <= kCacheLine);
   }
-  const int fetch_end = fetches_ahead && row_bytes <= kCacheLine ? count_ - kRowsAhead : 0;
+}
+
+// Fetches all features from a few rows at a time, so that each row is brought into cache once.
+void ColumnReader::load_rows(bool fetches_ahead) {
+  constexpr int kRows = 8;
+  constexpr int kRowsAhead = 32;
+  const int fetch_end = fetches_ahead ? count_ - kRowsAhead : 0;
   const Span<const FeatureId> features{batch_.features, static_cast<std::size_t>(batch_.size)};
   table_->visit(table_->by_row, [&, length = table_->row_stride, rows = rows_, count = count_,
                                  codes = codes_.data(), stride = stride_](const auto* by_row) {
@@ -196,8 +204,6 @@ void ColumnReader::read_by_row() {
 void ColumnReader::read_by_column(ColumnSet columns) {
   // Rows may lie close enough for shuffles if a node has one in this many, since classes are apart.
   constexpr std::size_t kCloseRatio = 40;
-  // The codes of a batch's chunk are still in the first-level cache when their ranges are taken.
-  constexpr int kChunk = 256;
   if (columns == 0) return;
   ColumnCells cells;
   cells.count = 0;

@@ -32,6 +32,7 @@ class ColumnReader {
 
  private:
   void read_by_row();
+  void load_rows(bool fetches_ahead);
   void read_by_column(ColumnSet columns);
   void load_cells(const ColumnCells& cells) const;
   NodeColumn read_entries(FeatureId feature, bool allow_list, std::int32_t* places, Code* codes);

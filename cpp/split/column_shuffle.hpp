@@ -2,6 +2,7 @@
 // successive rows lie within a few vectors of each other. Only kernels.cpp includes it.
 #pragma once
 
+#include "base/forget.hpp"
 #include "data/table.hpp"
 #include "split/row_shuffle.hpp"
 
@@ -38,7 +39,7 @@ void load_cells(const ColumnCells& table, Ints rows, std::ptrdiff_t i) {
 #pragma GCC unroll kLanes
     for (int r = 0; r < kLanes; ++r) {
       Code code = load<Packed>(cells + (rows[r] * sizeof(Packed)));
-      asm("" : "+r"(code));  // or they would be gathered into a vector, slowly
+      forget(code);
       target[r] = code;
     }
   }
@@ -55,7 +56,7 @@ void read_cells(const ColumnCells& table, const RowId* rows, int begin, int end)
     const Ints offsets = (some - rows[i]) * kWidth;
     if (span < kPieceBytes) {
       pick_cells<1, Packed>(table, start, offsets, i);
-    } else if (span < 2 * kPieceBytes) {
+    } else if (span < std::ptrdiff_t{2} * kPieceBytes) {
       pick_cells<2, Packed>(table, start, offsets, i);
     } else if (span < kPickedBytes) {
       pick_cells<kPickedBytes / kPieceBytes, Packed>(table, start, offsets, i);

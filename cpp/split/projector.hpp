@@ -16,7 +16,7 @@ std::vector<double> standard_scales(const Problem& problem, const Execution& exe
 
 class Projector {
  public:
-  explicit Projector(const Problem& problem) : problem_(&problem), reader_(problem) {}
+  explicit Projector(const Problem& problem) : reader_(problem), problem_(&problem) {}
 
   // Only `features` may join a sum.
   void start_tree(const std::vector<FeatureId>& features);
@@ -31,8 +31,8 @@ class Projector {
   void encode(const Projection& projection, const NodeRows& node, Code* codes);
 
  private:
-  const Problem* problem_;
   ColumnReader reader_;
+  const Problem* problem_;
   std::vector<FeatureId> partners_;
   Buffer<double> values_;
 };

@@ -115,9 +115,9 @@ void read_columns(const RowCells& table, const RowId* rows, int begin, int end, 
 inline void read_short_rows(const RowCells& table, const RowId* rows, Batch& batch) {
   // So many rows stay in the first-level cache, for the next columns.
   constexpr int kChunk = 128;
-  const auto read = table.length <= kCacheLine / 2 ? read_columns<kCacheLine / 2>
-                    : table.length <= kCacheLine   ? read_columns<kCacheLine>
-                                                   : read_columns<2 * kCacheLine>;
+  auto* read = &read_columns<2 * kCacheLine>;
+  if (table.length <= kCacheLine) read = read_columns<kCacheLine>;
+  if (table.length <= kCacheLine / 2) read = read_columns<kCacheLine / 2>;
   for (int begin = 0; begin < batch.count; begin += kChunk) {
     for (int first = 0; first < batch.size; first += kHalf) {
       read(table, rows, begin, least(begin + kChunk, batch.count), first, batch);

@@ -47,9 +47,9 @@ class Sample {
         range.count,
         has_equal_weights_,
         rows_.data() + range.begin,
-        is_lean ? whole_weights_.data() + first : nullptr,
-        is_lean ? nullptr : reals_.data() + first,
-        is_lean ? nullptr : reals_.data() + size_ + range.begin,
+        whole_weights_.data() + (is_lean ? first : 0),
+        reals_.data() + (is_lean ? 0 : first),
+        reals_.data() + (is_lean ? 0 : size_ + range.begin),
         size_,
         greatest_weight_,
     };

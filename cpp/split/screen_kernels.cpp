@@ -140,9 +140,9 @@ void spread_over(const Code* codes, Code low, Code high, Spread spread, Strips& 
   constexpr std::int32_t kEveryByte = 0x01010101;
   const int n_inner = high - low - 1;
   const unsigned excess = spread.is_coarse ? greatest(n_inner - 1, 0) / kInnerBytes : 0;
-  const int shift = __builtin_clz(1) - __builtin_clz((2 * excess) + 1);
-  const int step = 1 << shift;
-  const int top = (n_inner + step - 1) >> shift;
+  const unsigned shift = __builtin_clz(1) - __builtin_clz((2 * excess) + 1);
+  const auto step = static_cast<int>(1U << shift);
+  const auto top = static_cast<int>(static_cast<unsigned>(n_inner + step - 1) >> shift);
   const auto spare = static_cast<float>(greatest(top + 1 - kSpreadCuts, 0));
   bytes.squeezes[strips.count / kSpreadStrips] = {-low - 1 - (kGreatestByte * step), shift, high};
   for (int first = 0; first < kSpreadCuts; first += kLanes, ++strips.count) {

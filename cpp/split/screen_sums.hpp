@@ -15,7 +15,7 @@ static_assert(std::ptrdiff_t{kTile} * kLanes <= kPlaneStride && kTile % kSpreadS
 // Brings a column's codes into signed bytes, without moving any across a coarse cut.
 struct Squeeze {
   Code offset;
-  int shift;
+  unsigned shift;
   // This code gets the greatest byte to itself.
   Code high;
 

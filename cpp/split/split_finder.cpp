@@ -38,16 +38,16 @@ bool any_column(const Table& table, bool Column::* flag) {
 }  // namespace
 
 SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
-    : problem_(&problem),
+    : reader_(problem),
+      projector_(problem),
+      problem_(&problem),
       tasks_(&tasks),
       splitter_(problem.options.splitter),
       search_(choose_search(problem)),
       allow_lists_(search_->takes_lists() && problem.options.categorical.empty()),
       has_missing_(any_column(problem.table, &Column::has_missing)),
       merges_values_(any_column(problem.table, &Column::merges_values)),
-      reader_(problem),
       level_order_(problem),
-      projector_(problem),
       random_cuts_(problem),
       sharpener_(problem),
       long_features_(problem.table.columns.size()) {}

@@ -96,6 +96,10 @@ class SplitFinder {
   [[nodiscard]] double threshold_of_best(Gap& gap);
   void collect_levels(SplitRule& rule);
 
+  ColumnReader reader_;
+  Projector projector_;
+  // Columns that needed care. They are searched together.
+  Batch offers_{};
   const Problem* problem_;
   Tasks* tasks_;
   Splitter splitter_;
@@ -104,9 +108,7 @@ class SplitFinder {
   // Whether any column has NaN, or merges values.
   bool has_missing_;
   bool merges_values_;
-  ColumnReader reader_;
   LevelOrder level_order_;
-  Projector projector_;
   RandomCuts random_cuts_;
   Sharpener sharpener_;
   FeatureDraw draw_;
@@ -115,8 +117,6 @@ class SplitFinder {
   const NodeStatistics* node_ = nullptr;
   // The columns of the batch just read that have proved constant.
   ColumnSet constant_ = 0;
-  // Columns that needed care. They are searched together.
-  Batch offers_{};
   std::size_t n_offers_ = 0;
   std::array<Candidate, kMaxBatch> candidates_{};
   std::array<Projection, kMaxBatch> projections_{};
