@@ -102,12 +102,13 @@ class SplitFinder {
   Batch offers_{};
   const Problem* problem_;
   Tasks* tasks_;
-  Splitter splitter_;
   std::unique_ptr<CutSearch> search_;
+  Splitter splitter_;
   bool allow_lists_;
   // Whether any column has NaN, or merges values.
   bool has_missing_;
   bool merges_values_;
+  bool best_is_secure_ = false;
   LevelOrder level_order_;
   RandomCuts random_cuts_;
   Sharpener sharpener_;
@@ -115,23 +116,22 @@ class SplitFinder {
   Rng rng_{0, Stream::splits};
 
   const NodeStatistics* node_ = nullptr;
-  // The columns of the batch just read that have proved constant.
-  ColumnSet constant_ = 0;
   std::size_t n_offers_ = 0;
   std::array<Candidate, kMaxBatch> candidates_{};
   std::array<Projection, kMaxBatch> projections_{};
   Projection projection_;
   // The last search, which can be repeated if the node had just one read and one search.
   const Batch* last_batch_ = nullptr;
-  ColumnSet last_columns_ = 0;
   std::size_t n_reads_and_searches_ = 0;
+  ColumnSet last_columns_ = 0;
+  // The columns of the batch just read that have proved constant.
+  ColumnSet constant_ = 0;
   // The features of the node that have more cuts than a first look tries.
   Buffer<FeatureId> long_features_;
   std::size_t n_long_ = 0;
 
   Best best_;
   Projection best_projection_;
-  bool best_is_secure_ = false;
   Buffer<Code> best_codes_;
   Buffer<Code> made_codes_;
   Buffer<Code> scratch_codes_;
