@@ -223,34 +223,40 @@ void Encoder::join_entries(const std::vector<std::vector<Entry>>& lists) {
 
 void Encoder::operator()(const SparseMatrix& matrix) {
   constexpr std::size_t kColumnsPerTask = 256;
+  // Calls visit(row of the table, column, place among the row's stored cells).
   const auto for_each_cell = [&](auto visit) {
     for (std::size_t i = 0; i < rows_.size; ++i) {
       const std::size_t row = rows_[i];
+      Code place = 0;
       matrix.for_each_cell(row, row + 1, [&](std::size_t, std::size_t column, double value) {
-        if (value != 0) visit(static_cast<RowId>(i), column, value);
+        if (value != 0) visit(static_cast<RowId>(i), column, place);
+        ++place;
       });
     }
   };
   // Shifted by one, so that filling each column leaves starts[c] at the start of column c.
   std::vector<std::size_t>& starts = table_->entry_starts;
   starts.resize(matrix.n_columns + 2);
-  for_each_cell([&](RowId, std::size_t column, double) { ++starts[column + 2]; });
+  for_each_cell([&](RowId, std::size_t column, Code) { ++starts[column + 2]; });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   Entry* entries = (table_->entries = Buffer<Entry>(starts.back())).data();
-  const Buffer<double> values(starts.back());
-  for_each_cell([&](RowId row, std::size_t column, double value) {
-    const std::size_t place = starts[column + 1]++;
-    entries[place].row = row;
-    values[place] = value;
+  // Until its column is ranked, an entry holds that place, so that no value is copied.
+  for_each_cell([&](RowId row, std::size_t column, Code place) {
+    entries[starts[column + 1]++] = {row, place};
   });
 
   const Blocks groups{matrix.n_columns, kColumnsPerTask};
   parallel_for(*execution_, groups.count(), [&](Tasks& tasks) {
     Ranker ranker = make_ranker(tasks);
+    std::vector<double> values;
     while (const auto group = tasks.next()) {
       for (std::size_t column = groups.begin(*group); column < groups.end(*group); ++column) {
         const std::size_t start = starts[column];
-        rank<double>(ranker, column, {values.data() + start, starts[column + 1] - start});
+        values.clear();
+        for (const auto [row, place] : table_->entries_of(column)) {
+          values.push_back(matrix.values[matrix.offsets[rows_[row]] + place]);
+        }
+        rank<double>(ranker, column, {values.data(), values.size()});
         table_->columns[column].has_entries = true;
         for (const Cell cell : ranker.cells()) {
           entries[start + cell.index].code = static_cast<Code>(cell.key);

@@ -44,6 +44,14 @@ void Branch::plant_cutting(const Branch& parent, NodeId id) {
   if (!parent.bounds.empty()) bounds.push_back(parent.bounds[id]);
 }
 
+void Branch::reserve(std::size_t n_nodes) {
+  tree.nodes.reserve(n_nodes);
+  tree.row_counts.reserve(n_nodes);
+  tree.weights.reserve(n_nodes);
+  tree.impurities.reserve(n_nodes);
+  ranges.reserve(n_nodes);
+}
+
 void Branch::graft(NodeId id, const Branch& part) {
   const auto shift = static_cast<NodeId>(tree.nodes.size() - 1);
   const auto renumbered = [&](Node node) {

@@ -36,6 +36,8 @@ struct Branch {
   // The same, with node `id` of `parent` as the root.
   void plant_cutting(const Branch& parent, NodeId id);
 
+  void reserve(std::size_t n_nodes);
+
   // Until it is written, the node is a leaf of no kind of leaf. Each part is filled where it lies,
   // since copying what has just been put together stalls the processor.
   void add_node(int begin, int count) {

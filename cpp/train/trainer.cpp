@@ -125,6 +125,9 @@ struct Trainer::Sapling {
   }
 
   void grow(Grower& grower) {
+    // Few trees have more nodes than rows. Room costs nothing until it is written, but the arrays
+    // that a growing tree leaves behind stay in memory.
+    branch.reserve(branch.ranges[0].count);
     // NOLINTNEXTLINE(modernize-loop-convert): growing adds shoots.
     for (std::size_t i = 0; i < branch.shoots.size(); ++i) {
       grower.grow(sample, branch, branch.shoots[i]);
@@ -139,10 +142,13 @@ struct Trainer::Sapling {
 // Where the trees of one call go.
 struct Trainer::Harvest {
   void take(std::size_t index, const Problem& problem, Sapling& sapling, Grower& grower) {
-    const Branch& branch = sapling.branch;
-    grower.finish(sapling.sample, sapling.branch);
-    // A copy has no spare capacity.
-    forest.trees[index] = std::make_shared<const Tree>(branch.tree);
+    Branch& branch = sapling.branch;
+    grower.finish(sapling.sample, branch);
+    // A copy has no spare capacity, and leaves the arrays to the thread's next tree. The last trees
+    // are not copied, or a few huge ones would take twice their memory.
+    const bool is_last = index + n_threads >= trees.size();
+    forest.trees[index] = is_last ? std::make_shared<const Tree>(std::exchange(branch.tree, {}))
+                                  : std::make_shared<const Tree>(branch.tree);
     if (leaves.cells == nullptr) return;
     RowLeaves::Cell* cells = leaves.of_tree(index);
     std::fill_n(cells, leaves.n_rows, RowLeaves::kUnrouted);
@@ -160,6 +166,7 @@ struct Trainer::Harvest {
   }
 
   TreeRange trees;
+  std::size_t n_threads;
   RowLeaves leaves;
   Forest forest;
 };
@@ -186,6 +193,8 @@ Trainer::Trainer(const Matrix& features, Targets targets, Sampling sampling, Gro
       sampling_.scheme() == Scheme::all_rows && sampling_.has_whole_weights(kMaxRepeats);
   if (sampling_.mean_rows_drawn() * kRowsByDraw > order_.rows.size()) {
     shared_ = make_problem(order_.rows, execution);
+    // The problem has its own copy, and bags ask only for classes.
+    if (!targets_.outputs.is_classification) targets_.values = std::vector<double>();
   }
 }
 
@@ -219,13 +228,19 @@ std::uint64_t Trainer::draw_bag(std::size_t tree, Bag& bag) const {
   return seed;
 }
 
+void Trainer::plant(Sapling& sapling, std::size_t tree) const {
+  Bag bag;
+  sapling.plant(draw_bag(tree, bag), bag);
+}
+
 Forest Trainer::grow(TreeRange trees, const RowLeaves& leaves, const Execution& execution) const {
   require(trees_.first <= trees.first && trees.first <= trees.last && trees.last <= trees_.last,
           "The trainer was not prepared for these trees.");
   require(leaves.cells == nullptr ||
               (leaves.n_trees == trees.size() && leaves.n_rows == targets_.n_rows),
           "The leaf samples must be trees x rows.");
-  Harvest harvest{trees, leaves, {shape_of(features_).n_columns, targets_.outputs, {}}};
+  const std::size_t n_features = shape_of(features_).n_columns;
+  Harvest harvest{trees, execution.threads, leaves, {n_features, targets_.outputs, {}}};
   harvest.forest.trees.resize(trees.size());
   if (!shared_) {
     grow_on_own_tables(harvest, execution);
@@ -243,9 +258,8 @@ void Trainer::grow_apart(Harvest& harvest, const Problem& problem,
   parallel_for(execution, harvest.trees.size(), [&](Tasks& tasks) {
     Grower grower(problem, tasks);
     Sapling sapling(problem);
-    Bag bag;
     while (const auto index = tasks.next()) {
-      sapling.plant(draw_bag(harvest.trees.first + *index, bag), bag);
+      plant(sapling, harvest.trees.first + *index);
       sapling.grow(grower);
       harvest.take(*index, problem, sapling, grower);
     }
@@ -283,8 +297,7 @@ void Trainer::grow_together(Harvest& harvest, const Problem& problem,
   saplings.reserve(harvest.trees.size());
   for (std::size_t i = 0; i < harvest.trees.size(); ++i) saplings.emplace_back(problem);
   parallel_blocks(execution.quiet(), {saplings.size(), 1}, [&](std::size_t index, std::size_t) {
-    Bag bag;
-    saplings[index].plant(draw_bag(harvest.trees.first + index, bag), bag);
+    plant(saplings[index], harvest.trees.first + index);
   });
 
   while (true) {

@@ -40,6 +40,7 @@ class Trainer {
                                      const Execution& execution) const;
   // Returns the seed of the tree.
   std::uint64_t draw_bag(std::size_t tree, Bag& bag) const;
+  void plant(Sapling& sapling, std::size_t tree) const;
   void grow_apart(Harvest& harvest, const Problem& problem, const Execution& execution) const;
   void grow_together(Harvest& harvest, const Problem& problem, const Execution& execution) const;
   void grow_on_own_tables(Harvest& harvest, const Execution& execution) const;
