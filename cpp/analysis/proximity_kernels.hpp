@@ -61,8 +61,8 @@ struct Line {
 constexpr std::size_t kItemsPerFetch = 6;
 
 struct ProximityKernels {
-  // Adds scale x weight to the sum of each member. Meanwhile it fetches `lines`,
-  // of which there must be one for every kItemsPerFetch items.
+  // Adds scale x weight to the sum of each member. Meanwhile it fetches `lines`, of which there
+  // must be one for every kItemsPerFetch items.
   void (*add_leaves)(double* sums, const Addend* leaves, std::size_t n_leaves, const Line* lines);
   // Adds scale x count of each leaf to the tile from `first`.
   void (*add_to_tile)(double* sums, RowId first, const CountedLeaf* leaves, std::size_t n_leaves);

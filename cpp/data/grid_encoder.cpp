@@ -105,8 +105,9 @@ void encode_dense(Table& table, const DenseMatrix<T>& matrix, const std::vector<
       std::transform(some.begin(), some.end(), target, [&](double value) {
         return std::isnan(value) ? kMissingCode : grid.code_of(value);
       });
-      if (!merges_values[column] && any_is_rounded(grid, some, target))
+      if (!merges_values[column] && any_is_rounded(grid, some, target)) {
         merges_values[column] = true;
+      }
     }
     table.store(codes.data(), kTileRows, {tile.begin, count}, {tile.first, tile.last - tile.first});
   });

@@ -144,11 +144,14 @@ struct Trainer::Harvest {
   void take(std::size_t index, const Problem& problem, Sapling& sapling, Grower& grower) {
     Branch& branch = sapling.branch;
     grower.finish(sapling.sample, branch);
-    // A copy has no spare capacity, and leaves the arrays to the thread's next tree. The last trees
-    // are not copied, or a few huge ones would take twice their memory.
-    const bool is_last = index + n_threads >= trees.size();
-    forest.trees[index] = is_last ? std::make_shared<const Tree>(std::exchange(branch.tree, {}))
-                                  : std::make_shared<const Tree>(branch.tree);
+    // A copy has no spare capacity, and leaves the arrays to the thread's next tree. But a few huge
+    // trees would then take twice their memory.
+    constexpr std::size_t kHugeTree = 1U << 19U;
+    const std::size_t n_nodes = branch.tree.nodes.size();
+    const bool is_moved = index + n_threads >= trees.size() && n_nodes >= kHugeTree &&
+                          2 * n_nodes >= branch.tree.nodes.capacity();
+    forest.trees[index] = is_moved ? std::make_shared<const Tree>(std::exchange(branch.tree, {}))
+                                   : std::make_shared<const Tree>(branch.tree);
     if (leaves.cells == nullptr) return;
     RowLeaves::Cell* cells = leaves.of_tree(index);
     std::fill_n(cells, leaves.n_rows, RowLeaves::kUnrouted);
