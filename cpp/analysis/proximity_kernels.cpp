@@ -108,7 +108,6 @@ void add_to_tile(double* sums, RowId first, const CountedLeaf* leaves, std::size
 // Two counts are read as one number. Taking the upper one's total out of theirs leaves the lower's.
 void bound_tiles(const RowId* tiles, std::size_t n_tiles, const CountedLeaf* leaves,
                  std::size_t n_leaves, std::uint16_t* bounds) {
-  using Shorts = std::uint16_t __attribute__((vector_size(sizeof(Ints))));
   constexpr std::size_t kParts = kTileLength / sizeof(Shorts);
   for (std::size_t i = 0; i < n_tiles; ++i) {
     Shorts both[kParts] = {};

@@ -30,6 +30,8 @@ using Longs = decltype(Doubles{} < Doubles{});
 // Bit i stands for lane i.
 using Mask = std::uint32_t;
 
+// Twice as many.
+using Shorts = std::uint16_t __attribute__((vector_size(4 * kLanes)));
 // Four times as many. Their sums wrap.
 using Bytes = std::int8_t __attribute__((vector_size(4 * kLanes)));
 constexpr std::int32_t kGreatestByte = 127;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
-#include "predict/kernels.hpp"
 #include "predict/route.hpp"
 
 namespace gapforest {
@@ -32,11 +32,12 @@ void add_mixed_leaves(const Tree& tree, const NodeId* leaves, Span<const std::ui
   }
 }
 
-// Adds leaves[i] to row i of `sums`. slot_of(leaf) is the slot of a pure leaf, and `mixed` for the
+// Adds leaves[i] to row i of `sums`. slot_of(leaf) is the slot of a pure leaf, and all ones for the
 // others. Which those are cannot be predicted, so they are set aside without a branch.
 template <class SlotOf>
 void add_leaves(const Tree& tree, Span<const NodeId> leaves, const Outputs& outputs,
-                bool hard_voting, double* sums, std::size_t mixed, SlotOf slot_of) {
+                bool hard_voting, double* sums, SlotOf slot_of) {
+  constexpr std::size_t kMixed = std::numeric_limits<decltype(slot_of(0))>::max();
   constexpr std::size_t kBatch = 256;
   // Quicker to load than to convert.
   static constexpr std::array<double, 2> kZeroOrOne{0, 1};
@@ -53,7 +54,7 @@ void add_leaves(const Tree& tree, Span<const NodeId> leaves, const Outputs& outp
 #pragma GCC unroll 2
     for (std::size_t row = 0; row < count; ++row) {
       const std::size_t slot = slot_of(leaves[first + row]);
-      const auto is_pure = static_cast<std::size_t>(slot != mixed);
+      const auto is_pure = static_cast<std::size_t>(slot != kMixed);
       sums[(row * n_slots) + (slot & (0 - is_pure))] += kZeroOrOne[is_pure];
       mixed_rows[n_mixed] = static_cast<std::uint8_t>(row);
       n_mixed += 1 - is_pure;
@@ -81,11 +82,10 @@ void predict(const Forest& forest, const Matrix& features, bool hard_voting,
 #pragma GCC unroll 4
       for (std::size_t i = 0; i < block.size; ++i) block[i] += nodes[arrivals.leaves[i]].value;
     } else if (arrivals.slots != nullptr) {
-      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data, kMixedLeaf,
+      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data,
                  [slots = arrivals.slots](NodeId leaf) { return slots[leaf]; });
     } else {
-      constexpr std::uint32_t kMixed = -1;
-      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data, kMixed,
+      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data,
                  [nodes](NodeId leaf) {
                    const auto is_pure = nodes[leaf].kind() == NodeKind::pure_leaf;
                    return nodes[leaf].index() | (static_cast<std::uint32_t>(is_pure) - 1);

@@ -14,7 +14,7 @@ struct Arrivals {
   std::size_t tree;
   std::size_t first_row;
   Span<const NodeId> leaves;
-  // If not null, by node: the slot of a pure leaf, or kMixedLeaf. Unlike the tree itself, this is
+  // If not null, by node: the slot of a pure leaf, or all ones. Unlike the tree itself, this is
   // sure to be in the cache.
   const std::uint8_t* slots = nullptr;
 };

@@ -125,8 +125,7 @@ inline void read_short_rows(const RowCells& table, const RowId* rows, Batch& bat
   }
 }
 
-// Lane j is for column j of a batch.
-using Shorts = std::uint16_t __attribute__((vector_size(sizeof(Ints))));
+// Lane j of Shorts is for column j of a batch.
 static_assert(sizeof(Shorts) / sizeof(std::uint16_t) == kMaxBatch);
 
 // Picks a batch's codes, of one or two bytes, out of a long row, a vector's length at a time.
