@@ -14,7 +14,7 @@ from gapforest._runtime import Runtime
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
 KINDS = ["gap", "original", "oob"]
-CASES = ["easy", "rare", "impure", "duplicates", "balanced", "fractional"]
+CASES = ["easy", "rare", "impure", "duplicates", "balanced", "fractional", "heavy"]
 
 
 def labelled(case, n_rows, seed=0):
@@ -38,6 +38,9 @@ def fitted(case, n_rows):
         random_state=0,
     )
     weights = np.random.default_rng(1).uniform(0.5, 2, n_rows) if case == "fractional" else None
+    if case == "heavy":
+        # These rows are drawn more often than one block can count.
+        weights = np.where(np.arange(n_rows) % 100 == 50, 40.0, 1)
     forest.fit(X, y, weights)
     return forest, X, y, reference.bag_weights(forest, y, weights)
 
