@@ -34,7 +34,7 @@ def fit_rows(*runs):
 
 def bench(*arguments):
     command = [sys.executable, "-m", "bench", *map(str, arguments)]
-    root = Path(__file__).parents[1]
+    root = Path(__file__).parents[2]
     return subprocess.run(command, cwd=root, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 

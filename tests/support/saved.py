@@ -1,6 +1,6 @@
 """One small model of each estimator, as every format version has saved it.
 
-`python tests/saved.py` writes those of the current version. They are never written again:
+`python tests/support/saved.py` writes those of the current version. They are never written again:
 later releases must open them as they are.
 """
 
@@ -13,7 +13,7 @@ import pandas as pd
 import gapforest as gf
 from gapforest._io.migrations import FORMAT_VERSION
 
-FOLDER = Path(__file__).with_name("saved_models")
+FOLDER = Path(__file__).parents[1] / "saved_models"
 
 
 def frame():

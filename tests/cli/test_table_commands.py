@@ -381,7 +381,7 @@ def test_the_demonstration_needs_no_extra():
 @pytest.mark.parametrize("command", ["fit", "predict", "audit"])
 def test_the_examples_in_the_help_and_the_manual_parse(command):
     parser = command_parser(command)
-    manual = Path(__file__).parents[1].joinpath("docs/command-line.md").read_text(encoding="utf-8")
+    manual = Path(__file__).parents[2].joinpath("docs/command-line.md").read_text(encoding="utf-8")
     lines = [line.strip() for line in (parser.format_help() + manual).splitlines()]
     examples = [
         line for line in lines if line.startswith(f"gapforest {command} ") and "[" not in line
