@@ -1,6 +1,6 @@
 """Runs the installed scikit-learn's own forest tests against gapforest's classes.
 
-`python tests/support/sklearn_suite.py` fails if too few cases pass, or if one fails for no known reason.
+Run as a script, it fails if too few cases pass, or if one fails for no known reason.
 """
 
 import os
