@@ -24,6 +24,7 @@ from gapforest._data.levels import (
     check_level_count,
     sort_levels,
 )
+from gapforest._data.ranges import Ranges, later_dates, ranges_of, union
 from gapforest._data.survey import Survey, grounds, listed_columns
 from gapforest._data.tables import PandasTable, Table, as_table, is_frame
 
@@ -48,6 +49,8 @@ class Columns:
     times: Times | None = None
     # For `merge`, by column that is not just numbers. Never saved.
     surveys: dict[int, Survey] = field(default_factory=dict, compare=False, repr=False)
+    # Of the time columns whose training values are known.
+    time_ranges: Ranges = field(default_factory=dict)
 
     # Learning
 
@@ -80,7 +83,7 @@ class Columns:
             # A block with nothing in a column may have any type there.
             for column in np.flatnonzero(np.isnan(features).all(axis=0)).tolist():
                 surveys.setdefault(column, Survey.of(features[:, column], "none"))
-        return columns, features
+        return replace(columns, time_ranges=ranges_of(features, columns.times or {})), features
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -92,7 +95,8 @@ class Columns:
             column: reduce(add, (part.surveys.get(column, _NUMBERS) for part in parts))
             for column in sorted({column for part in parts for column in part.surveys})
         }
-        return cls._decide(first.n_features, first.names, surveys, warn=True)
+        columns = cls._decide(first.n_features, first.names, surveys, warn=True)
+        return replace(columns, time_ranges=union(part.time_ranges for part in parts))
 
     @classmethod
     def _decide(
@@ -133,7 +137,7 @@ class Columns:
         a gap, which is what such a level was before, so the earlier trees do not change.
         """
         if self.categories is None:
-            return self, self.read(X, who)
+            return self._widened(self.read(X, who))
         table = self._checked_table(X, who)
         categories = list(self.categories)
         taken: Taken = {}
@@ -144,7 +148,11 @@ class Columns:
             categories[column] = levels = [*(categories[column] or []), *new]
             check_level_count(len(levels), label)
         extended = replace(self, categories=categories)
-        return extended, extended._encode(table, taken, who)
+        return extended._widened(extended._encode(table, taken, who))
+
+    def _widened(self, features: Features) -> tuple[Self, Features]:
+        ranges = union([self.time_ranges, ranges_of(features, self.time_ranges)])
+        return replace(self, time_ranges=ranges), features
 
     # What was learnt
 
@@ -200,6 +208,18 @@ class Columns:
         given = self._checked_table(X, who)
         table = given.by_value(exact=self.categories is not None)
         return self._encode(table, {}, who, given)
+
+    def warn_if_later(self, X: Features, what: str) -> None:
+        """Warn once if most of these new rows are dated after all training rows.
+
+        `what` is the plural noun for the results that this puts in doubt, such as "intervals".
+        """
+        for column, (_, last) in self.time_ranges.items():
+            label = column if self.names is None else self.names[column]
+            is_date = (self.times or {})[column] == "date"
+            if is_date and (message := later_dates(np.asarray(X[:, column]), last, label, what)):
+                _runtime.warn(message)
+                return
 
     def _checked_table(self, X: Any, who: str) -> Table:
         table = as_table(X)
@@ -265,6 +285,7 @@ class Columns:
             "feature_names": None if self.names is None else list(self.names),
             "categories": self.categories,
             "times": None if times is None else [[column, times[column]] for column in times],
+            "time_ranges": [[column, *ends] for column, ends in self.time_ranges.items()],
         }
 
     @classmethod
@@ -285,7 +306,9 @@ class Columns:
                 require(family in ("date", "duration"), "times")
                 require(categories is None or categories[column] is None, "times")
             times = dict(times)
-        return cls(n, None if names is None else tuple(names), categories, times)
+        ranges = {column: (low, high) for column, low, high in entries.get("time_ranges", [])}
+        names = None if names is None else tuple(names)
+        return cls(n, names, categories, times, time_ranges=ranges)
 
 
 def _is_matrix(X: Any) -> bool:
