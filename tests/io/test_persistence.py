@@ -107,7 +107,7 @@ def test_older_models_outlive_new_parameters(version, name, monkeypatch):
     later_init.__signature__ = signature.replace(
         parameters=[*signature.parameters.values(), *added]
     )
-    migration = migrations.Migration({name: {"changed": "old way"}}, lambda _, fitted: fitted)
+    migration = migrations.Migration({name: {"changed": "old way"}}, lambda *given: given[-1])
     monkeypatch.setattr(kind, "__init__", later_init)
     monkeypatch.setitem(migrations.MIGRATIONS, FORMAT_VERSION + 1, migration)
     monkeypatch.setattr(migrations, "FORMAT_VERSION", FORMAT_VERSION + 1)

@@ -156,19 +156,18 @@ def queries(
 def _index(model: FittedForest, kind: str, runtime: Runtime) -> _core.LeafIndex:
     if not isinstance(kind, str) or kind not in _core.ProximityKind.__members__:
         raise ValueError(f"kind must be 'gap', 'original' or 'oob', not {kind!r}.")
-    # An index is as large as the leaf samples, so only the latest is kept.
-    cached_kind, index = model.cache.get("index", (None, None))
-    if cached_kind != kind:
+
+    def build() -> _core.LeafIndex:
         assert model.leaves is not None
         member, training = _core.ProximityKind[kind], model.training
         sampling, targets = training.bags.sampling(), training.targets()
         with runtime.running("Indexing leaves") as execution:
-            index = _core.LeafIndex(
+            return _core.LeafIndex(
                 member, model.forest, model.leaves, sampling, targets, execution, model.n_real_rows
             )
-        model.cache["index"] = kind, index
-    found: _core.LeafIndex = index
-    return found
+
+    # An index is as large as the leaf samples, so only that of the latest kind is kept.
+    return model.cache.get_or_build("index", build, variant=kind)
 
 
 def _n_queries(model: FittedForest, X: "Features | None") -> int:

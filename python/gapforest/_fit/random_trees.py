@@ -25,7 +25,7 @@ def noise(n_rows: int) -> NDArray[np.float64]:
 
 def plan_random_trees(options: ForestOptions, columns: Columns, X: Features, bags: Bags) -> Plan:
     """Regression on noise with one random cut a node: no node is pure, and no cut is chosen."""
-    training = Training.describe(X, noise(bags.n_rows), None, bags, options.runtime)
+    training = Training.describe(X, noise(bags.n_rows), None, bags, options.runtime, bags.weights)
     return Plan.draw(options, columns, training)
 
 

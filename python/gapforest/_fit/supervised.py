@@ -109,7 +109,8 @@ def describe(
 ) -> Training:
     """The record of a fit on the targets in `table`, which is from `read_targets`."""
     n_rows, y = len(table), targets.encode(table, classes)
-    weights, balance = as_weights(sample_weight, n_rows), False
+    sample_weight = as_weights(sample_weight, n_rows)
+    weights, balance = sample_weight, False
     if isinstance(options, ClassifierOptions) and classes is not None:
         _check_classification(options, table)
         balance = bool(options.bootstrap) and options.class_weight == "balanced_subsample"
@@ -126,7 +127,7 @@ def describe(
             n_draws = draw_count(options.max_samples, int(numbers.max()) + 1, None)
         bags = Bags("with_replacement", n_rows, n_draws, weights, balance, numbers)
     n_classes = None if classes is None else [len(each) for each in classes]
-    return Training.describe(X, y, n_classes, bags, options.runtime)
+    return Training.describe(X, y, n_classes, bags, options.runtime, sample_weight)
 
 
 def _check_classification(options: ClassifierOptions, labels: NDArray[Any]) -> None:
@@ -165,7 +166,7 @@ def grow(
     model = add_trees(plan, X, earlier, with_leaves=with_leaves, run=run, make_grower=make_grower)
     model = replace(model, classes=classes)
     if run is not None:
-        model = replace(model, oob=OutOfBag(error_curve=np.array(run.errors)))
+        model = replace(model, oob=OutOfBag(np.array(run.errors), hard_voting=options.votes_hard))
     if run is not None and options.oob_score:
         means = run.means()
         if means is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gapforest._data.checks import Entries, typed
+from gapforest._io.old_weights import recover_sample_weight
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,14 @@ class Migration:
     # By class, the added parameters whose default is not what an older model did, with the value
     # that is. Any other added parameter takes its default, and needs no entry.
     parameters: dict[str, dict[str, Any]]
-    # From the class's name and its `fitted` entries, to the new entries.
-    fitted: Callable[[str, Entries], Entries]
+    # From the class's name, its parameters and its `fitted` entries, to the new entries.
+    fitted: Callable[[str, Entries, Entries], Entries]
 
 
-def _fitted_2(name: str, fitted: Entries) -> Entries:
+def _fitted_2(name: str, _parameters: Entries, fitted: Entries) -> Entries:
     """All forests have the same entries, and those inside an imputer are no longer estimators."""
     if name == "ForestImputer":
-        inner = [_fitted_2(each["estimator"], each["fitted"]) for each in fitted["forests"]]
+        inner = [_fitted_2(each["estimator"], {}, each["fitted"]) for each in fitted["forests"]]
         return fitted | {"forests": inner}
     figures = dict.fromkeys(["score", "error_curve", "prediction", "decision_function", "margin"])
     isolation = None
@@ -38,11 +39,27 @@ def _fitted_2(name: str, fitted: Entries) -> Entries:
     }
 
 
+def _fitted_3(name: str, parameters: Entries, fitted: Entries) -> Entries:
+    if name == "ForestImputer":
+        return fitted | {"forests": [_forest_3({}, each) for each in fitted["forests"]]}
+    return _forest_3(parameters, fitted)
+
+
+def _forest_3(parameters: Entries, fitted: Entries) -> Entries:
+    """Sample weights are kept apart from class weights, and OOB shares record their voting."""
+    sample_weight = recover_sample_weight(parameters.get("class_weight"), fitted)
+    return fitted | {
+        "training": fitted["training"] | {"sample_weight": sample_weight, "originals": None},
+        "oob": fitted["oob"] | {"hard_voting": parameters.get("voting") == "hard"},
+    }
+
+
 _ONLY_NUMBERS = {"categorical_features": None}
 MIGRATIONS = {
     2: Migration(
         {"IsolationForest": _ONLY_NUMBERS, "RandomTreesEmbedding": _ONLY_NUMBERS}, _fitted_2
     ),
+    3: Migration({}, _fitted_3),
 }
 FORMAT_VERSION = max(MIGRATIONS)
 
@@ -70,5 +87,5 @@ def migrate(state: Entries, name: str, defaults: dict[str, Any]) -> Entries:
     for version in newer:
         migration = MIGRATIONS[version]
         parameters = migration.parameters.get(name, {}) | parameters
-        fitted = None if fitted is None else migration.fitted(name, fitted)
+        fitted = None if fitted is None else migration.fitted(name, parameters, fitted)
     return state | {"parameters": defaults | parameters if newer else parameters, "fitted": fitted}

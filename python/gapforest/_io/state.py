@@ -9,6 +9,7 @@ from gapforest import _core
 from gapforest._data.checks import Entries, array, optional_array, require, typed
 from gapforest._data.columns import Columns
 from gapforest._data.targets import Classes
+from gapforest._data.weights import MAX_WEIGHT
 from gapforest._model import Bags, FittedForest, Isolation, OutOfBag, Training
 
 _RECORD = {"x_fingerprint": int, "y_fingerprint": int, "obstacle": str}
@@ -28,6 +29,8 @@ def capture(model: FittedForest) -> Entries:
             "groups": bags.groups,
             "draws": bags.draws,
             "targets": training.y,
+            "sample_weight": training.sample_weight,
+            "originals": training.originals,
         },
         "classes": model.classes,
         "oob": dict(vars(model.oob)),
@@ -88,7 +91,14 @@ def _training(entries: Entries, forest: _core.Forest) -> Training:
         y=optional_array(entries, "targets", (n_rows, forest.n_outputs), np.float64),
         n_classes=forest.n_classes,
         bags=bags,
+        sample_weight=optional_array(entries, "sample_weight", (n_rows,), np.float64),
+        originals=optional_array(entries, "originals", (n_rows,), np.int32),
     )
+    weights, originals = training.sample_weight, training.originals
+    if weights is not None:
+        require(bool(weights.min() >= 0 and 0 < weights.max() <= MAX_WEIGHT), "sample_weight")
+    if originals is not None:
+        require(bool(originals.min() >= 0 and originals.max() < n_rows), "originals")
     # The core checks the values as it takes them.
     bags.sampling()
     if training.y is not None:
@@ -127,7 +137,8 @@ def _oob(entries: Entries, forest: _core.Forest, training: Training) -> OutOfBag
         require(bool(((untold >= 0) & (untold < n_classes)).all()), "untold_classes")
     elif margin is not None and not by_output:
         require(training.y is not None, "untold_classes")
-    return OutOfBag(**figures, score=entries["score"], untold_classes=untold)
+    score, hard_voting = entries["score"], typed(entries, "hard_voting", bool)
+    return OutOfBag(**figures, score=score, untold_classes=untold, hard_voting=hard_voting)
 
 
 def _isolation(entries: Entries, forest: _core.Forest) -> Isolation:

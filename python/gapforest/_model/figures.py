@@ -1,5 +1,6 @@
 """The out-of-bag figures that a fit records."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,12 +21,14 @@ class OutOfBag:
     # For one output, the classes of the rows without a positive margin: what `label_issues`
     # reports without leaf samples, and the only ones that the shares do not already tell.
     untold_classes: NDArray[np.int32] | None = None
+    # How the trees voted for `decision_function`; the parameter may have changed since.
+    hard_voting: bool = False
 
     def attributes(self) -> dict[str, Any]:
-        """Those that exist, by their public names."""
+        """Those that exist, by their public names. They are copies, which a user may edit."""
         names = ("error_curve", "score", "prediction", "decision_function", "margin")
         figures = {f"oob_{name}_": getattr(self, name) for name in names}
-        return {name: figure for name, figure in figures.items() if figure is not None}
+        return {name: copy(figure) for name, figure in figures.items() if figure is not None}
 
 
 def margins(shares: NDArray[np.float64], given: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gapforest import _core
 from gapforest._data import targets
 from gapforest._data.columns import Columns
+from gapforest._model.cache import Cache
 from gapforest._model.figures import OutOfBag
 from gapforest._model.training import Training
 
@@ -42,7 +43,7 @@ class FittedForest:
     # Features whose splits were seen to need more digits than float32 has.
     fine_features: tuple[int, ...] = ()
     # Whatever is derived lazily from the fields above. Never saved, and `replace` empties it.
-    cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    cache: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property
     def n_outputs(self) -> int:

@@ -20,6 +20,7 @@ class Bags:
     n_rows: int
     # Of groups if there are any, else of rows.
     n_draws: int
+    # What the trees were grown with: sample weights times class weights.
     weights: NDArray[np.float64] | None = None
     # Whether the classes of each bag are reweighted to equal totals.
     balance: bool = False
@@ -71,6 +72,10 @@ class Training:
     bags: Bags
     # Empty, or why the fields above do not describe every tree: "it was warm-started on ...".
     obstacle: str = ""
+    # As given to `fit`, without class weights: what a row counts for in every OOB figure.
+    sample_weight: NDArray[np.float64] | None = None
+    # None unless equal rows are too many for chance. Then, by row, the first row that equals it.
+    originals: NDArray[np.int32] | None = None
 
     @classmethod
     def describe(
@@ -80,15 +85,20 @@ class Training:
         n_classes: list[int] | None,
         bags: Bags,
         runtime: Runtime,
+        sample_weight: NDArray[np.float64] | None = None,
     ) -> Self:
         """Fingerprint validated data, which is also the pass that refuses infinite features."""
         execution = runtime.step()
         fingerprints = _core.fingerprint(X, execution), _core.fingerprint(y, execution)
-        return cls(*fingerprints, y, n_classes, bags)
+        return cls(*fingerprints, y, n_classes, bags, sample_weight=sample_weight)
 
     @property
     def n_rows(self) -> int:
         return self.bags.n_rows
+
+    def row_weights(self) -> NDArray[np.float64]:
+        """`sample_weight`, or ones if there is none."""
+        return np.ones(self.n_rows) if self.sample_weight is None else self.sample_weight
 
     def targets(self) -> _core.Targets:
         assert self.y is not None
@@ -96,6 +106,12 @@ class Training:
 
     def with_targets(self, y: NDArray[np.float64] | None) -> Self:
         return replace(self, y=y)
+
+    def has_features(self, X: Features, runtime: Runtime) -> bool:
+        """Whether `X` is the table that every tree was grown on, in its order."""
+        if self.obstacle or X.shape[0] != self.n_rows:
+            return False
+        return _core.fingerprint(X, runtime.step()) == self.x_fingerprint
 
     def check_features(self, X: Features, runtime: Runtime) -> None:
         if _core.fingerprint(X, runtime.step()) != self.x_fingerprint:
