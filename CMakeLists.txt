@@ -26,7 +26,7 @@ target_compile_options(core PRIVATE ${sanitizer_flags})
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
 
-# Kernels are compiled once for each instruction set, and base/isa.hpp picks one at run time. Lanes
+# Kernels are compiled once for each instruction set, and simd/dispatch.hpp picks one at run time. Lanes
 # past the end of an array hold anything, so their arithmetic must be free to wrap.
 function(add_instruction_set isa)
   add_library(kernels_${isa} OBJECT)
@@ -50,7 +50,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(core PUBLIC GAPFOREST_X86_KERNELS)
 endif()
 
-foreach(folder base data model split train predict analysis explain)
+foreach(folder base simd data model split train predict proximity oob explain)
   add_subdirectory(cpp/${folder})
 endforeach()
 

@@ -1,6 +1,5 @@
 target_sources(core PRIVATE
   buffer.cpp
-  isa.cpp
   parallel.cpp
   targets.cpp
   team.cpp)

@@ -7,7 +7,7 @@
 
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::base {
 
 void* allocate_aligned(std::size_t bytes) {
   constexpr std::size_t kHugePage = std::size_t{2} << 20U;
@@ -23,4 +23,4 @@ void* allocate_aligned(std::size_t bytes) {
   return memory;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::base

@@ -5,7 +5,7 @@
 #include <memory>
 #include <type_traits>
 
-namespace gapforest {
+namespace gapforest::base {
 
 // Aligned to a cache line, and on huge pages if large. Release with std::free.
 void* allocate_aligned(std::size_t bytes);
@@ -39,4 +39,4 @@ class Buffer {
   std::size_t size_ = 0;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::base

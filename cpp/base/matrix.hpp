@@ -6,7 +6,7 @@
 
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::base {
 
 struct Shape {
   std::size_t n_rows = 0;
@@ -70,4 +70,4 @@ inline Shape shape_of(const Matrix& matrix) {
 constexpr const char* kInfiniteFeature =
     "Input X contains infinity. Replace it with a finite value, or with NaN if it is missing.";
 
-}  // namespace gapforest
+}  // namespace gapforest::base

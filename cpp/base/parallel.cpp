@@ -8,7 +8,7 @@
 
 #include "base/team.hpp"
 
-namespace gapforest {
+namespace gapforest::base {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -110,4 +110,4 @@ std::size_t allowed_threads() {
   return std::min({omp_get_max_threads(), omp_get_num_procs(), omp_get_thread_limit()});
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::base

@@ -9,7 +9,7 @@
 
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::base {
 
 // How a call may use the machine. Both callbacks are optional and run on the calling thread.
 struct Execution {
@@ -81,4 +81,4 @@ void parallel_blocks(const Execution& execution, Blocks blocks, Body body) {
 // What affinity, OMP_NUM_THREADS and threadpoolctl allow the calling thread.
 std::size_t allowed_threads();
 
-}  // namespace gapforest
+}  // namespace gapforest::base

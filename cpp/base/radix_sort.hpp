@@ -7,7 +7,7 @@
 
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::base {
 
 template <class Key>
 struct Keyed {
@@ -88,4 +88,4 @@ Keyed<Key>* radix_sort(Keyed<Key>* items, Keyed<Key>* spare, std::size_t count) 
   return items;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::base

@@ -7,7 +7,7 @@
 
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::base {
 
 constexpr std::uint64_t kGoldenGamma = 0x9e3779b97f4a7c15;
 
@@ -63,4 +63,4 @@ class Rng {
   std::uint64_t state_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::base

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace gapforest {
+namespace gapforest::base {
 namespace {
 
 constexpr const char* kTooManySlots = "A forest can predict at most 1,000,000 classes or targets.";
@@ -48,4 +48,4 @@ void validate(const Targets& targets) {
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::base

@@ -4,7 +4,7 @@
 
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::base {
 
 // What a forest predicts. Output k fills slots first_slot[k] .. first_slot[k + 1] - 1: one slot a
 // class, or a single one in regression.
@@ -41,4 +41,4 @@ struct Targets {
 // Throws unless every value is a class of its output, or a number within the limit.
 void validate(const Targets& targets);
 
-}  // namespace gapforest
+}  // namespace gapforest::base

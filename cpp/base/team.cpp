@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-namespace gapforest {
+namespace gapforest::base {
 namespace {
 
 // Room for what the rest of the program starts between the rehearsal and the team.
@@ -122,4 +122,4 @@ Team::Team(std::size_t size, std::function<bool()> is_needed, std::function<void
   if (size > 1 && has_address_limit()) start.wait();
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::base

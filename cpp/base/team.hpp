@@ -6,7 +6,7 @@
 #include <functional>
 #include <future>
 
-namespace gapforest {
+namespace gapforest::base {
 
 // OpenMP keeps its pool with the thread that opened the team, and a forked child that inherits the
 // pool hangs. This team is opened on a new thread, so it inherits none and leaves none behind.
@@ -25,4 +25,4 @@ class Team {
   std::future<void> opener_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::base

@@ -6,7 +6,7 @@
 #include <limits>
 #include <stdexcept>
 
-namespace gapforest {
+namespace gapforest::base {
 
 using RowId = std::int32_t;
 using FeatureId = std::int32_t;
@@ -51,7 +51,7 @@ inline void require(bool condition, const char* message) {
 
 // Always inlined, so that kernels may call it.
 template <class To, class From>
-[[gnu::always_inline]] inline To same_bits(From from) {
+[[gnu::always_inline]] inline To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   std::memcpy(&to, &from, sizeof to);
@@ -71,4 +71,9 @@ constexpr int power_of_two(int exponent) {
   return static_cast<int>(1U << static_cast<unsigned>(exponent));
 }
 
+}  // namespace gapforest::base
+
+// Every other folder uses this one's names without a prefix.
+namespace gapforest {
+using namespace base;
 }  // namespace gapforest

@@ -3,9 +3,11 @@ target_sources(_core PRIVATE
   convert.cpp
   data.cpp
   explain.cpp
+  importance.cpp
   model.cpp
   module.cpp
   oob.cpp
   predict.cpp
   proximity.cpp
+  sketch.cpp
   train.cpp)

@@ -3,7 +3,7 @@
 
 #include "bindings/convert.hpp"
 
-namespace gapforest {
+namespace gapforest::bindings {
 
 void bind_base(py::module_& module);
 void bind_model(py::module_& module);
@@ -11,7 +11,9 @@ void bind_data(py::module_& module);
 void bind_train(const py::module_& module);
 void bind_predict(py::module_& module);
 void bind_oob(py::module_& module);
+void bind_importance(py::module_& module);
+void bind_sketch(py::module_& module);
 void bind_proximity(const py::module_& module);
 void bind_explain(py::module_& module);
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

@@ -1,11 +1,11 @@
 #include <memory>
 #include <optional>
 
-#include "base/isa.hpp"
 #include "base/parallel.hpp"
 #include "bindings/areas.hpp"
+#include "simd/dispatch.hpp"
 
-namespace gapforest {
+namespace gapforest::bindings {
 namespace {
 
 // Runs Python's own handlers, so Ctrl-C works without one of ours being installed.
@@ -40,7 +40,7 @@ void bind_base(py::module_& module) {
   module.attr("MAX_CLASSES") = kMaxClasses;
   module.attr("MAX_LEVELS") = kMaxLevels;
   module.def("allowed_threads", allowed_threads);
-  module.def("instruction_set", [] { return name_of(chosen_isa()); });
+  module.def("instruction_set", [] { return simd::name_of(simd::chosen_isa()); });
 
   py::class_<Execution>(module, "Execution")
       .def(py::init(&make_execution), py::arg("threads"), py::arg("progress") = py::none(),
@@ -61,4 +61,4 @@ void bind_base(py::module_& module) {
   });
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace gapforest {
+namespace gapforest::bindings {
 namespace {
 
 template <class T>
@@ -95,14 +95,15 @@ HeldMatrix::HeldMatrix(const py::object& features) : owner_(features) {
   }
 }
 
-RowLeaves view_leaves(const Array<RowLeaves::Cell>& leaves, const Forest& forest) {
+model::RowLeaves view_leaves(const Array<model::RowLeaves::Cell>& leaves,
+                             const model::Forest& forest) {
   require(leaves.ndim() == 2 && static_cast<std::size_t>(leaves.shape(0)) == forest.size(),
           "The leaf samples belong to another forest.");
   return {
-      const_cast<RowLeaves::Cell*>(leaves.data()),
+      const_cast<model::RowLeaves::Cell*>(leaves.data()),
       forest.size(),
       static_cast<std::size_t>(leaves.shape(1)),
   };
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

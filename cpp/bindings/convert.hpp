@@ -13,7 +13,7 @@
 #include "base/matrix.hpp"
 #include "model/forest.hpp"
 
-namespace gapforest {
+namespace gapforest::bindings {
 
 namespace py = pybind11;
 
@@ -37,7 +37,8 @@ class HeldMatrix {
 };
 
 // Only the shape is checked; `validate` checks the cells.
-RowLeaves view_leaves(const Array<RowLeaves::Cell>& leaves, const Forest& forest);
+model::RowLeaves view_leaves(const Array<model::RowLeaves::Cell>& leaves,
+                             const model::Forest& forest);
 
 template <class T>
 std::vector<T> to_vector(const Array<T>& array) {
@@ -82,4 +83,4 @@ auto without_gil(Work work) {
   return work();
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

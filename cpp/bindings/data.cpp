@@ -7,7 +7,7 @@
 #include "data/fingerprint.hpp"
 #include "model/sampling.hpp"
 
-namespace gapforest {
+namespace gapforest::bindings {
 namespace {
 
 Targets make_targets(const Array<double>& values,
@@ -32,10 +32,10 @@ std::vector<RowId> row_numbers(const std::optional<RowArray>& array) {
   return array ? std::vector(array->data(), array->data() + array->size()) : std::vector<RowId>();
 }
 
-Sampling make_sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws,
-                       const std::optional<Array<double>>& weights, bool balance,
-                       const std::optional<RowArray>& groups,
-                       const std::optional<RowArray>& draws) {
+model::Sampling make_sampling(model::Scheme scheme, std::size_t n_rows, std::size_t n_draws,
+                              const std::optional<Array<double>>& weights, bool balance,
+                              const std::optional<RowArray>& groups,
+                              const std::optional<RowArray>& draws) {
   require(!groups || (groups->ndim() == 1 && groups->size() > 0), "There must be one group a row.");
   require(!draws || (draws->ndim() == 2 && draws->size() > 0 &&
                      static_cast<std::size_t>(draws->shape(1)) == n_draws),
@@ -51,12 +51,12 @@ Sampling make_sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws,
 }
 
 // Growing has marked every drawn row that has weight.
-void mark_drawn_groups(const Forest& forest, const Sampling& sampling,
-                       const Array<RowLeaves::Cell>& leaves, const Execution& execution) {
+void mark_drawn_groups(const model::Forest& forest, const model::Sampling& sampling,
+                       const Array<model::RowLeaves::Cell>& leaves, const Execution& execution) {
   require(leaves.writeable(), "The leaf samples are read-only.");
-  const RowLeaves view = view_leaves(leaves, forest);
+  const model::RowLeaves view = view_leaves(leaves, forest);
   if (!sampling.draws_weightless_rows()) return;
-  without_gil([&] { mark_drawn_rows(forest, sampling, execution, view); });
+  without_gil([&] { model::mark_drawn_rows(forest, sampling, execution, view); });
 }
 
 }  // namespace
@@ -64,25 +64,25 @@ void mark_drawn_groups(const Forest& forest, const Sampling& sampling,
 void bind_data(py::module_& module) {
   module.def("fingerprint", [](const py::object& features, const Execution& execution) {
     const HeldMatrix matrix(features);
-    return without_gil([&] { return fingerprint(matrix.view(), execution); });
+    return without_gil([&] { return data::fingerprint(matrix.view(), execution); });
   });
 
   py::class_<Targets>(module, "Targets")
       .def(py::init(&make_targets), py::arg("values"), py::arg("n_classes"))
       .def_property_readonly("values", values_of);
 
-  py::native_enum<Scheme>(module, "Scheme", "enum.Enum")
-      .value("all_rows", Scheme::all_rows)
-      .value("with_replacement", Scheme::with_replacement)
-      .value("without_replacement", Scheme::without_replacement)
-      .value("stored", Scheme::stored)
+  py::native_enum<model::Scheme>(module, "Scheme", "enum.Enum")
+      .value("all_rows", model::Scheme::all_rows)
+      .value("with_replacement", model::Scheme::with_replacement)
+      .value("without_replacement", model::Scheme::without_replacement)
+      .value("stored", model::Scheme::stored)
       .finalize();
 
-  py::class_<Sampling>(module, "Sampling")
+  py::class_<model::Sampling>(module, "Sampling")
       .def(py::init(&make_sampling), py::arg("scheme"), py::arg("n_rows"), py::arg("n_draws"),
            py::arg("weights"), py::arg("balance"), py::arg("groups") = py::none(),
            py::arg("draws") = py::none())
-      .def("draws", [](const Sampling& sampling, std::uint64_t tree_seed) {
+      .def("draws", [](const model::Sampling& sampling, std::uint64_t tree_seed) {
         return to_array(sampling.draws(tree_seed));
       });
 
@@ -92,8 +92,8 @@ void bind_data(py::module_& module) {
 
   module.def("draw_subspace",
              [](std::uint64_t tree_seed, std::size_t n_features, std::size_t count) {
-               return to_array(draw_subspace(tree_seed, n_features, count));
+               return to_array(model::draw_subspace(tree_seed, n_features, count));
              });
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

@@ -1,17 +1,17 @@
 #include "bindings/areas.hpp"
 #include "explain/shap.hpp"
 
-namespace gapforest {
+namespace gapforest::bindings {
 namespace {
 
-py::tuple shap_arrays(const Forest& forest, const py::object& features, bool hard_voting,
+py::tuple shap_arrays(const model::Forest& forest, const py::object& features, bool hard_voting,
                       const Execution& execution) {
   const HeldMatrix matrix(features);
   py::array_t<double> values(
       {shape_of(matrix.view()).n_rows, forest.n_features, forest.outputs.n_slots()});
   double* cells = values.mutable_data();
   auto base_values = without_gil(
-      [&] { return shap_values(forest, matrix.view(), hard_voting, execution, cells); });
+      [&] { return explain::shap_values(forest, matrix.view(), hard_voting, execution, cells); });
   return py::make_tuple(values, to_array(std::move(base_values)));
 }
 
@@ -19,4 +19,4 @@ py::tuple shap_arrays(const Forest& forest, const py::object& features, bool har
 
 void bind_explain(py::module_& module) { module.def("shap_values", shap_arrays); }
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

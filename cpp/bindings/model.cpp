@@ -4,7 +4,7 @@
 #include "bindings/areas.hpp"
 #include "model/arrays.hpp"
 
-namespace gapforest {
+namespace gapforest::bindings {
 namespace {
 
 template <class T, class Items, class Measure>
@@ -15,15 +15,15 @@ py::array_t<T> collect(const Items& items, Measure measure) {
   return to_array(std::move(values));
 }
 
-py::array_t<std::uint64_t> seeds_of(const Forest& forest) {
+py::array_t<std::uint64_t> seeds_of(const model::Forest& forest) {
   return collect<std::uint64_t>(forest.trees, [](const auto& tree) { return tree->seed; });
 }
 
-py::array_t<std::int64_t> node_counts_of(const Forest& forest) {
+py::array_t<std::int64_t> node_counts_of(const model::Forest& forest) {
   return collect<std::int64_t>(forest.trees, [](const auto& tree) { return tree->nodes.size(); });
 }
 
-std::optional<std::vector<std::size_t>> n_classes_of(const Forest& forest) {
+std::optional<std::vector<std::size_t>> n_classes_of(const model::Forest& forest) {
   if (!forest.outputs.is_classification) return std::nullopt;
   const std::vector<Slot>& first_slot = forest.outputs.first_slot;
   std::vector<std::size_t> counts(forest.outputs.count());
@@ -31,59 +31,62 @@ std::optional<std::vector<std::size_t>> n_classes_of(const Forest& forest) {
   return counts;
 }
 
-Forest head(const Forest& forest, std::size_t count) {
-  Forest first = forest;
+model::Forest head(const model::Forest& forest, std::size_t count) {
+  model::Forest first = forest;
   first.trees.resize(std::min(count, forest.size()));
   return first;
 }
 
 template <class T>
-py::array projection_terms(const Tree& tree, std::array<T, Projection::kTerms> Projection::* part) {
+py::array projection_terms(const model::Tree& tree,
+                           std::array<T, model::Projection::kTerms> model::Projection::* part) {
   std::vector<T> terms;
-  for (const Projection& projection : tree.projections) {
+  for (const model::Projection& projection : tree.projections) {
     terms.insert(terms.end(), (projection.*part).begin(), (projection.*part).end());
   }
-  return to_array(std::move(terms)).reshape({tree.projections.size(), Projection::kTerms});
+  return to_array(std::move(terms)).reshape({tree.projections.size(), model::Projection::kTerms});
 }
 
-py::dict tree_arrays(const Forest& forest, std::size_t index) {
+py::dict tree_arrays(const model::Forest& forest, std::size_t index) {
   if (index >= forest.size()) throw py::index_error("The forest has no such tree.");
-  const Tree& tree = forest[index];
-  const std::vector<Node>& nodes = tree.nodes;
+  const model::Tree& tree = forest[index];
+  const std::vector<model::Node>& nodes = tree.nodes;
   const std::size_t n_slots = forest.outputs.n_slots();
   py::dict arrays;
-  arrays["left"] = collect<std::int64_t>(nodes, [](const Node& node) { return node.left; });
-  arrays["kind"] = collect<std::uint8_t>(nodes, [](const Node& node) { return node.kind(); });
-  arrays["feature"] = collect<std::int64_t>(nodes, [](const Node& node) { return node.feature; });
-  arrays["threshold"] = collect<double>(nodes, [](const Node& node) { return node.value; });
-  arrays["missing_goes_right"] = collect<std::uint8_t>(nodes, [](const Node& node) {
+  arrays["left"] = collect<std::int64_t>(nodes, [](const model::Node& node) { return node.left; });
+  arrays["kind"] =
+      collect<std::uint8_t>(nodes, [](const model::Node& node) { return node.kind(); });
+  arrays["feature"] =
+      collect<std::int64_t>(nodes, [](const model::Node& node) { return node.feature; });
+  arrays["threshold"] = collect<double>(nodes, [](const model::Node& node) { return node.value; });
+  arrays["missing_goes_right"] = collect<std::uint8_t>(nodes, [](const model::Node& node) {
                                    return node.missing_goes_right;
                                  }).view("bool");
   arrays["row_counts"] = to_array(tree.row_counts);
   arrays["weights"] = to_array(tree.weights);
   arrays["impurities"] = to_array(tree.impurities);
-  arrays["depths"] = to_array(node_depths(tree));
-  arrays["values"] = to_array(node_values(tree, n_slots)).reshape({nodes.size(), n_slots});
+  arrays["depths"] = to_array(model::node_depths(tree));
+  arrays["values"] = to_array(model::node_values(tree, n_slots)).reshape({nodes.size(), n_slots});
   arrays["level_offsets"] = to_array(tree.level_offsets);
   arrays["levels"] = to_array(tree.levels);
-  arrays["projection_features"] = projection_terms(tree, &Projection::features);
-  arrays["projection_weights"] = projection_terms(tree, &Projection::weights);
+  arrays["projection_features"] = projection_terms(tree, &model::Projection::features);
+  arrays["projection_weights"] = projection_terms(tree, &model::Projection::weights);
   return arrays;
 }
 
-py::dict to_arrays(const Forest& forest) {
+py::dict to_arrays(const model::Forest& forest) {
   py::dict named;
   named["n_features"] = to_array(std::vector<std::uint64_t>{forest.n_features});
   named["n_outputs"] = to_array(std::vector<std::uint64_t>{forest.outputs.count()});
   named["n_classes"] = to_array(n_classes_of(forest).value_or(std::vector<std::size_t>()));
-  TreeArrays arrays = measure_arrays(forest);
+  model::TreeArrays arrays = model::measure_arrays(forest);
   arrays.for_each([&](const char* name, auto& items) {
     py::array_t<std::remove_pointer_t<decltype(items.data)>> array(
         static_cast<py::ssize_t>(items.size));
     items.data = array.mutable_data();
     named[name] = array;
   });
-  without_gil([&] { flatten(forest, arrays); });
+  without_gil([&] { model::flatten(forest, arrays); });
   return named;
 }
 
@@ -116,45 +119,47 @@ std::size_t read_count(const py::dict& named, const char* name) {
   return count.front();
 }
 
-Forest from_arrays(const py::dict& named) {
+model::Forest from_arrays(const py::dict& named) {
   const std::size_t n_features = read_count(named, "n_features");
   const std::size_t n_outputs = read_count(named, "n_outputs");
   const std::vector<std::size_t> n_classes = read_counts(named, "n_classes");
   const Outputs outputs = n_classes.empty() ? numeric_outputs(n_outputs) : class_outputs(n_classes);
   require(outputs.count() == n_outputs, "The forest's classes do not match its outputs.");
-  TreeArrays arrays;
+  model::TreeArrays arrays;
   std::vector<py::object> owners;
   arrays.for_each(
       [&](const char* name, auto& items) { owners.push_back(view_array(named, name, items)); });
-  return without_gil([&] { return unflatten(arrays, n_features, outputs); });
+  return without_gil([&] { return model::unflatten(arrays, n_features, outputs); });
 }
 
 }  // namespace
 
 void bind_model(py::module_& module) {
-  py::class_<Forest>(module, "Forest")
+  py::class_<model::Forest>(module, "Forest")
       .def(py::init(&from_arrays), py::arg("arrays"))
       .def("to_arrays", to_arrays)
       // Unlike py::pickle, this works with every pickle protocol.
       .def("__reduce__",
-           [](const Forest& forest) {
-             return py::make_tuple(py::type::of<Forest>(), py::make_tuple(to_arrays(forest)));
+           [](const model::Forest& forest) {
+             return py::make_tuple(py::type::of<model::Forest>(),
+                                   py::make_tuple(to_arrays(forest)));
            })
-      .def("__len__", &Forest::size)
-      .def_readonly("n_features", &Forest::n_features)
+      .def("__len__", &model::Forest::size)
+      .def_readonly("n_features", &model::Forest::n_features)
       .def_property_readonly("n_outputs",
-                             [](const Forest& forest) { return forest.outputs.count(); })
+                             [](const model::Forest& forest) { return forest.outputs.count(); })
       .def_property_readonly("n_classes", n_classes_of)
       .def_property_readonly("seeds", seeds_of)
       .def_property_readonly("node_counts", node_counts_of)
       .def("head", head)
-      .def("join", join);
+      .def("join", model::join);
 
   module.def("tree_arrays", tree_arrays);
-  module.def("validate_leaves", [](const Forest& forest, const Array<RowLeaves::Cell>& leaves) {
-    const RowLeaves view = view_leaves(leaves, forest);
-    without_gil([&] { validate(view, forest); });
-  });
+  module.def("validate_leaves",
+             [](const model::Forest& forest, const Array<model::RowLeaves::Cell>& leaves) {
+               const model::RowLeaves view = view_leaves(leaves, forest);
+               without_gil([&] { model::validate(view, forest); });
+             });
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "analysis/proximity_gaps.hpp"
-#include "analysis/proximity_matrix.hpp"
-#include "analysis/proximity_operator.hpp"
-#include "analysis/proximity_outliers.hpp"
-#include "analysis/proximity_quantiles.hpp"
 #include "bindings/areas.hpp"
+#include "proximity/imputation.hpp"
+#include "proximity/matrix.hpp"
+#include "proximity/operator.hpp"
+#include "proximity/outliers.hpp"
+#include "proximity/quantiles.hpp"
 
-namespace gapforest {
+namespace gapforest::bindings {
 namespace {
 
 template <class T>
@@ -17,22 +17,24 @@ Span<const T> span_of(const Array<T>& array) {
   return {array.data(), static_cast<std::size_t>(array.size())};
 }
 
-std::unique_ptr<LeafIndex> make_index(ProximityKind kind, const Forest& forest,
-                                      const Array<RowLeaves::Cell>& leaves,
-                                      const Sampling& sampling, const Targets& targets,
-                                      const Execution& execution,
-                                      std::optional<std::size_t> n_rows) {
-  const RowLeaves view = view_leaves(leaves, forest);
+std::unique_ptr<proximity::LeafIndex> make_index(proximity::ProximityKind kind,
+                                                 const model::Forest& forest,
+                                                 const Array<model::RowLeaves::Cell>& leaves,
+                                                 const model::Sampling& sampling,
+                                                 const Targets& targets, const Execution& execution,
+                                                 std::optional<std::size_t> n_rows) {
+  const model::RowLeaves view = view_leaves(leaves, forest);
   return without_gil([&] {
-    return std::make_unique<LeafIndex>(kind, forest, view, sampling, targets,
-                                       n_rows.value_or(view.n_rows), execution);
+    return std::make_unique<proximity::LeafIndex>(kind, forest, view, sampling, targets,
+                                                  n_rows.value_or(view.n_rows), execution);
   });
 }
 
-Queries make_queries(const LeafIndex& index, const Forest& forest,
-                     const Array<RowLeaves::Cell>& leaves, const Array<RowId>& rows,
-                     bool are_training_rows) {
-  Queries queries{&index, view_leaves(leaves, forest), to_vector(rows), are_training_rows};
+proximity::Queries make_queries(const proximity::LeafIndex& index, const model::Forest& forest,
+                                const Array<model::RowLeaves::Cell>& leaves,
+                                const Array<RowId>& rows, bool are_training_rows) {
+  proximity::Queries queries{&index, view_leaves(leaves, forest), to_vector(rows),
+                             are_training_rows};
   const std::size_t n_rows = are_training_rows ? index.n_rows() : queries.leaves.n_rows;
   require(forest.size() == index.n_trees() && n_rows <= queries.leaves.n_rows,
           "The leaves do not belong to this index.");
@@ -43,7 +45,7 @@ Queries make_queries(const LeafIndex& index, const Forest& forest,
 }
 
 // The offsets, rows and weights. The last two keep their memory.
-py::tuple entry_arrays(ProximityEntries entries, std::size_t count) {
+py::tuple entry_arrays(proximity::ProximityEntries entries, std::size_t count) {
   const py::array offsets = to_array(std::move(entries.offsets));
   const auto [kept, owner] = hand_over(std::move(entries));
   const auto length = static_cast<py::ssize_t>(count);
@@ -51,7 +53,7 @@ py::tuple entry_arrays(ProximityEntries entries, std::size_t count) {
                         py::array_t<float>(length, kept->weights.data(), owner));
 }
 
-GappyTable view_table(const Array<double>& table) {
+proximity::GappyTable view_table(const Array<double>& table) {
   require(table.ndim() == 2, "A table must be rows x columns.");
   return {
       table.data(),
@@ -61,51 +63,55 @@ GappyTable view_table(const Array<double>& table) {
 }
 
 void bind_queries(const py::module_& module) {
-  py::class_<Queries>(module, "Queries")
+  py::class_<proximity::Queries>(module, "Queries")
       .def(py::init(&make_queries), py::arg("index"), py::arg("forest"),
            py::arg("leaves").noconvert(), py::arg("rows"), py::arg("are_training_rows"),
            py::keep_alive<1, 2>(), py::keep_alive<1, 4>())
-      .def("__len__", &Queries::size)
+      .def("__len__", &proximity::Queries::size)
       .def("count_trees",
-           [](const Queries& queries, const Execution& execution) {
-             return to_array(without_gil([&] { return count_trees(queries, execution); }));
+           [](const proximity::Queries& queries, const Execution& execution) {
+             return to_array(
+                 without_gil([&] { return proximity::count_trees(queries, execution); }));
            })
       .def("matrix",
-           [](const Queries& queries, std::size_t top_k, const Execution& execution) {
-             auto entries =
-                 without_gil([&] { return proximity_matrix(queries, top_k, execution); });
+           [](const proximity::Queries& queries, std::size_t top_k, const Execution& execution) {
+             auto entries = without_gil(
+                 [&] { return proximity::proximity_matrix(queries, top_k, execution); });
              const std::size_t count = entries.offsets.back();
              return entry_arrays(std::move(entries), count);
            })
       .def("nearest_rows",
-           [](const Queries& queries, std::size_t count, const Execution& execution) {
+           [](const proximity::Queries& queries, std::size_t count, const Execution& execution) {
              return entry_arrays(
-                 without_gil([&] { return nearest_rows(queries, count, execution); }),
+                 without_gil([&] { return proximity::nearest_rows(queries, count, execution); }),
                  queries.size() * count);
            })
       .def("squared_proximity_to_class",
-           [](const Queries& queries, const Array<std::int32_t>& classes,
+           [](const proximity::Queries& queries, const Array<std::int32_t>& classes,
               const Execution& execution) {
-             return to_array(without_gil(
-                 [&] { return squared_proximity_to_class(queries, span_of(classes), execution); }));
+             return to_array(without_gil([&] {
+               return proximity::squared_proximity_to_class(queries, span_of(classes), execution);
+             }));
            })
       .def("quantiles",
-           [](const Queries& queries, const Targets& targets, const Array<double>& levels,
-              const Execution& execution) {
-             return to_array(without_gil(
-                 [&] { return weighted_quantiles(queries, targets, span_of(levels), execution); }));
+           [](const proximity::Queries& queries, const Targets& targets,
+              const Array<double>& levels, const Execution& execution) {
+             return to_array(without_gil([&] {
+               return proximity::weighted_quantiles(queries, targets, span_of(levels), execution);
+             }));
            })
-      .def("fill_gaps", [](const Queries& queries, const Array<double>& table,
+      .def("fill_gaps", [](const proximity::Queries& queries, const Array<double>& table,
                            const Array<double>& donors, const std::vector<std::size_t>& n_levels,
                            const Execution& execution) {
         return to_array(without_gil([&] {
-          return fill_gaps(queries, view_table(table), view_table(donors), n_levels, execution);
+          return proximity::fill_gaps(queries, view_table(table), view_table(donors), n_levels,
+                                      execution);
         }));
       });
 }
 
 template <auto kProduct>
-py::array product(const ProximityOperator& matrix, const Array<double>& vector,
+py::array product(const proximity::ProximityOperator& matrix, const Array<double>& vector,
                   const Execution& execution) {
   return to_array(without_gil([&] { return (matrix.*kProduct)(span_of(vector), execution); }));
 }
@@ -113,25 +119,25 @@ py::array product(const ProximityOperator& matrix, const Array<double>& vector,
 }  // namespace
 
 void bind_proximity(const py::module_& module) {
-  py::native_enum<ProximityKind>(module, "ProximityKind", "enum.Enum")
-      .value("gap", ProximityKind::gap)
-      .value("original", ProximityKind::original)
-      .value("oob", ProximityKind::oob)
+  py::native_enum<proximity::ProximityKind>(module, "ProximityKind", "enum.Enum")
+      .value("gap", proximity::ProximityKind::gap)
+      .value("original", proximity::ProximityKind::original)
+      .value("oob", proximity::ProximityKind::oob)
       .finalize();
 
-  py::class_<LeafIndex>(module, "LeafIndex")
+  py::class_<proximity::LeafIndex>(module, "LeafIndex")
       .def(py::init(&make_index), py::arg("kind"), py::arg("forest"), py::arg("leaves"),
            py::arg("sampling"), py::arg("targets"), py::arg("execution"),
            py::arg("n_rows") = py::none());
   bind_queries(module);
 
-  py::class_<ProximityOperator>(module, "ProximityOperator")
-      .def(py::init([](const Queries& queries, const Execution& execution) {
-             return without_gil([&] { return ProximityOperator(queries, execution); });
+  py::class_<proximity::ProximityOperator>(module, "ProximityOperator")
+      .def(py::init([](const proximity::Queries& queries, const Execution& execution) {
+             return without_gil([&] { return proximity::ProximityOperator(queries, execution); });
            }),
            py::keep_alive<1, 2>())
-      .def("multiply", product<&ProximityOperator::multiply>)
-      .def("multiply_transposed", product<&ProximityOperator::multiply_transposed>);
+      .def("multiply", product<&proximity::ProximityOperator::multiply>)
+      .def("multiply_transposed", product<&proximity::ProximityOperator::multiply_transposed>);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

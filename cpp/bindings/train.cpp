@@ -5,29 +5,31 @@
 #include "bindings/areas.hpp"
 #include "train/trainer.hpp"
 
-namespace gapforest {
+namespace gapforest::bindings {
 namespace {
 
 // A trainer reads the features for as long as it lives.
 struct HeldTrainer {
   HeldMatrix features;
-  std::unique_ptr<Trainer> trainer;
+  std::unique_ptr<train::Trainer> trainer;
 };
 
 HeldTrainer make_trainer(const py::object& features, const Targets& targets,
-                         const Sampling& sampling, const GrowOptions& options, std::uint64_t seed,
-                         std::size_t first, std::size_t last, const Execution& execution) {
+                         const model::Sampling& sampling, const split::GrowOptions& options,
+                         std::uint64_t seed, std::size_t first, std::size_t last,
+                         const Execution& execution) {
   HeldTrainer held{HeldMatrix(features), nullptr};
   held.trainer = without_gil([&] {
-    return std::make_unique<Trainer>(held.features.view(), targets, sampling, options, seed,
-                                     TreeRange{first, last}, execution);
+    return std::make_unique<train::Trainer>(held.features.view(), targets, sampling, options, seed,
+                                            train::TreeRange{first, last}, execution);
   });
   return held;
 }
 
-Forest grow(const HeldTrainer& held, std::size_t first, std::size_t last,
-            std::optional<Array<RowLeaves::Cell>> leaves, const Execution& execution) {
-  RowLeaves view;
+model::Forest grow(const HeldTrainer& held, std::size_t first, std::size_t last,
+                   std::optional<Array<model::RowLeaves::Cell>> leaves,
+                   const Execution& execution) {
+  model::RowLeaves view;
   if (leaves) {
     require(leaves->ndim() == 2, "The leaf samples must be trees x rows.");
     view = {
@@ -40,37 +42,37 @@ Forest grow(const HeldTrainer& held, std::size_t first, std::size_t last,
 }
 
 void bind_options(const py::module_& module) {
-  py::native_enum<Criterion>(module, "Criterion", "enum.Enum")
-      .value("gini", Criterion::gini)
-      .value("entropy", Criterion::entropy)
-      .value("squared_error", Criterion::squared_error)
-      .value("absolute_error", Criterion::absolute_error)
-      .value("poisson", Criterion::poisson)
+  py::native_enum<split::Criterion>(module, "Criterion", "enum.Enum")
+      .value("gini", split::Criterion::gini)
+      .value("entropy", split::Criterion::entropy)
+      .value("squared_error", split::Criterion::squared_error)
+      .value("absolute_error", split::Criterion::absolute_error)
+      .value("poisson", split::Criterion::poisson)
       .finalize();
 
-  py::native_enum<Splitter>(module, "Splitter", "enum.Enum")
-      .value("histogram", Splitter::histogram)
-      .value("exact", Splitter::exact)
-      .value("oblique", Splitter::oblique)
-      .value("random", Splitter::random)
+  py::native_enum<split::Splitter>(module, "Splitter", "enum.Enum")
+      .value("histogram", split::Splitter::histogram)
+      .value("exact", split::Splitter::exact)
+      .value("oblique", split::Splitter::oblique)
+      .value("random", split::Splitter::random)
       .finalize();
 
-  py::class_<GrowOptions>(module, "GrowOptions")
+  py::class_<split::GrowOptions>(module, "GrowOptions")
       .def(py::init())
-      .def_readwrite("criterion", &GrowOptions::criterion)
-      .def_readwrite("splitter", &GrowOptions::splitter)
-      .def_readwrite("max_depth", &GrowOptions::max_depth)
-      .def_readwrite("max_leaf_nodes", &GrowOptions::max_leaf_nodes)
-      .def_readwrite("min_samples_split", &GrowOptions::min_samples_split)
-      .def_readwrite("min_samples_leaf", &GrowOptions::min_samples_leaf)
-      .def_readwrite("min_weight_fraction_leaf", &GrowOptions::min_weight_fraction_leaf)
-      .def_readwrite("min_impurity_decrease", &GrowOptions::min_impurity_decrease)
-      .def_readwrite("ccp_alpha", &GrowOptions::ccp_alpha)
-      .def_readwrite("max_features", &GrowOptions::max_features)
-      .def_readwrite("max_features_per_tree", &GrowOptions::max_features_per_tree)
-      .def_readwrite("monotonic", &GrowOptions::monotonic)
-      .def_readwrite("categorical", &GrowOptions::categorical)
-      .def_readwrite("unseen_levels_are_rare", &GrowOptions::unseen_levels_are_rare);
+      .def_readwrite("criterion", &split::GrowOptions::criterion)
+      .def_readwrite("splitter", &split::GrowOptions::splitter)
+      .def_readwrite("max_depth", &split::GrowOptions::max_depth)
+      .def_readwrite("max_leaf_nodes", &split::GrowOptions::max_leaf_nodes)
+      .def_readwrite("min_samples_split", &split::GrowOptions::min_samples_split)
+      .def_readwrite("min_samples_leaf", &split::GrowOptions::min_samples_leaf)
+      .def_readwrite("min_weight_fraction_leaf", &split::GrowOptions::min_weight_fraction_leaf)
+      .def_readwrite("min_impurity_decrease", &split::GrowOptions::min_impurity_decrease)
+      .def_readwrite("ccp_alpha", &split::GrowOptions::ccp_alpha)
+      .def_readwrite("max_features", &split::GrowOptions::max_features)
+      .def_readwrite("max_features_per_tree", &split::GrowOptions::max_features_per_tree)
+      .def_readwrite("monotonic", &split::GrowOptions::monotonic)
+      .def_readwrite("categorical", &split::GrowOptions::categorical)
+      .def_readwrite("unseen_levels_are_rare", &split::GrowOptions::unseen_levels_are_rare);
 }
 
 }  // namespace
@@ -86,4 +88,4 @@ void bind_train(const py::module_& module) {
            py::arg("execution"));
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::bindings

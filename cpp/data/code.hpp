@@ -7,7 +7,7 @@
 
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::data {
 
 using Code = std::int32_t;
 // In a column that has NaN, its code. In others, that of the least value.
@@ -28,4 +28,4 @@ inline void require_level(double value) {
           "A categorical feature must hold level numbers.");
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::data

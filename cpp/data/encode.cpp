@@ -8,9 +8,9 @@
 
 #include "data/grid_encoder.hpp"
 #include "data/ranker.hpp"
-#include "data/transpose.hpp"
+#include "simd/transpose.hpp"
 
-namespace gapforest {
+namespace gapforest::data {
 namespace {
 
 using Cell = Ranker::Cell;
@@ -189,7 +189,7 @@ void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std:
     const auto source = [=](std::size_t i) { return cells_of(begin + i); };
     const auto column = [=](std::size_t j) { return target + (j * stride) + begin; };
     if constexpr (std::is_same_v<T, Real>) {
-      transpose<T>(end - begin, count, source, column);
+      simd::transpose<T>(end - begin, count, source, column);
     } else {
       for (std::size_t j = 0; j < count; ++j) {
         for (std::size_t i = 0; i < end - begin; ++i) column(j)[i] = source(i)[j];
@@ -284,4 +284,4 @@ Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool is_sk
   return table;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::data

@@ -5,7 +5,7 @@
 #include "base/parallel.hpp"
 #include "data/table.hpp"
 
-namespace gapforest {
+namespace gapforest::data {
 
 // What a splitter needs of the codes.
 enum class Need : std::uint8_t {
@@ -27,4 +27,4 @@ inline Execution within_task(Tasks& tasks, std::size_t threads) {
 Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool is_skimmed,
              const std::vector<bool>& categorical, const Execution& execution);
 
-}  // namespace gapforest
+}  // namespace gapforest::data

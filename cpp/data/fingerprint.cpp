@@ -7,7 +7,7 @@
 
 #include "base/random.hpp"
 
-namespace gapforest {
+namespace gapforest::data {
 namespace {
 
 constexpr std::size_t kRowsPerTask = 1024;
@@ -57,4 +57,4 @@ std::uint64_t fingerprint(const Matrix& matrix, const Execution& execution) {
   return hash;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::data

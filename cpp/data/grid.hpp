@@ -10,7 +10,7 @@
 #include "base/types.hpp"
 #include "data/code.hpp"
 
-namespace gapforest {
+namespace gapforest::data {
 
 constexpr Code kOriginCode = 1U << 15U;
 
@@ -22,8 +22,8 @@ constexpr unsigned kDroppedBits = 12;
 [[gnu::always_inline]] inline float steps_to(Code code) {
   const Code offset = code - kOriginCode;
   const auto size = static_cast<std::uint32_t>(offset < 0 ? -offset : offset);
-  const auto bits = (size << kDroppedBits) + same_bits<std::uint32_t>(kEvenSteps);
-  const float steps = same_bits<float>(bits) - kEvenSteps;
+  const auto bits = (size << kDroppedBits) + bit_cast<std::uint32_t>(kEvenSteps);
+  const float steps = bit_cast<float>(bits) - kEvenSteps;
   return __builtin_copysignf(steps, static_cast<float>(offset));
 }
 
@@ -38,10 +38,10 @@ constexpr unsigned kDroppedBits = 12;
   const float share = static_cast<float>(static_cast<std::int32_t>(bits >> 8U)) * 0x1p-24F;
 
   const float steps = steps_to(low) + (share * (steps_to(high) - steps_to(low)));
-  const auto beyond = same_bits<std::uint32_t>(__builtin_fabsf(steps) + kEvenSteps) -
-                      same_bits<std::uint32_t>(kEvenSteps);
+  const auto beyond = bit_cast<std::uint32_t>(__builtin_fabsf(steps) + kEvenSteps) -
+                      bit_cast<std::uint32_t>(kEvenSteps);
   const auto size = static_cast<Code>(beyond >> kDroppedBits);
-  const Code cut = same_bits<std::int32_t>(steps) < 0 ? kOriginCode - size - 1 : kOriginCode + size;
+  const Code cut = bit_cast<std::int32_t>(steps) < 0 ? kOriginCode - size - 1 : kOriginCode + size;
   const Code below_high = cut < high ? cut : high - 1;
   return below_high > low ? below_high : low;
 }
@@ -75,8 +75,8 @@ class Grid {
   [[nodiscard]] Code code_of(double value) const {
     const auto steps = static_cast<Code>(steps_from_zero(value) - origin_);
     constexpr unsigned kDropped = kDroppedBits + 29;
-    const auto beyond = same_bits<std::int64_t>(std::abs(steps) + double{kEvenSteps}) -
-                        same_bits<std::int64_t>(double{kEvenSteps});
+    const auto beyond = bit_cast<std::int64_t>(std::abs(steps) + double{kEvenSteps}) -
+                        bit_cast<std::int64_t>(double{kEvenSteps});
     // Lifted above zero, to be rounded up by a shift.
     constexpr std::int64_t kLift = ((std::int64_t{kOriginCode} + 1) * (1ULL << kDropped)) - 1;
     const auto lifted = static_cast<std::uint64_t>(kLift + (steps < 0 ? -beyond : beyond));
@@ -100,4 +100,4 @@ class Grid {
   std::int64_t origin_ = 0;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::data

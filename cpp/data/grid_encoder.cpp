@@ -7,7 +7,7 @@
 #include <mutex>
 #include <type_traits>
 
-namespace gapforest {
+namespace gapforest::data {
 namespace {
 
 // Small tiles are kind to the cache in both orders, of the source and of the table.
@@ -129,4 +129,4 @@ void encode_by_grids(Table& table, const std::vector<bool>& categorical,
       table.source);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::data

@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-namespace gapforest {
+namespace gapforest::data {
 namespace {
 
 using Cell = Ranker::Cell;
@@ -27,7 +27,7 @@ float narrowed(Real value) {
 }
 
 std::uint32_t key_of(float value) {
-  const auto bits = same_bits<std::uint32_t>(value);
+  const auto bits = bit_cast<std::uint32_t>(value);
   // Negating, unlike inverting, keeps the trailing zeros of round numbers, which sorting skips.
   const std::uint32_t flip = 0 - (bits >> 31U);
   return std::isnan(value) ? kMissingKey : ((bits ^ flip) - flip) | (kZeroKey & ~flip);
@@ -36,7 +36,7 @@ std::uint32_t key_of(float value) {
 // The place of a value among all doubles. Both zeros have the same.
 std::uint64_t ordinal_of(double value) {
   constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63U;
-  const auto bits = same_bits<std::uint64_t>(value);
+  const auto bits = bit_cast<std::uint64_t>(value);
   const std::uint64_t flip = 0 - (bits >> 63U);
   return ((bits ^ flip) - flip) | (kSignBit & ~flip);
 }
@@ -193,4 +193,4 @@ void Ranker::rank_values(Span<Cell> cells, const Real* values) {
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::data

@@ -9,7 +9,7 @@
 #include "base/radix_sort.hpp"
 #include "data/table.hpp"
 
-namespace gapforest {
+namespace gapforest::data {
 
 class Ranker {
  public:
@@ -48,4 +48,4 @@ class Ranker {
   Code highest_ = 0;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::data

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "data/transpose.hpp"
+#include "simd/transpose.hpp"
 
-namespace gapforest {
+namespace gapforest::data {
 namespace {
 
 template <class T>
@@ -54,7 +54,7 @@ void Table::store(const Packed* codes, std::size_t stride, Extent rows, Extent s
   };
   if (by_row.size() > 0) {
     Packed* corner = cells_of(by_row) + (rows.first * row_stride) + some_columns.first;
-    transpose<Packed>(
+    simd::transpose<Packed>(
         some_columns.count, rows.count, [=](std::size_t j) { return codes + (j * stride); },
         [=, length = row_stride](std::size_t i) { return corner + (i * length); });
   }
@@ -85,4 +85,4 @@ void Table::look_up(std::vector<TableCell>& cells, std::vector<double>& found) c
   std::visit(read, source);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::data

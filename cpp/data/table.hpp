@@ -9,7 +9,7 @@
 #include "data/code.hpp"
 #include "data/grid.hpp"
 
-namespace gapforest {
+namespace gapforest::data {
 
 // A row of up to this many bytes is read whole, whichever features are drawn.
 constexpr std::size_t kShortRow = 2 * kCacheLine;
@@ -118,4 +118,4 @@ struct Table {
   void look_up(std::vector<TableCell>& cells, std::vector<double>& found) const;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::data

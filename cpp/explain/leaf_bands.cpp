@@ -8,7 +8,7 @@
 #include "explain/walk.hpp"
 #include "predict/predict.hpp"
 
-namespace gapforest {
+namespace gapforest::explain {
 namespace {
 
 // Bands need one walk, two, up to four, and so on: each must repeat the top of the tree, so there
@@ -28,12 +28,12 @@ void add_bands(Slot slot, const std::vector<LeafValue>& leaves, bool has_every_l
 
 }  // namespace
 
-UsedColumns::UsedColumns(const Forest& forest) : of_feature(forest.n_features, kUnused) {
+UsedColumns::UsedColumns(const model::Forest& forest) : of_feature(forest.n_features, kUnused) {
   for (const auto& tree : forest.trees) {
     require(tree->projections.empty(),
             "SHAP values are not defined for oblique splits, which test several features at once. "
             "Refit with another splitter to explain the forest.");
-    for (const Node& node : tree->nodes) {
+    for (const model::Node& node : tree->nodes) {
       if (!node.is_leaf()) of_feature[node.feature] = 0;
     }
   }
@@ -57,7 +57,7 @@ BandMaker::BandMaker(const Outputs& outputs, const UsedColumns& columns, bool ha
 }
 
 template <class Visit>
-void BandMaker::for_each_leaf(const Tree& tree, std::vector<std::uint32_t>& first_ranks,
+void BandMaker::for_each_leaf(const model::Tree& tree, std::vector<std::uint32_t>& first_ranks,
                               Visit visit) {
   struct Turn {
     std::uint32_t column;
@@ -81,19 +81,21 @@ void BandMaker::for_each_leaf(const Tree& tree, std::vector<std::uint32_t>& firs
   }
 }
 
-LeafBands BandMaker::bands_of(const Tree& tree) {
+LeafBands BandMaker::bands_of(const model::Tree& tree) {
   LeafBands result{std::vector<std::uint32_t>(tree.nodes.size()), {}};
   std::vector<Slot> slots;
   std::uint32_t n_leaves = 0;
-  for_each_leaf(tree, result.first_ranks, [&](const Node& leaf, std::size_t n_path_features) {
-    const auto n_points = static_cast<std::uint32_t>(points_needed(n_path_features));
-    for_each_contribution(tree, leaf, *outputs_, hard_voting_, [&](Slot slot, double value) {
-      if (is_implied_[slot]) return;
-      if (leaves_[slot].empty()) slots.push_back(slot);
-      leaves_[slot].push_back({n_leaves, n_points, value});
-    });
-    ++n_leaves;
-  });
+  for_each_leaf(tree, result.first_ranks,
+                [&](const model::Node& leaf, std::size_t n_path_features) {
+                  const auto n_points = static_cast<std::uint32_t>(points_needed(n_path_features));
+                  predict::for_each_contribution(
+                      tree, leaf, *outputs_, hard_voting_, [&](Slot slot, double value) {
+                        if (is_implied_[slot]) return;
+                        if (leaves_[slot].empty()) slots.push_back(slot);
+                        leaves_[slot].push_back({n_leaves, n_points, value});
+                      });
+                  ++n_leaves;
+                });
   std::sort(slots.begin(), slots.end());
   for (const Slot slot : slots) {
     add_bands(slot, leaves_[slot], leaves_[slot].size() == n_leaves, result.bands);
@@ -102,4 +104,4 @@ LeafBands BandMaker::bands_of(const Tree& tree) {
   return result;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::explain

@@ -10,14 +10,14 @@
 
 #include "model/forest.hpp"
 
-namespace gapforest {
+namespace gapforest::explain {
 
 // The features that a forest splits on, in their order, numbered without gaps.
 struct UsedColumns {
   static constexpr std::uint32_t kUnused = ~std::uint32_t{0};
 
   // Throws if a split is oblique.
-  explicit UsedColumns(const Forest& forest);
+  explicit UsedColumns(const model::Forest& forest);
 
   std::vector<std::uint32_t> of_feature;
   std::vector<FeatureId> features;
@@ -51,12 +51,12 @@ class BandMaker {
  public:
   BandMaker(const Outputs& outputs, const UsedColumns& columns, bool hard_voting);
 
-  LeafBands bands_of(const Tree& tree);
+  LeafBands bands_of(const model::Tree& tree);
 
  private:
   // Calls visit(leaf, n_path_features) from left to right, and sets `first_ranks`.
   template <class Visit>
-  void for_each_leaf(const Tree& tree, std::vector<std::uint32_t>& first_ranks, Visit visit);
+  void for_each_leaf(const model::Tree& tree, std::vector<std::uint32_t>& first_ranks, Visit visit);
 
   const Outputs* outputs_;
   const UsedColumns* columns_;
@@ -68,4 +68,4 @@ class BandMaker {
   std::vector<std::uint32_t> uses_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::explain

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-namespace gapforest {
+namespace gapforest::explain {
 
-RowSet rows_right_of_subset(const Tree& tree, std::uint32_t node, const double* column) {
+RowSet rows_right_of_subset(const model::Tree& tree, std::uint32_t node, const double* column) {
   RowSet right = 0;
   for (std::size_t row = 0; row < kBlockRows; ++row) {
     const auto value = [&](FeatureId /*feature*/) { return column[row]; };
@@ -17,7 +17,7 @@ RowSet rows_right_of_subset(const Tree& tree, std::uint32_t node, const double* 
 Planner::Planner(const UsedColumns& columns)
     : columns_(&columns), histories_(columns.features.size()) {}
 
-Plan Planner::plan_of(const Tree& tree, const std::vector<std::uint32_t>& first_ranks,
+Plan Planner::plan_of(const model::Tree& tree, const std::vector<std::uint32_t>& first_ranks,
                       const Band& band) {
   const std::vector<LeafValue>& leaves = band.leaves;
   Plan plan;
@@ -54,8 +54,8 @@ void Planner::shorten_path(std::size_t depth) {
 
 void Planner::add_step(const Pending& split, const std::vector<std::uint32_t>& first_ranks,
                        Plan& plan) {
-  const Tree& tree = *plan.tree;
-  const Node& node = tree.nodes[split.branch.node];
+  const model::Tree& tree = *plan.tree;
+  const model::Node& node = tree.nodes[split.branch.node];
   const LeafValue* middle = std::partition_point(
       split.branch.begin, split.branch.end,
       [rank = first_ranks[node.left + 1]](const LeafValue& leaf) { return leaf.rank < rank; });
@@ -86,7 +86,7 @@ void Planner::add_step(const Pending& split, const std::vector<std::uint32_t>& f
       earlier.last_edge,
       first.node != node.left,
       node.missing_goes_right != 0,
-      node.kind() == NodeKind::subset,
+      node.kind() == model::NodeKind::subset,
   });
   plan.steps.push_back({
       earlier.cover,
@@ -112,4 +112,4 @@ void Planner::add_step(const Pending& split, const std::vector<std::uint32_t>& f
   if (is_split(first)) visit_later(first, 2 * plan.steps.size(), share);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::explain

@@ -7,10 +7,10 @@
 #include "explain/leaf_bands.hpp"
 #include "explain/walk.hpp"
 
-namespace gapforest {
+namespace gapforest::explain {
 
 struct Plan {
-  const Tree* tree = nullptr;
+  const model::Tree* tree = nullptr;
   Slot slot = 0;
   // What the band gives the slot if no feature is known.
   double base_value = 0;
@@ -27,7 +27,8 @@ class Planner {
  public:
   explicit Planner(const UsedColumns& columns);
 
-  Plan plan_of(const Tree& tree, const std::vector<std::uint32_t>& first_ranks, const Band& band);
+  Plan plan_of(const model::Tree& tree, const std::vector<std::uint32_t>& first_ranks,
+               const Band& band);
 
  private:
   // A subtree, with its part of the band.
@@ -69,4 +70,4 @@ class Planner {
   std::vector<ColumnHistory> path_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::explain

@@ -5,7 +5,7 @@
 
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::explain {
 namespace {
 
 struct Tangent {
@@ -57,4 +57,4 @@ std::size_t points_needed(std::size_t n_path_features) {
   return std::min(divide_up(n_path_features, 2), static_cast<std::size_t>(enough));
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::explain

@@ -1,10 +1,12 @@
 // Between vectors of doubles, a row to a lane, and sets of rows as bits.
 #pragma once
 
-#include "base/lanes.hpp"
 #include "explain/walk.hpp"
+#include "simd/lanes.hpp"
 
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::explain::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
 
 constexpr std::size_t kRowLanes = sizeof(Doubles) / sizeof(double);
 
@@ -42,7 +44,7 @@ inline Choice choice_of(RowSet rows) {
   return (static_cast<std::int64_t>(rows) & Longs{1, 2, 4, 8}) == Longs{1, 2, 4, 8};
 }
 
-inline RowSet rows_of(Longs truths) { return _mm256_movemask_pd(same_bits<__m256d>(truths)); }
+inline RowSet rows_of(Longs truths) { return _mm256_movemask_pd(bit_cast<__m256d>(truths)); }
 
 #else
 
@@ -59,8 +61,8 @@ inline RowSet rows_of(Longs truths) {
 
 // Bit operations, which every port can do, are quicker than a blend.
 inline Doubles choose(Choice choice, Doubles chosen, Doubles other) {
-  const auto bits = same_bits<Longs>(other);
-  return same_bits<Doubles>(bits ^ (choice & (bits ^ same_bits<Longs>(chosen))));
+  const auto bits = bit_cast<Longs>(other);
+  return bit_cast<Doubles>(bits ^ (choice & (bits ^ bit_cast<Longs>(chosen))));
 }
 
 inline RowSet rows_at_most(Doubles values, Doubles limit) { return rows_of(values <= limit); }
@@ -68,4 +70,4 @@ inline RowSet rows_above(Doubles values, Doubles limit) { return rows_of(values 
 
 #endif
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::explain::GAPFOREST_KERNEL_ISA

@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "base/buffer.hpp"
-#include "base/isa.hpp"
 #include "explain/plan.hpp"
 #include "explain/quadrature.hpp"
+#include "simd/dispatch.hpp"
 
-namespace gapforest {
+namespace gapforest::explain {
 namespace {
 
 // Plans take more memory than trees, so a round plans only some trees and takes all rows through
@@ -27,7 +27,7 @@ struct Round {
 
 // What all rounds share.
 struct Job {
-  const Forest* forest;
+  const model::Forest* forest;
   const Matrix* features;
   UsedColumns columns;
   bool hard_voting;
@@ -109,7 +109,7 @@ class BlockExplainer {
   const Job* job_;
   const Round* round_;
   Tasks* tasks_;
-  const WalkKernels* kernels_ = &chosen_kernels<WalkKernels>();
+  const WalkKernels* kernels_ = &simd::chosen_kernels<WalkKernels>();
   Buffer<double> features_;
   Buffer<double> credits_;
   Buffer<RowSet> passing_;
@@ -120,7 +120,7 @@ class BlockExplainer {
 
 // Where the round that starts at tree `begin` ends. A round also copies every row's values twice,
 // so it has at least as many nodes as a row has values.
-std::size_t end_of_round(const Forest& forest, std::size_t begin, std::size_t n_threads) {
+std::size_t end_of_round(const model::Forest& forest, std::size_t begin, std::size_t n_threads) {
   const std::size_t enough = std::max(kRoundNodes, forest.n_features * forest.outputs.n_slots());
   std::size_t end = begin;
   for (std::size_t n_nodes = 0; end < forest.size(); n_nodes += forest[end++].nodes.size()) {
@@ -135,7 +135,7 @@ Round plan_round(const Job& job, std::size_t begin, std::size_t end, const Execu
     BandMaker maker(job.forest->outputs, job.columns, job.hard_voting);
     Planner planner(job.columns);
     while (const auto task = tasks.next()) {
-      const Tree& tree = (*job.forest)[begin + *task];
+      const model::Tree& tree = (*job.forest)[begin + *task];
       const LeafBands parts = maker.bands_of(tree);
       for (const Band& band : parts.bands) {
         by_tree[*task].push_back(planner.plan_of(tree, parts.first_ranks, band));
@@ -156,7 +156,7 @@ Round plan_round(const Job& job, std::size_t begin, std::size_t end, const Execu
 
 // Turns one set of slots from sums over trees into means, and fills those that are implied: the
 // classes of an output add up to `total`.
-void finish(const Forest& forest, double total, double* slots) {
+void finish(const model::Forest& forest, double total, double* slots) {
   const Outputs& outputs = forest.outputs;
   for (double& sum : Span<double>{slots, outputs.n_slots()}) {
     sum /= static_cast<double>(forest.size());
@@ -186,8 +186,8 @@ Execution part_of(const Execution& execution, std::size_t begin, std::size_t end
 
 }  // namespace
 
-std::vector<double> shap_values(const Forest& forest, const Matrix& features, bool hard_voting,
-                                const Execution& execution, double* values) {
+std::vector<double> shap_values(const model::Forest& forest, const Matrix& features,
+                                bool hard_voting, const Execution& execution, double* values) {
   const Shape shape = shape_of(features);
   require(shape.n_columns == forest.n_features, "X and the forest differ in their features.");
   require(!hard_voting || forest.outputs.is_classification, "Only classifiers can vote.");
@@ -227,4 +227,4 @@ std::vector<double> shap_values(const Forest& forest, const Matrix& features, bo
   return base_values;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::explain

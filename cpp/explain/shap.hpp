@@ -18,11 +18,11 @@
 #include "base/parallel.hpp"
 #include "model/forest.hpp"
 
-namespace gapforest {
+namespace gapforest::explain {
 
 // Fills `values`, rows x features x slots, and returns the base value of each slot. Together they
 // sum to what `predict` gives. Throws if the forest has oblique splits.
-std::vector<double> shap_values(const Forest& forest, const Matrix& features, bool hard_voting,
-                                const Execution& execution, double* values);
+std::vector<double> shap_values(const model::Forest& forest, const Matrix& features,
+                                bool hard_voting, const Execution& execution, double* values);
 
-}  // namespace gapforest
+}  // namespace gapforest::explain

@@ -21,7 +21,7 @@
 #include "explain/row_lanes.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array's code would be shared between the sets.
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::explain::GAPFOREST_KERNEL_ISA {
 namespace {
 
 // The rows are taken in groups of this many vectors: enough independent sums to hide the latency
@@ -248,10 +248,10 @@ class Walker {
 void walk_plan(const Walk& walk) { Walker(walk).run(); }
 
 }  // namespace
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::explain::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)
 
-const gapforest::WalkKernels gapforest::WalkKernels::GAPFOREST_KERNEL_ISA = {
+const gapforest::explain::WalkKernels gapforest::explain::WalkKernels::GAPFOREST_KERNEL_ISA = {
     GAPFOREST_KERNEL_ISA::route,
     GAPFOREST_KERNEL_ISA::walk_plan,
 };

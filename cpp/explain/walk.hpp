@@ -10,9 +10,11 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace gapforest {
-
+namespace gapforest::model {
 struct Tree;
+}  // namespace gapforest::model
+
+namespace gapforest::explain {
 
 // Bit i stands for row i of a block.
 using RowSet = std::uint64_t;
@@ -64,7 +66,7 @@ struct alignas(64) Frame {
 };
 
 struct Routing {
-  const Tree* tree;
+  const model::Tree* tree;
   const Test* tests;
   std::size_t n_tests;
   // Columns x kBlockRows.
@@ -92,7 +94,7 @@ struct Walk {
 };
 
 // The rows of `column` that a subset split sends right.
-RowSet rows_right_of_subset(const Tree& tree, std::uint32_t node, const double* column);
+RowSet rows_right_of_subset(const model::Tree& tree, std::uint32_t node, const double* column);
 
 struct WalkKernels {
   // By edge, the rows that pass it and every earlier test of the same feature.
@@ -103,4 +105,4 @@ struct WalkKernels {
   static const WalkKernels baseline, avx2, avx512;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::explain

@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-namespace gapforest {
+namespace gapforest::model {
 namespace {
 
 constexpr const char* kLengthsDiffer = "The forest's arrays do not have the lengths they state.";
@@ -238,4 +238,4 @@ Forest unflatten(const TreeArrays& arrays, std::size_t n_features, const Outputs
   return forest;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::model

@@ -6,7 +6,7 @@
 
 #include "model/forest.hpp"
 
-namespace gapforest {
+namespace gapforest::model {
 
 // Views, so that the arrays are written and read where NumPy keeps them.
 // Lengths stand in for offsets: they are small, so they narrow and compress well.
@@ -76,4 +76,4 @@ void flatten(const Forest& forest, TreeArrays arrays);
 // Trusts nothing: throws unless the arrays are exactly one or more valid trees.
 Forest unflatten(const TreeArrays& arrays, std::size_t n_features, const Outputs& outputs);
 
-}  // namespace gapforest
+}  // namespace gapforest::model

@@ -1,6 +1,6 @@
 #include "model/forest.hpp"
 
-namespace gapforest {
+namespace gapforest::model {
 
 void validate(const RowLeaves& leaves, const Forest& forest) {
   require(leaves.n_trees == forest.size(), "The leaf samples belong to another forest.");
@@ -27,4 +27,4 @@ Forest join(const Forest& first, const Forest& second) {
   return joined;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::model

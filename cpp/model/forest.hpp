@@ -7,7 +7,7 @@
 #include "base/targets.hpp"
 #include "model/tree.hpp"
 
-namespace gapforest {
+namespace gapforest::model {
 
 // Trees are immutable and shared, so forests are cheap to join and cut, and safe to read from any
 // number of threads.
@@ -43,4 +43,4 @@ void validate(const RowLeaves& leaves, const Forest& forest);
 // The trees of `first`, then those of `second`.
 Forest join(const Forest& first, const Forest& second);
 
-}  // namespace gapforest
+}  // namespace gapforest::model

@@ -8,7 +8,7 @@
 
 #include "base/random.hpp"
 
-namespace gapforest {
+namespace gapforest::model {
 namespace {
 
 // As scikit-learn's "balanced": within each output, every class in the bag gets the same total.
@@ -354,4 +354,4 @@ std::vector<FeatureId> draw_subspace(std::uint64_t tree_seed, std::size_t n_feat
   return features;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::model

@@ -10,7 +10,7 @@
 #include "base/types.hpp"
 #include "model/forest.hpp"
 
-namespace gapforest {
+namespace gapforest::model {
 
 enum class Scheme : std::uint8_t { all_rows, with_replacement, without_replacement, stored };
 
@@ -110,4 +110,4 @@ void mark_drawn_rows(const Forest& forest, const Sampling& sampling, const Execu
 std::vector<FeatureId> draw_subspace(std::uint64_t tree_seed, std::size_t n_features,
                                      std::size_t count);
 
-}  // namespace gapforest
+}  // namespace gapforest::model

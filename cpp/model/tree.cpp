@@ -2,7 +2,7 @@
 
 #include <functional>
 
-namespace gapforest {
+namespace gapforest::model {
 namespace {
 
 bool is_index(double value, std::size_t count) {
@@ -115,4 +115,4 @@ std::vector<double> node_values(const Tree& tree, std::size_t n_slots) {
   return values;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::model

@@ -10,7 +10,7 @@
 #include "base/targets.hpp"
 #include "base/types.hpp"
 
-namespace gapforest {
+namespace gapforest::model {
 
 // What a node is, and with it the meaning of its `feature` and `value`. Saved in model files.
 enum class NodeKind : std::uint8_t {
@@ -174,4 +174,4 @@ std::vector<std::uint32_t> node_depths(const Tree& tree);
 // Nodes x slots. A split gets the weighted mean of its children.
 std::vector<double> node_values(const Tree& tree, std::size_t n_slots);
 
-}  // namespace gapforest
+}  // namespace gapforest::model

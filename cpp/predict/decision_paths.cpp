@@ -5,18 +5,18 @@
 
 #include "predict/route.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
-std::vector<NodeId> node_parents(const Tree& tree) {
+std::vector<NodeId> node_parents(const model::Tree& tree) {
   std::vector<NodeId> parents(tree.nodes.size());
   for (std::size_t id = 0; id < parents.size(); ++id) {
-    const Node& node = tree.nodes[id];
+    const model::Node& node = tree.nodes[id];
     if (!node.is_leaf()) parents[node.left] = parents[node.left + 1] = static_cast<NodeId>(id);
   }
   return parents;
 }
 
-DecisionPaths::DecisionPaths(const Forest& forest, const Matrix& features,
+DecisionPaths::DecisionPaths(const model::Forest& forest, const Matrix& features,
                              const Execution& execution)
     : n_rows_(shape_of(features).n_rows),
       parents_(forest.size()),
@@ -26,7 +26,7 @@ DecisionPaths::DecisionPaths(const Forest& forest, const Matrix& features,
   parallel_for(execution.quiet(), forest.size(), [&](Tasks& tasks) {
     while (const auto tree = tasks.next()) {
       parents_[*tree] = node_parents(forest[*tree]);
-      depths[*tree] = node_depths(forest[*tree]);
+      depths[*tree] = model::node_depths(forest[*tree]);
     }
   });
   route(forest, features, execution.quiet(), [&](const Arrivals& arrivals) {
@@ -70,4 +70,4 @@ void DecisionPaths::fill(const Execution& execution, Index* columns) const {
 template void DecisionPaths::fill(const Execution&, std::int32_t*) const;
 template void DecisionPaths::fill(const Execution&, std::int64_t*) const;
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -8,16 +8,16 @@
 #include "base/parallel.hpp"
 #include "model/forest.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
 // By node, its parent; the root is its own.
-std::vector<NodeId> node_parents(const Tree& tree);
+std::vector<NodeId> node_parents(const model::Tree& tree);
 
 // The nodes that each row passes, as a CSR matrix of rows x the nodes of all trees. It is made in
 // two steps, so that the caller can allocate the entries once their number is known.
 class DecisionPaths {
  public:
-  DecisionPaths(const Forest& forest, const Matrix& features, const Execution& execution);
+  DecisionPaths(const model::Forest& forest, const Matrix& features, const Execution& execution);
 
   // Row r has the entries offsets()[r] .. offsets()[r + 1] - 1.
   [[nodiscard]] const std::vector<std::int64_t>& offsets() const { return offsets_; }
@@ -34,4 +34,4 @@ class DecisionPaths {
   std::vector<std::int64_t> offsets_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -5,10 +5,13 @@
 
 #include <utility>
 
-#include "base/lanes.hpp"
 #include "model/tree.hpp"
+#include "simd/lanes.hpp"
 
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::predict::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
+
 namespace {
 
 template <class T, std::size_t kBytes>
@@ -34,7 +37,7 @@ template <class Real>
 auto key_of(Real value) {
   using Key = std::conditional_t<sizeof(Real) == sizeof(double), std::uint64_t, std::uint32_t>;
   constexpr Key kSignBit = (8 * sizeof(Key)) - 1;
-  const auto bits = same_bits<Key>(value + 0);
+  const auto bits = bit_cast<Key>(value + 0);
   return bits ^ ((Key{0} - (bits >> kSignBit)) | (Key{1} << kSignBit));
 }
 
@@ -54,7 +57,7 @@ Keyed<Key> keyed(T value) {
     // Adding this leaves a small whole number in the lowest bits, and is defined for any value.
     constexpr T kShifter = sizeof(T) == 4 ? 0x1p23 : 0x1p52;
     using Bits = decltype(key_of(value));
-    const auto byte = static_cast<std::int32_t>(same_bits<Bits>(value + kShifter) & 255U);
+    const auto byte = static_cast<std::int32_t>(bit_cast<Bits>(value + kShifter) & 255U);
     return {static_cast<Key>(byte), static_cast<unsigned>(static_cast<T>(byte) != value), 0};
   } else {
     const auto real = static_cast<RealOf<Key>>(value);
@@ -80,15 +83,15 @@ KeyReport to_keys(const T* __restrict values, std::size_t count, Key* __restrict
 
 // The sign, the exponent and the leading digits. Both zeros give 0.
 std::int32_t high_word(double value) {
-  return static_cast<std::int32_t>(same_bits<std::uint64_t>(value + 0) >> 32U);
+  return static_cast<std::int32_t>(bit_cast<std::uint64_t>(value + 0) >> 32U);
 }
 
 // Rounds down into 0 .. 255. In narrow lanes, since the high word has all the digits that matter.
 std::uint32_t floor_byte(double value) {
   // A float's exponent has three bits fewer, and a bias that is lower by this much.
   constexpr std::uint32_t kBias = (1023U - 127U) << 20U;
-  const std::uint32_t word = least(greatest(high_word(value), high_word(0.5)), high_word(255));
-  return static_cast<std::int32_t>(same_bits<float>((word - kBias) << 3U));
+  const std::uint32_t word = min(max(high_word(value), high_word(0.5)), high_word(255));
+  return static_cast<std::int32_t>(bit_cast<float>((word - kBias) << 3U));
 }
 
 // The least key whose value is above `threshold`.
@@ -110,7 +113,8 @@ struct [[gnu::may_alias]] NodeWords {
   double value;
   std::uint64_t links;  // from the lowest bit: left, feature, missing_goes_right, kind
 };
-static_assert(sizeof(NodeWords) == sizeof(Node) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+static_assert(sizeof(NodeWords) == sizeof(model::Node) &&
+              __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
 // In words, since arithmetic on whole links would halve the lanes.
 template <class Key, class Bound>
@@ -128,33 +132,33 @@ void set_link(PackedNode<Key>& node, Place right, Bound bound) {
 }
 
 template <class Key>
-void pack(const Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirror,
+void pack(const model::Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirror,
           PackedNode<Key>* __restrict packed, std::uint8_t* __restrict slots) {
   constexpr std::size_t kBatch = 64;
-  constexpr auto kPureKind = static_cast<std::uint32_t>(NodeKind::pure_leaf);
+  constexpr auto kPureKind = static_cast<std::uint32_t>(model::NodeKind::pure_leaf);
   // The processor's own prefetching stops at the end of each page.
-  constexpr std::size_t kAhead = 4096 / sizeof(Node);
+  constexpr std::size_t kAhead = 4096 / sizeof(model::Node);
   for (std::size_t first = 0; first < n_nodes; first += kBatch, packed += kBatch) {
-    const std::size_t horizon = least(first + kAhead + kBatch, n_nodes);
-    for (std::size_t id = first + kAhead; id < horizon; id += kCacheLine / sizeof(Node)) {
+    const std::size_t horizon = min(first + kAhead + kBatch, n_nodes);
+    for (std::size_t id = first + kAhead; id < horizon; id += kCacheLine / sizeof(model::Node)) {
       __builtin_prefetch(nodes + id);
     }
     const auto* __restrict batch = reinterpret_cast<const NodeWords*>(nodes + first);
-    const std::size_t count = least(kBatch, n_nodes - first);
+    const std::size_t count = min(kBatch, n_nodes - first);
     Place own = root + static_cast<Place>(first);
     // Narrowed apart, or the loop would take more nodes at a time than there are registers for.
     std::uint32_t wide_slots[kBatch];
     for (std::size_t i = 0; i < count; ++i, ++own) {
       const auto left = static_cast<std::uint32_t>(batch[i].links);
       const auto fields = static_cast<std::uint32_t>(batch[i].links >> 32U);
-      const bool missing_goes_right = (fields & (Node::kFeatureMask + 1)) != 0;
+      const bool missing_goes_right = (fields & (model::Node::kFeatureMask + 1)) != 0;
       const auto bound = least_key_above<Key>(batch[i].value);
       const auto is_split = decltype(bound){0} - (left != 0 ? 1 : 0);
       set_link(packed[i], own + ((root + left + 1 - own) & static_cast<Place>(is_split)),
                bound & is_split);
-      packed[i].column = ((fields & Node::kFeatureMask) * std::uint32_t{kStripRows}) +
+      packed[i].column = ((fields & model::Node::kFeatureMask) * std::uint32_t{kStripRows}) +
                          (missing_goes_right ? mirror : 0);
-      const bool is_pure = fields / (2 * (Node::kFeatureMask + 1)) == kPureKind;
+      const bool is_pure = fields / (2 * (model::Node::kFeatureMask + 1)) == kPureKind;
       wide_slots[i] = floor_byte(batch[i].value) | (is_pure ? 0U : kMixedLeaf);
     }
     for (std::size_t i = 0; i < count; ++i) slots[first + i] = wide_slots[i];
@@ -179,7 +183,7 @@ Keys<Key> mark_at_least(Keys<Key> marks, Key bit, Keys<Key> a, Keys<Key> b) {
 #ifdef __AVX512F__
   return a >= b ? marks + bit : marks;  // one masked instruction
 #else
-  return marks | (same_bits<Keys<Key>>(a >= b) & bit);
+  return marks | (bit_cast<Keys<Key>>(a >= b) & bit);
 #endif
 }
 
@@ -282,9 +286,9 @@ constexpr KeyKernels<Key> kKernels{
 };
 
 }  // namespace
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::predict::GAPFOREST_KERNEL_ISA
 
-namespace gapforest {
+namespace gapforest::predict {
 
 const PredictKernels PredictKernels::GAPFOREST_KERNEL_ISA{
     GAPFOREST_KERNEL_ISA::kKernels<std::uint8_t>,
@@ -292,5 +296,5 @@ const PredictKernels PredictKernels::GAPFOREST_KERNEL_ISA{
     GAPFOREST_KERNEL_ISA::kKernels<std::uint64_t>,
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::predict
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace gapforest {
-
+namespace gapforest::model {
 struct Node;
+}  // namespace gapforest::model
+
+namespace gapforest::predict {
 
 // A strip of a narrow table stays in L1, and a column of bytes is a whole number of vectors.
 constexpr std::size_t kStripRows = 256;
@@ -70,7 +72,7 @@ struct KeyKernels {
   KeyReport (*from_doubles)(const double* values, std::size_t count, Key* keys);
   // Packs a tree from place `root` on, as if all splits were thresholds. Those that send NaN right
   // read their keys `mirror` further on in the strip. Sets slots[node] as in Arrivals.
-  void (*pack)(const Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirror,
+  void (*pack)(const model::Node* nodes, std::size_t n_nodes, Place root, std::uint32_t mirror,
                PackedNode<Key>* packed, std::uint8_t* slots);
   // Puts every row of the strip to every split of the crown, and sets groups[row].
   void (*sift)(const Key* strip, const CrownSplit* splits, std::size_t n_splits, Key* groups);
@@ -97,4 +99,4 @@ struct PredictKernels {
   static const PredictKernels baseline, avx2, avx512;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

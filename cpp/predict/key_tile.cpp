@@ -4,10 +4,10 @@
 #include <cmath>
 #include <limits>
 
-#include "base/isa.hpp"
 #include "model/tree.hpp"
+#include "simd/dispatch.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 namespace {
 
 // Converts values that lie `stride` apart, and adds what it learns to `report`.
@@ -59,7 +59,7 @@ void visit_dense(const Matrix& matrix, Use use) {
 template <class Key>
 KeyTile<Key>::KeyTile(const Matrix& matrix)
     : matrix_(&matrix),
-      kernels_(&chosen_kernels<PredictKernels>().of<Key>()),
+      kernels_(&simd::chosen_kernels<PredictKernels>().of<Key>()),
       n_features_(shape_of(matrix).n_columns),
       width_(divide_up(n_features_, KeyKernels<Key>::kBlockRows) * KeyKernels<Key>::kBlockRows) {}
 
@@ -128,7 +128,7 @@ std::uint32_t KeyTile<Key>::level_column(std::size_t feature) {
   visit_dense(*matrix_, [&](const auto& matrix) {
     for (std::size_t i = 0; i < n_rows_; ++i) {
       const double value = matrix.at(first_row_ + i, feature);
-      const bool is_in_range = value >= 0 && value <= std::numeric_limits<Level>::max();
+      const bool is_in_range = value >= 0 && value <= std::numeric_limits<model::Level>::max();
       const auto level = static_cast<Key>(is_in_range ? value : 0);
       strip_at(i / kStripRows)[column + (i % kStripRows)] =
           static_cast<double>(level) == value ? level : std::numeric_limits<Key>::max();
@@ -142,4 +142,4 @@ template class KeyTile<std::uint8_t>;
 template class KeyTile<std::uint32_t>;
 template class KeyTile<std::uint64_t>;
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -12,7 +12,7 @@
 #include "base/matrix.hpp"
 #include "predict/kernels.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
 template <class Key>
 class KeyTile {
@@ -60,4 +60,4 @@ class KeyTile {
   std::vector<bool> has_level_column_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -5,7 +5,7 @@
 
 #include "predict/route.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 namespace {
 
 // Writes number(leaf) down one tree's column of a table of rows x trees.
@@ -19,7 +19,7 @@ void fill_column(const Arrivals& arrivals, std::size_t n_trees, Index* table, Nu
 
 }  // namespace
 
-void apply(const Forest& forest, const Matrix& features, const Execution& execution,
+void apply(const model::Forest& forest, const Matrix& features, const Execution& execution,
            std::ptrdiff_t* leaves) {
   route(forest, features, execution, [&](const Arrivals& arrivals) {
     fill_column(arrivals, forest.size(), leaves, [](NodeId leaf) { return leaf; });
@@ -27,13 +27,13 @@ void apply(const Forest& forest, const Matrix& features, const Execution& execut
 }
 
 template <class Index>
-void leaf_columns(const Forest& forest, const Matrix& features, const Execution& execution,
+void leaf_columns(const model::Forest& forest, const Matrix& features, const Execution& execution,
                   Index* columns) {
   std::vector<std::vector<Index>> column_of(forest.size());
   Index n_leaves = 0;
   for (std::size_t t = 0; t < forest.size(); ++t) {
     column_of[t].reserve(forest[t].nodes.size());
-    for (const Node& node : forest[t].nodes) {
+    for (const model::Node& node : forest[t].nodes) {
       column_of[t].push_back(n_leaves);
       n_leaves += static_cast<Index>(node.is_leaf());
     }
@@ -44,31 +44,32 @@ void leaf_columns(const Forest& forest, const Matrix& features, const Execution&
   });
 }
 
-template void leaf_columns(const Forest&, const Matrix&, const Execution&, std::int32_t*);
-template void leaf_columns(const Forest&, const Matrix&, const Execution&, std::int64_t*);
+template void leaf_columns(const model::Forest&, const Matrix&, const Execution&, std::int32_t*);
+template void leaf_columns(const model::Forest&, const Matrix&, const Execution&, std::int64_t*);
 
-void route_out_of_bag(const Forest& forest, const Matrix& features, const Execution& execution,
-                      const RowLeaves& leaves) {
+void route_out_of_bag(const model::Forest& forest, const Matrix& features,
+                      const Execution& execution, const model::RowLeaves& leaves) {
   const auto fill_unrouted = [&](const Arrivals& arrivals) {
-    RowLeaves::Cell* cells = leaves.of_tree(arrivals.tree) + arrivals.first_row;
+    model::RowLeaves::Cell* cells = leaves.of_tree(arrivals.tree) + arrivals.first_row;
     for (std::size_t i = 0; i < arrivals.leaves.size; ++i) {
-      const RowLeaves::Cell routed = RowLeaves::pack(arrivals.leaves[i], false);
-      cells[i] = cells[i] == RowLeaves::kUnrouted ? routed : cells[i];
+      const model::RowLeaves::Cell routed = model::RowLeaves::pack(arrivals.leaves[i], false);
+      cells[i] = cells[i] == model::RowLeaves::kUnrouted ? routed : cells[i];
     }
   };
   route(forest, features, execution, fill_unrouted, &leaves);
 }
 
-void rebuild_leaves(const Forest& forest, const Matrix& features, const Sampling& sampling,
-                    const Execution& execution, const RowLeaves& leaves) {
+void rebuild_leaves(const model::Forest& forest, const Matrix& features,
+                    const model::Sampling& sampling, const Execution& execution,
+                    const model::RowLeaves& leaves) {
   require(sampling.n_rows() == shape_of(features).n_rows,
           "X does not have the number of rows that the forest was trained on.");
   route(forest, features, execution, [&](const Arrivals& arrivals) {
     std::transform(arrivals.leaves.begin(), arrivals.leaves.end(),
                    leaves.of_tree(arrivals.tree) + arrivals.first_row,
-                   [](NodeId leaf) { return RowLeaves::pack(leaf, false); });
+                   [](NodeId leaf) { return model::RowLeaves::pack(leaf, false); });
   });
-  mark_drawn_rows(forest, sampling, execution.quiet(), leaves);
+  model::mark_drawn_rows(forest, sampling, execution.quiet(), leaves);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

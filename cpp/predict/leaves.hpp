@@ -8,24 +8,25 @@
 #include "model/forest.hpp"
 #include "model/sampling.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
 // Fills `leaves`, rows x trees, with node numbers.
-void apply(const Forest& forest, const Matrix& features, const Execution& execution,
+void apply(const model::Forest& forest, const Matrix& features, const Execution& execution,
            std::ptrdiff_t* leaves);
 
 // Fills `columns`, rows x trees, with numbers that count the leaves of all trees, by tree and then
 // by node. Index is int32_t or int64_t, and must hold the number of leaves.
 template <class Index>
-void leaf_columns(const Forest& forest, const Matrix& features, const Execution& execution,
+void leaf_columns(const model::Forest& forest, const Matrix& features, const Execution& execution,
                   Index* columns);
 
 // Fills the unrouted cells of `leaves`, as out of bag.
-void route_out_of_bag(const Forest& forest, const Matrix& features, const Execution& execution,
-                      const RowLeaves& leaves);
+void route_out_of_bag(const model::Forest& forest, const Matrix& features,
+                      const Execution& execution, const model::RowLeaves& leaves);
 
 // Fills every cell of `leaves`, as training on `features` with `sampling` did.
-void rebuild_leaves(const Forest& forest, const Matrix& features, const Sampling& sampling,
-                    const Execution& execution, const RowLeaves& leaves);
+void rebuild_leaves(const model::Forest& forest, const Matrix& features,
+                    const model::Sampling& sampling, const Execution& execution,
+                    const model::RowLeaves& leaves);
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

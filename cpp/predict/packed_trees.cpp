@@ -6,19 +6,19 @@
 #include <cstring>
 #include <limits>
 
-#include "base/forget.hpp"
-#include "base/isa.hpp"
+#include "base/barrier.hpp"
+#include "simd/dispatch.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 namespace {
 
-Span<const Level> level_set(const Tree& tree, const Node& node) {
+Span<const model::Level> level_set(const model::Tree& tree, const model::Node& node) {
   const std::uint64_t first = tree.level_offsets[node.index()];
   return {tree.levels.data() + first, tree.level_offsets[node.index() + 1] - first};
 }
 
 // A set's table ends with an entry that stands for all higher levels.
-std::size_t table_length(Span<const Level> set) {
+std::size_t table_length(Span<const model::Level> set) {
   return set.size == 0 ? 1 : std::size_t{set[set.size - 1]} + 2;
 }
 
@@ -59,7 +59,7 @@ struct Walker {
       const std::size_t first = (tree * kStripRows) + row;
       const Key* keys = own.strip + row;
       const auto key_of = [&](std::size_t i, std::size_t column) {
-        forget(keys);
+        optimization_barrier(keys);
         return (keys + i)[column];
       };
       kept = own.move_team([=](std::size_t i) { return first + i; }, key_of, kept);
@@ -78,7 +78,7 @@ struct Walker {
 #pragma GCC unroll kTeam
       for (std::size_t i = 0; i < kTeam; ++i) {
         rows[i] = own.strip + (team[i] % kStripRows);
-        forget(rows[i]);
+        optimization_barrier(rows[i]);
       }
       kept =
           own.move_team([=](std::size_t i) { return team[i]; },
@@ -102,7 +102,7 @@ struct Walker {
       for (std::size_t i = 0; i < kTeam; ++i) {
         const Key key = key_of(i, nodes[at[i]].column);
         // An index scales by eight for nothing, so an address that both loads share is a waste.
-        if constexpr (sizeof(PackedNode<Key>) == 8) forget(at[i]);
+        if constexpr (sizeof(PackedNode<Key>) == 8) optimization_barrier(at[i]);
         at[i] = extra_step(at[i], key) + place_after(nodes[at[i]], key);
       }
     }
@@ -110,7 +110,7 @@ struct Walker {
     std::atomic_signal_fence(std::memory_order_seq_cst);
 #pragma GCC unroll kTeam
     for (std::size_t i = 0; i < kTeam; ++i) {
-      forget(at[i]);
+      optimization_barrier(at[i]);
       places[walk_of(i)] = at[i];
     }
     std::size_t n_kept = 0;
@@ -125,19 +125,19 @@ struct Walker {
 
 }  // namespace
 
-std::size_t packed_level_bytes(const Tree& tree) {
+std::size_t packed_level_bytes(const model::Tree& tree) {
   if (tree.level_offsets.size() == 1) return 0;
   std::size_t bytes = 0;
-  for (const Node& node : tree.nodes) {
-    if (node.kind() == NodeKind::subset) bytes += table_length(level_set(tree, node));
+  for (const model::Node& node : tree.nodes) {
+    if (node.kind() == model::NodeKind::subset) bytes += table_length(level_set(tree, node));
   }
   return bytes;
 }
 
 template <class Key>
-void PackedTrees<Key>::pack(const Forest& forest, std::size_t begin, std::size_t end,
+void PackedTrees<Key>::pack(const model::Forest& forest, std::size_t begin, std::size_t end,
                             KeyTile<Key>& tile, double walked_share) {
-  kernels_ = &chosen_kernels<PredictKernels>().of<Key>();
+  kernels_ = &simd::chosen_kernels<PredictKernels>().of<Key>();
   std::size_t n_places = 0;
   for (std::size_t t = begin; t < end; ++t) n_places += forest[t].nodes.size();
   nodes_.at_least(n_places);
@@ -150,7 +150,7 @@ void PackedTrees<Key>::pack(const Forest& forest, std::size_t begin, std::size_t
   has_slots_ = forest.outputs.is_classification && forest.outputs.n_slots() <= kMixedLeaf;
   Place root = 0;
   for (std::size_t t = begin; t < end; ++t) {
-    const Tree& tree = forest[t];
+    const model::Tree& tree = forest[t];
     kernels_->pack(tree.nodes.data(), tree.nodes.size(), root, tile.mirror(), &nodes_[root],
                    &slots_[root]);
     if (!tree.has_only_thresholds()) {
@@ -165,15 +165,15 @@ void PackedTrees<Key>::pack(const Forest& forest, std::size_t begin, std::size_t
 }
 
 template <class Key>
-void PackedTrees<Key>::pack_level_sets(const Tree& tree, Place root, KeyTile<Key>& tile) {
+void PackedTrees<Key>::pack_level_sets(const model::Tree& tree, Place root, KeyTile<Key>& tile) {
   for (NodeId id = 0; id < tree.nodes.size(); ++id) {
-    const Node& node = tree.nodes[id];
-    if (node.kind() != NodeKind::subset) continue;
-    const Span<const Level> set = level_set(tree, node);
+    const model::Node& node = tree.nodes[id];
+    if (node.kind() != model::NodeKind::subset) continue;
+    const Span<const model::Level> set = level_set(tree, node);
     const std::size_t first = goes_right_.size();
     const std::size_t length = table_length(set);
     goes_right_.resize(first + length, node.missing_goes_right);
-    for (const Level level : set) goes_right_[first + level] = 1 - node.missing_goes_right;
+    for (const model::Level level : set) goes_right_[first + level] = 1 - node.missing_goes_right;
     lookups_[root + id] = {
         static_cast<std::uint32_t>(first),
         static_cast<std::uint32_t>(length - 1),
@@ -186,7 +186,8 @@ void PackedTrees<Key>::pack_level_sets(const Tree& tree, Place root, KeyTile<Key
 
 // A split joins the crown if, to judge by the training rows, enough rows come by to repay it.
 template <class Key>
-void PackedTrees<Key>::choose_crown(const Tree& tree, double walked_share, Crown& crown) const {
+void PackedTrees<Key>::choose_crown(const model::Tree& tree, double walked_share,
+                                    Crown& crown) const {
   // Sifting a strip through a split costs a comparison for each vector, and about this many more.
   constexpr double kOverheadVectors = 6;
   // This many take as long as one step of a walk.
@@ -205,8 +206,8 @@ void PackedTrees<Key>::choose_crown(const Tree& tree, double walked_share, Crown
   for (std::uint32_t group = 0; group < exits.size(); ++group) {
     while (crown.splits.size() < kMaxCrownSplits) {
       const NodeId id = exits[group];
-      const Node& node = tree.nodes[id];
-      if (node.kind() != NodeKind::threshold || tree.row_counts[id] < min_rows) break;
+      const model::Node& node = tree.nodes[id];
+      if (node.kind() != model::NodeKind::threshold || tree.row_counts[id] < min_rows) break;
       const PackedNode<Key>& packed = nodes_[crown.root + id];
       const auto bound =
           (LinkFor<Key>{crown.root + node.left + 1} << kKeyBits<Key>)-link_of(packed);
@@ -258,7 +259,7 @@ void PackedTrees<Key>::sift(const Key* strip, Place* places) const {
 #pragma GCC unroll 8
     for (std::size_t row = 0; row < kStripRows; ++row) {
       Place exit = exits[groups[row]];
-      forget(exit);
+      optimization_barrier(exit);
       places[row] = exit;
     }
     places += kStripRows;
@@ -290,4 +291,4 @@ template class PackedTrees<std::uint8_t>;
 template class PackedTrees<std::uint32_t>;
 template class PackedTrees<std::uint64_t>;
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

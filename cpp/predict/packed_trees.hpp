@@ -13,10 +13,10 @@
 #include "model/forest.hpp"
 #include "predict/key_tile.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
 // The bytes that the level sets of `tree` take when it is packed.
-std::size_t packed_level_bytes(const Tree& tree);
+std::size_t packed_level_bytes(const model::Tree& tree);
 
 // Walk number t * kStripRows + r takes row r of a strip through packed tree number t.
 using Walk = std::uint16_t;
@@ -28,7 +28,7 @@ class PackedTrees {
  public:
   // Packs trees begin .. end - 1, which have no oblique splits and at most kMaxPlaces nodes in all.
   // `walked_share` of the rows will be asked for.
-  void pack(const Forest& forest, std::size_t begin, std::size_t end, KeyTile<Key>& tile,
+  void pack(const model::Forest& forest, std::size_t begin, std::size_t end, KeyTile<Key>& tile,
             double walked_share);
 
   // Both set leaves[walk] for a strip of that tile: for its first rows in every tree, or for the
@@ -56,8 +56,8 @@ class PackedTrees {
     std::uint32_t last_level;
   };
 
-  void pack_level_sets(const Tree& tree, Place root, KeyTile<Key>& tile);
-  void choose_crown(const Tree& tree, double walked_share, Crown& crown) const;
+  void pack_level_sets(const model::Tree& tree, Place root, KeyTile<Key>& tile);
+  void choose_crown(const model::Tree& tree, double walked_share, Crown& crown) const;
 
   // Sets places[walk] to where each walk leaves its crown.
   void sift(const Key* strip, Place* places) const;
@@ -76,4 +76,4 @@ class PackedTrees {
   std::vector<std::uint8_t> goes_right_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

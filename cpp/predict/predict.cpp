@@ -6,13 +6,13 @@
 
 #include "predict/route.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 namespace {
 
 // Each of the next steps waits for the memory, so each is taken for all the leaves before the next.
-void add_mixed_leaves(const Tree& tree, const NodeId* leaves, Span<const std::uint8_t> rows,
+void add_mixed_leaves(const model::Tree& tree, const NodeId* leaves, Span<const std::uint8_t> rows,
                       const Outputs& outputs, bool hard_voting, double* sums) {
-  const Node* nodes = tree.nodes.data();
+  const model::Node* nodes = tree.nodes.data();
   const std::uint64_t* offsets = tree.vector_offsets.data();
   for (const std::uint8_t row : rows) __builtin_prefetch(offsets + nodes[leaves[row]].index());
   for (const std::uint8_t row : rows) {
@@ -35,7 +35,7 @@ void add_mixed_leaves(const Tree& tree, const NodeId* leaves, Span<const std::ui
 // Adds leaves[i] to row i of `sums`. slot_of(leaf) is the slot of a pure leaf, and all ones for the
 // others. Which those are cannot be predicted, so they are set aside without a branch.
 template <class SlotOf>
-void add_leaves(const Tree& tree, Span<const NodeId> leaves, const Outputs& outputs,
+void add_leaves(const model::Tree& tree, Span<const NodeId> leaves, const Outputs& outputs,
                 bool hard_voting, double* sums, SlotOf slot_of) {
   constexpr std::size_t kMixed = std::numeric_limits<decltype(slot_of(0))>::max();
   constexpr std::size_t kBatch = 256;
@@ -66,13 +66,13 @@ void add_leaves(const Tree& tree, Span<const NodeId> leaves, const Outputs& outp
 
 }  // namespace
 
-void predict(const Forest& forest, const Matrix& features, bool hard_voting,
+void predict(const model::Forest& forest, const Matrix& features, bool hard_voting,
              const Execution& execution, double* means) {
   require(!hard_voting || forest.outputs.is_classification, "Only classifiers can vote.");
   const std::size_t n_slots = forest.outputs.n_slots();
   route(forest, features, execution, [&](const Arrivals& arrivals) {
-    const Tree& tree = forest[arrivals.tree];
-    const Node* nodes = tree.nodes.data();
+    const model::Tree& tree = forest[arrivals.tree];
+    const model::Node* nodes = tree.nodes.data();
     const Span<double> block{
         means + (arrivals.first_row * n_slots),
         arrivals.leaves.size * n_slots,
@@ -87,7 +87,7 @@ void predict(const Forest& forest, const Matrix& features, bool hard_voting,
     } else {
       add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data,
                  [nodes](NodeId leaf) {
-                   const auto is_pure = nodes[leaf].kind() == NodeKind::pure_leaf;
+                   const auto is_pure = nodes[leaf].kind() == model::NodeKind::pure_leaf;
                    return nodes[leaf].index() | (static_cast<std::uint32_t>(is_pure) - 1);
                  });
     }
@@ -97,4 +97,4 @@ void predict(const Forest& forest, const Matrix& features, bool hard_voting,
   });
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -4,10 +4,10 @@
 
 #include "predict/routing.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
-void route(const Forest& forest, const Matrix& features, const Execution& execution,
-           const Receiver& receive, const RowLeaves* known) {
+void route(const model::Forest& forest, const Matrix& features, const Execution& execution,
+           const Receiver& receive, const model::RowLeaves* known) {
   const Shape shape = shape_of(features);
   require(forest.size() > 0 && forest.n_features > 0, "The forest has no trees or no features.");
   require(shape.n_columns == forest.n_features,
@@ -30,4 +30,4 @@ void route(const Forest& forest, const Matrix& features, const Execution& execut
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -7,7 +7,7 @@
 #include "base/parallel.hpp"
 #include "model/forest.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
 // In tree number `tree`, row first_row + i reaches leaves[i].
 struct Arrivals {
@@ -25,7 +25,7 @@ using Receiver = std::function<void(const Arrivals&)>;
 
 // If `known` is given, only its unrouted cells are sure to be delivered; the other leaves are
 // arbitrary numbers. Throws if X has the wrong width or holds an infinity.
-void route(const Forest& forest, const Matrix& features, const Execution& execution,
-           const Receiver& receive, const RowLeaves* known = nullptr);
+void route(const model::Forest& forest, const Matrix& features, const Execution& execution,
+           const Receiver& receive, const model::RowLeaves* known = nullptr);
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -6,7 +6,7 @@
 #include "predict/packed_trees.hpp"
 #include "predict/routing.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 namespace {
 
 // Of packed trees. Leaves room for a strip in the half of L2 that a thread can count on.
@@ -29,14 +29,14 @@ double walked_share(const Routing& routing) {
   return share > kMostPicked ? 1 : std::max(share, kLeast);
 }
 
-std::size_t mean_node_count(const Forest& forest) {
+std::size_t mean_node_count(const model::Forest& forest) {
   std::size_t n_nodes = 0;
   for (const auto& tree : forest.trees) n_nodes += tree->nodes.size();
   return divide_up(n_nodes, forest.size());
 }
 
 // The most rows in a tile of keys of this size.
-std::size_t tile_rows(const Forest& forest, std::size_t key_bytes) {
+std::size_t tile_rows(const model::Forest& forest, std::size_t key_bytes) {
   constexpr std::size_t kRowsPerNode = 4;
   const std::size_t row_bytes = divide_up(forest.n_features * key_bytes, kBlockBytes) * kBlockBytes;
   const std::size_t bytes =
@@ -73,7 +73,7 @@ class KeyRouter {
  private:
   // Packs trees from `first` on, and returns how many.
   std::size_t pack_group(std::size_t first) {
-    const Forest& forest = *routing_->forest;
+    const model::Forest& forest = *routing_->forest;
     const std::size_t strip_bytes = forest.n_features * kStripRows * sizeof(Key);
     const std::size_t max_bytes = std::min(kMaxGroupBytes, kGroupBytesPerStripByte * strip_bytes);
     std::size_t count = 0;
@@ -133,7 +133,7 @@ bool suits_packing(const Routing& routing) {
   constexpr std::size_t kLevelBytesPerNode = 128;
   constexpr std::size_t kMaxLevelBytes = std::size_t{64} << 20U;
 
-  const Forest& forest = *routing.forest;
+  const model::Forest& forest = *routing.forest;
   const double share = walked_share(routing);
   if (std::holds_alternative<SparseMatrix>(*routing.features) ||
       routing.rows_per_thread() < kStripRows / 4 ||
@@ -173,4 +173,4 @@ void route_packed(const Routing& routing) {
   });
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

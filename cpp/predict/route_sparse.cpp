@@ -7,7 +7,7 @@
 
 #include "predict/routing.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 namespace {
 
 // A block's columns stay in the L2 cache, or nearly.
@@ -101,17 +101,17 @@ class ColumnRouter {
     std::uint32_t end;
   };
 
-  void descend(const Tree& tree, std::uint32_t count) {
+  void descend(const model::Tree& tree, std::uint32_t count) {
     // With this many rows nearly every node is visited. Fetch what they need together.
     if (tree.nodes.size() <= 2 * std::size_t{count}) {
-      for (const Node& node : tree.nodes) __builtin_prefetch(columns_[node.feature].rows);
+      for (const model::Node& node : tree.nodes) __builtin_prefetch(columns_[node.feature].rows);
     }
     waiting_.assign(1, {0, 0, count});
     while (!waiting_.empty()) {
       Party party = waiting_.back();
       waiting_.pop_back();
       while (party.begin < party.end && !tree.nodes[party.node].is_leaf()) {
-        const Node& node = tree.nodes[party.node];
+        const model::Node& node = tree.nodes[party.node];
         const auto goes_right = [&](double value) {
           return tree.goes_right(node, [value](FeatureId) { return value; });
         };
@@ -192,7 +192,7 @@ bool suits_columns(const Routing& routing) {
 
   const auto* matrix = std::get_if<SparseMatrix>(routing.features);
   if (matrix == nullptr) return false;
-  const Forest& forest = *routing.forest;
+  const model::Forest& forest = *routing.forest;
   const std::size_t n_rows = blocks_of(routing).length;
   const auto n_cells = static_cast<std::size_t>(matrix->offsets[matrix->n_rows]);
   const bool fits_offsets =
@@ -212,4 +212,4 @@ void route_by_columns(const Routing& routing) {
   });
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

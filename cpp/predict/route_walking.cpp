@@ -8,7 +8,7 @@
 #include "predict/tile.hpp"
 #include "predict/walk.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 namespace {
 
 // Fewer rows than this cannot hide each other's waits for memory.
@@ -25,7 +25,7 @@ struct Plan {
 };
 
 Plan make_plan(const Routing& routing) {
-  const std::size_t tree_bytes = (*routing.forest)[0].nodes.size() * sizeof(Node);
+  const std::size_t tree_bytes = (*routing.forest)[0].nodes.size() * sizeof(model::Node);
   const std::size_t tile_bytes =
       std::clamp(kTileBytesPerTreeByte * tree_bytes, kTileBytes, kMaxTileBytes);
   const std::size_t fitting_rows = tile_bytes / tile_row_bytes(*routing.features);
@@ -47,7 +47,7 @@ class Router {
   void route_by_tree(std::size_t begin, std::size_t end) {
     const Tile tile = reader_.read(begin, end);
     for (std::size_t t = 0; t < forest_->size(); ++t) {
-      const Tree& tree = (*forest_)[t];
+      const model::Tree& tree = (*forest_)[t];
       const std::size_t count = routing_->choose_walks(tile.n_rows, t, begin, 1, walks_.data());
       walk(
           tile, count, tree.has_only_thresholds(), [&](std::uint32_t) { return &tree; },
@@ -91,7 +91,7 @@ class Router {
     const auto start = [walks = walks_.data()](std::size_t i) { return Cursor{walks[i], 0}; };
     const auto walk_cells = [&](auto cells) {
       with_constant(splits_of(has_only_thresholds, tile.has_missing), [&](auto splits) {
-        const auto next = [=](std::uint32_t walk, const Node& node) {
+        const auto next = [=](std::uint32_t walk, const model::Node& node) {
           return child_of<decltype(splits)::value>(*tree_of(walk), node, cells.row(row_of(walk)));
         };
         walk_together(count, start, nodes_of, next, leaves_.data(), *tasks_);
@@ -101,13 +101,13 @@ class Router {
   }
 
   const Routing* routing_;
-  const Forest* forest_;
+  const model::Forest* forest_;
   Tasks* tasks_;
   TileReader reader_;
   std::vector<std::uint32_t> walks_;
   std::vector<NodeId> leaves_;
   // Only by row: the nodes of each tree, and the block's leaves as trees x rows.
-  std::vector<const Node*> roots_;
+  std::vector<const model::Node*> roots_;
   std::vector<NodeId> block_leaves_;
 };
 
@@ -129,4 +129,4 @@ void route_walking(const Routing& routing) {
   });
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

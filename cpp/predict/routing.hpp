@@ -6,15 +6,15 @@
 
 #include "predict/route.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
 // The checked arguments of `route`. X has rows, and all the threads are worth starting.
 struct Routing {
-  const Forest* forest;
+  const model::Forest* forest;
   const Matrix* features;
   Execution execution;
   const Receiver* receive;
-  const RowLeaves* known;
+  const model::RowLeaves* known;
 
   [[nodiscard]] std::size_t n_rows() const { return shape_of(*features).n_rows; }
   [[nodiscard]] std::size_t rows_per_thread() const {
@@ -36,11 +36,11 @@ struct Routing {
       std::iota(walks, walks + count, first);
       return count;
     }
-    const RowLeaves::Cell* cells = known->of_tree(tree) + row;
+    const model::RowLeaves::Cell* cells = known->of_tree(tree) + row;
     std::size_t n_chosen = 0;
     for (std::size_t i = 0; i < count; ++i) {
       walks[n_chosen] = static_cast<Index>(first + i);
-      n_chosen += static_cast<std::size_t>(cells[i * stride] == RowLeaves::kUnrouted);
+      n_chosen += static_cast<std::size_t>(cells[i * stride] == model::RowLeaves::kUnrouted);
     }
     return n_chosen;
   }
@@ -57,4 +57,4 @@ void route_by_columns(const Routing& routing);
 // For anything: walks the trees as they are, with no preparation.
 void route_walking(const Routing& routing);
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

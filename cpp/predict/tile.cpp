@@ -7,7 +7,7 @@
 #include <new>
 #include <type_traits>
 
-namespace gapforest {
+namespace gapforest::predict {
 namespace {
 
 // In integer arithmetic, which every instruction set can vectorise: adding one to an exponent of
@@ -107,4 +107,4 @@ Tile TileReader::read(std::size_t begin, std::size_t end) {
   return std::visit([&](const auto& view) { return read_from(view, begin, end); }, *matrix_);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

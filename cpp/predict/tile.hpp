@@ -9,7 +9,7 @@
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
 template <class T>
 struct TileCells {
@@ -58,4 +58,4 @@ class TileReader {
   std::size_t scattered_end_ = 0;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -12,7 +12,7 @@
 #include "base/parallel.hpp"
 #include "model/tree.hpp"
 
-namespace gapforest {
+namespace gapforest::predict {
 
 // What a walk must be ready for. Each case includes those before it, and costs more.
 enum class Splits : std::uint8_t { thresholds, thresholds_with_missing, any };
@@ -37,7 +37,7 @@ void with_constant(Splits splits, Use use) {
 
 // The child of `node` that a row goes to; row(feature) is a value. For a leaf, 0 or 1.
 template <Splits kSplits, class Row>
-NodeId child_of(const Tree& tree, const Node& node, Row row) {
+NodeId child_of(const model::Tree& tree, const model::Node& node, Row row) {
   if constexpr (kSplits == Splits::any) {
     return node.left + static_cast<NodeId>(tree.goes_right(node, row));
   } else {
@@ -64,8 +64,8 @@ template <class NodesOf, class Next>
   for (std::size_t i = 0; i < count; ++i) {
     const std::uint32_t walk = walks[i];
     const NodeId place = places[i];
-    const Node* nodes = nodes_of(walk);
-    const Node& node = nodes[place];
+    const model::Node* nodes = nodes_of(walk);
+    const model::Node& node = nodes[place];
     const bool goes_on = !node.is_leaf();
     const NodeId child = next(walk, node);
     __builtin_prefetch(nodes + child);
@@ -100,4 +100,4 @@ void walk_together(std::size_t count, Start start, NodesOf nodes_of, Next next, 
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::predict

@@ -5,7 +5,9 @@
 
 #include "data/code.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
+
+using data::Code;
 
 // Kernels work on whole vectors, so every array needs room for this many more elements: the lanes
 // of the widest vector.
@@ -49,7 +51,7 @@ struct NodeColumn {
   // places of its codes among the node's rows. At least one row is not listed; those have the code
   // range.low, and no others.
   const std::int32_t* places;
-  CodeRange range;
+  data::CodeRange range;
 };
 
 // Several columns, kept by field, so that one vector holds a field of many.
@@ -85,4 +87,4 @@ struct alignas(kCacheLine) Batch {
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -4,9 +4,9 @@
 #include <array>
 #include <limits>
 
-#include "split/bisect.hpp"
+#include "base/search.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
 // What may be expected to stay in the second-level cache.
@@ -20,7 +20,7 @@ constexpr int kChunk = 256;
 std::size_t by_row_limit(const Problem& problem) {
   // Columns are read in order, which makes their bytes about this much cheaper.
   constexpr std::size_t kColumnBonus = 2;
-  const Table& table = problem.table;
+  const data::Table& table = problem.table;
   if (table.by_row.size() == 0) return 0;
   if (table.by_column.size() == 0) return kUnlimited;
   const std::size_t n_drawn = std::min(problem.options.max_features, table.columns.size());
@@ -58,7 +58,7 @@ void ColumnReader::start_node(const NodeRows& node) {
   batch_.count = count_ = node.count;
   const auto count = static_cast<std::size_t>(count_);
   reads_by_row_ = count < by_row_limit_;
-  const bool has_short_rows = table_->row_stride * table_->width <= kShortRow;
+  const bool has_short_rows = table_->row_stride * table_->width <= data::kShortRow;
   const std::size_t cells = reads_by_row_ || has_short_rows ? kMostCells : kCachedCells;
   batch_size_ = count * kMaxBatch <= cells ? kMaxBatch : std::max(cells / count, kLeastBatch);
   // An odd number of cache lines, so that the columns of a batch use different cache sets.
@@ -137,7 +137,7 @@ Batch& ColumnReader::read(Span<const FeatureId> features, bool allow_lists) {
   for (int j = 0; j < size; ++j) {
     if (knows_present_ && allow_lists && marks_[features[j]] != mark_) {
       // Any code will do for a constant, but that of NaN.
-      batch_.set(j, {codes, 0, places, {kNoCode, kNoCode}});
+      batch_.set(j, {codes, 0, places, {data::kNoCode, data::kNoCode}});
     } else if (may_list && has_short_list(features[j])) {
       const NodeColumn column = read_entries(features[j], allow_lists, places + used, codes + used);
       batch_.set(j, column);
@@ -164,7 +164,7 @@ void ColumnReader::read_by_row() {
       count_ > kLargeNode && table_->by_row.size() > kCacheBytes,
   };
   const bool can_shuffle = kernels_->read_short_rows != nullptr;
-  if (can_shuffle && cells.length <= kShortRow) {
+  if (can_shuffle && cells.length <= data::kShortRow) {
     kernels_->read_short_rows(cells, rows_, batch_);
   } else if (can_shuffle && cells.width <= 2 && batch_.size >= kShuffledFeatures) {
     kernels_->read_long_rows(cells, rows_, batch_);
@@ -258,7 +258,8 @@ NodeColumn ColumnReader::read_entries(FeatureId feature, bool allow_list, std::i
                                       Code* codes) {
   const int n_listed = list_entries(table_->entries_of(feature), places, codes);
   const Code zero = table_->columns[feature].zero_code;
-  CodeRange range = n_listed > 0 ? kernels_->range_of(codes, n_listed) : CodeRange{zero, zero};
+  data::CodeRange range =
+      n_listed > 0 ? kernels_->range_of(codes, n_listed) : data::CodeRange{zero, zero};
   if (n_listed == count_) return {codes, count_, nullptr, range};
   range = {std::min(range.low, zero), std::max(range.high, zero)};
   if (allow_list && range.low == zero) return {codes, n_listed, places, range};
@@ -269,14 +270,15 @@ NodeColumn ColumnReader::read_entries(FeatureId feature, bool allow_list, std::i
 }
 
 // Writes the places and codes of the entries that are in the node, and returns their number.
-int ColumnReader::list_entries(Span<const Entry> entries, std::int32_t* places, Code* codes) {
+int ColumnReader::list_entries(Span<const data::Entry> entries, std::int32_t* places, Code* codes) {
   // About the cost of a binary search, in entries scanned.
   constexpr std::size_t kSearchCost = 32;
   int n_listed = 0;
   if (count_ * kSearchCost < entries.size) {
     for (int i = 0; i < count_; ++i) {
       const auto is_before = [&, row = rows_[i]](int entry) { return entries[entry].row < row; };
-      const Entry entry = entries[count_leading(static_cast<int>(entries.size) - 1, is_before)];
+      const data::Entry entry =
+          entries[count_leading(static_cast<int>(entries.size) - 1, is_before)];
       places[n_listed] = i;
       codes[n_listed] = entry.code;
       n_listed += static_cast<int>(entry.row == rows_[i]);
@@ -286,7 +288,7 @@ int ColumnReader::list_entries(Span<const Entry> entries, std::int32_t* places, 
   if (!is_numbered_) number_rows();
   const std::uint32_t first = first_number_;
   const std::uint32_t* number_of = number_of_.data();
-  for (const Entry entry : entries) {
+  for (const data::Entry entry : entries) {
     const std::uint32_t number = number_of[entry.row];
     places[n_listed] = static_cast<std::int32_t>(number - first);
     codes[n_listed] = entry.code;
@@ -308,4 +310,4 @@ void ColumnReader::number_rows() {
   is_numbered_ = true;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -7,7 +7,7 @@
 #include "split/batch.hpp"
 #include "split/sample.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // Writes a code for each of the node's `n_rows` rows, whether or not `column` is a list.
 void expand(const NodeColumn& column, int n_rows, Code* target);
@@ -36,12 +36,12 @@ class ColumnReader {
   void read_by_column(ColumnSet columns);
   void load_cells(const ColumnCells& cells) const;
   NodeColumn read_entries(FeatureId feature, bool allow_list, std::int32_t* places, Code* codes);
-  int list_entries(Span<const Entry> entries, std::int32_t* places, Code* codes);
+  int list_entries(Span<const data::Entry> entries, std::int32_t* places, Code* codes);
   void number_rows();
   void mark_present(const SparseMatrix& matrix);
 
   Batch batch_{};
-  const Table* table_;
+  const data::Table* table_;
   const Kernels* kernels_;
   // Nodes with fewer rows read the row-major copy.
   std::size_t by_row_limit_;
@@ -66,4 +66,4 @@ class ColumnReader {
   std::vector<std::uint16_t> marks_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

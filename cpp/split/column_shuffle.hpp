@@ -2,11 +2,11 @@
 // successive rows lie within a few vectors of each other. Only kernels.cpp includes it.
 #pragma once
 
-#include "base/forget.hpp"
+#include "base/barrier.hpp"
 #include "data/table.hpp"
 #include "split/row_shuffle.hpp"
 
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
 
 // What one shuffle can pick from.
 constexpr int kPieceBytes = 2 * sizeof(Ints);
@@ -39,7 +39,7 @@ void load_cells(const ColumnCells& table, Ints rows, std::ptrdiff_t i) {
 #pragma GCC unroll kLanes
     for (int r = 0; r < kLanes; ++r) {
       Code code = load<Packed>(cells + (rows[r] * sizeof(Packed)));
-      forget(code);
+      optimization_barrier(code);
       target[r] = code;
     }
   }
@@ -49,7 +49,7 @@ template <class Packed>
 void read_cells(const ColumnCells& table, const RowId* rows, int begin, int end) {
   constexpr int kWidth = sizeof(Packed);
   for (std::ptrdiff_t i = begin; i < end; i += kLanes) {
-    const int count = least(static_cast<int>(end - i), kLanes);
+    const int count = min(static_cast<int>(end - i), kLanes);
     const Ints some = load_or_first(rows + i, 0, count);
     const std::ptrdiff_t start = std::ptrdiff_t{rows[i]} * kWidth;
     const std::ptrdiff_t span = (std::ptrdiff_t{rows[i + count - 1]} * kWidth) - start;
@@ -58,8 +58,8 @@ void read_cells(const ColumnCells& table, const RowId* rows, int begin, int end)
       pick_cells<1, Packed>(table, start, offsets, i);
     } else if (span < std::ptrdiff_t{2} * kPieceBytes) {
       pick_cells<2, Packed>(table, start, offsets, i);
-    } else if (span < kPickedBytes) {
-      pick_cells<kPickedBytes / kPieceBytes, Packed>(table, start, offsets, i);
+    } else if (span < data::kPickedBytes) {
+      pick_cells<data::kPickedBytes / kPieceBytes, Packed>(table, start, offsets, i);
     } else {
       load_cells<Packed>(table, some, i);
     }
@@ -71,4 +71,4 @@ inline void read_close_cells(const ColumnCells& table, const RowId* rows, int be
                                                                             end);
 }
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA

@@ -6,7 +6,7 @@
 #include "split/batch.hpp"
 #include "split/node_statistics.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 struct Cut {
   // In proportion to the fall in impurity, and comparable only within a node.
@@ -67,4 +67,4 @@ std::unique_ptr<CutSearch> make_screen_search(const Problem& problem);
 // Sorts the rows and scores every cut in double precision. It serves all criteria and constraints.
 std::unique_ptr<CutSearch> make_sweep_search(const Problem& problem);
 
-}  // namespace gapforest
+}  // namespace gapforest::split

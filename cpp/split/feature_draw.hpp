@@ -6,7 +6,7 @@
 #include "base/random.hpp"
 #include "split/batch.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // Draws the features of a node without replacement. Features found constant gather at the front of
 // the list, where a depth-first walk leaves them for all the node's descendants: those still count
@@ -83,4 +83,4 @@ class FeatureDraw {
   bool is_shuffled_ = false;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

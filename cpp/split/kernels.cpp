@@ -2,8 +2,8 @@
 // not even the standard library's: the linker would pick one build of it for the whole program.
 #include "split/kernels.hpp"
 
-#include "base/lanes.hpp"
 #include "data/grid.hpp"
+#include "simd/lanes.hpp"
 
 #ifdef __AVX512F__
 #include "split/column_shuffle.hpp"
@@ -11,7 +11,10 @@
 #endif
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is such a function.
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
+
 namespace {
 
 #ifndef __AVX512F__
@@ -27,31 +30,31 @@ void cover(Code* const* columns, int n_columns, int begin, int end, Code* lows, 
     Ints low[4];
     Ints high[4];
     for (int j = 0; j < 4; ++j) {
-      codes[j] = columns[least(first + j, n_columns - 1)];
+      codes[j] = columns[min(first + j, n_columns - 1)];
       low[j] = high[j] = load_or_first(codes[j], last, end);
     }
     for (int i = begin; i < last; i += kLanes) {
       for (int j = 0; j < 4; ++j) {
-        low[j] = least(low[j], load(codes[j] + i));
-        high[j] = greatest(high[j], load(codes[j] + i));
+        low[j] = min(low[j], load(codes[j] + i));
+        high[j] = max(high[j], load(codes[j] + i));
       }
     }
-    const Quad lowest = fold_four(low, least<Ints>);
-    const Quad highest = fold_four(high, greatest<Ints>);
-    store(lows + first, begin == 0 ? lowest : least(lowest, load<Quad>(lows + first)));
-    store(highs + first, begin == 0 ? highest : greatest(highest, load<Quad>(highs + first)));
+    const Quad lowest = fold_four(low, min<Ints>);
+    const Quad highest = fold_four(high, max<Ints>);
+    store(lows + first, begin == 0 ? lowest : min(lowest, load<Quad>(lows + first)));
+    store(highs + first, begin == 0 ? highest : max(highest, load<Quad>(highs + first)));
   }
 }
 
-CodeRange range_of(const Code* codes, int count) {
+data::CodeRange range_of(const Code* codes, int count) {
   const int last = (count - 1) / kLanes * kLanes;
   Ints lows = load_or_first(codes, last, count);
   Ints highs = lows;
   for (int i = 0; i < last; i += kLanes) {
-    lows = least(lows, load(codes + i));
-    highs = greatest(highs, load(codes + i));
+    lows = min(lows, load(codes + i));
+    highs = max(highs, load(codes + i));
   }
-  return {least_of(lows), greatest_of(highs)};
+  return {reduce_min(lows), reduce_max(highs)};
 }
 
 // holds(first) gives the lanes of the columns from `first` on.
@@ -66,13 +69,14 @@ ColumnSet columns_where(const Batch& batch, Holds holds) {
 
 ColumnSet spanning(const Batch& batch, Code span) {
   return columns_where(batch, [&](int first) {
-    return greater(load(batch.highs + first) - load(batch.lows + first), repeat(span));
+    return greater(load(batch.highs + first) - load(batch.lows + first), broadcast(span));
   });
 }
 
 ColumnSet starting_at_missing(const Batch& batch) {
-  return columns_where(
-      batch, [&](int first) { return equal(load(batch.lows + first), repeat(kMissingCode)); });
+  return columns_where(batch, [&](int first) {
+    return equal(load(batch.lows + first), broadcast(data::kMissingCode));
+  });
 }
 
 void cut_at_random(Batch& batch, std::uint32_t seed) {
@@ -82,22 +86,22 @@ void cut_at_random(Batch& batch, std::uint32_t seed) {
 #pragma GCC unroll 1
     for (std::ptrdiff_t lane = 0; lane < kLanes; ++lane) {
       const std::ptrdiff_t j = first + lane;
-      cuts[lane] = random_cut(batch.lows[j], batch.highs[j], batch.features[j], seed);
+      cuts[lane] = data::random_cut(batch.lows[j], batch.highs[j], batch.features[j], seed);
     }
     store(batch.cuts + first, load(cuts));
   }
 }
 
 Neighbours neighbours(const Code* codes, int count, Code cut) {
-  Ints below = repeat(kMissingCode);
-  Ints above = repeat(kNoCode);
+  Ints below = broadcast(data::kMissingCode);
+  Ints above = broadcast(data::kNoCode);
   for (int i = 0; i < count; i += kLanes) {
     const Ints lanes = load_or_first(codes, i, count);
-    below = lanes > cut ? below : greatest(below, lanes);
-    above = lanes > cut ? least(above, lanes) : above;
+    below = lanes > cut ? below : max(below, lanes);
+    above = lanes > cut ? min(above, lanes) : above;
   }
-  below = repeat(greatest_of(below));
-  above = repeat(least_of(above));
+  below = broadcast(reduce_max(below));
+  above = broadcast(reduce_min(above));
   Neighbours found{0, 0, false};
   int n_found = 0;
   const auto look_at = [&](int first, Mask lanes) {
@@ -146,7 +150,7 @@ Moments moments(const double* weights, const double* targets, int count, double 
     const auto of = [=](int sum) { return parts[sum / kWidth][sum % kWidth]; };
     return ((of(0) + of(4)) + (of(2) + of(6))) + ((of(1) + of(5)) + (of(3) + of(7)));
   };
-  const bool is_constant = greater(Ints{}, same_bits<Ints>(differs)) == 0;
+  const bool is_constant = greater(Ints{}, bit_cast<Ints>(differs)) == 0;
   return {total(sums[0]), total(sums[1]), total(sums[2]), is_constant};
 }
 
@@ -155,7 +159,7 @@ int count_below(const RowId* rows, int count, RowId end) {
   for (; count > kLanes; count -= count / 2) {
     first += rows[first + (count / 2)] < end ? count / 2 : 0;
   }
-  return first + count_lanes(greater(repeat(end), load(rows + first)) & first_lanes(count));
+  return first + count_lanes(greater(broadcast(end), load(rows + first)) & first_lanes(count));
 }
 
 Group leading_group(const RowId* rows, const std::int32_t* weights, int count, RowId end) {
@@ -164,9 +168,9 @@ Group leading_group(const RowId* rows, const std::int32_t* weights, int count, R
   for (; first + kLanes < count && rows[first + kLanes] < end; first += kLanes) {
     sums += load(weights + first);
   }
-  const Ints last = lane_numbers() < count - first ? load(rows + first) : repeat(end);
-  sums = add_if_greater(sums, load(weights + first), repeat(end), last);
-  return {first + count_lanes(greater(repeat(end), last)), sum_of(sums)};
+  const Ints last = lane_numbers() < count - first ? load(rows + first) : broadcast(end);
+  sums = add_if_greater(sums, load(weights + first), broadcast(end), last);
+  return {first + count_lanes(greater(broadcast(end), last)), sum_of(sums)};
 }
 
 // Moves the items of `mask`, each of type T, to the front of the vector.
@@ -174,7 +178,7 @@ template <class T>
 Ints chosen_items(Ints items, Mask mask) {
   if constexpr (sizeof(T) == sizeof(Code)) return compressed(items, mask);
 #ifdef __AVX512F__
-  return same_bits<Ints>(_mm512_maskz_compress_epi64(static_cast<__mmask8>(mask), raw(items)));
+  return bit_cast<Ints>(_mm512_maskz_compress_epi64(static_cast<__mmask8>(mask), raw(items)));
 #else
   // Each item is moved as two lanes. Byte i of the table is i with every bit doubled.
   static constexpr std::uint8_t kDoubled[] = {
@@ -197,7 +201,7 @@ int partition(const Code* codes, int count, Code cut, T* items, void* room) {
   T* const spare = static_cast<T*>(room);
   std::ptrdiff_t n_spared = 0;
   for (std::ptrdiff_t i = 0; i < last; i += kLanes) {
-    const Mask goes_right = greater(load(codes + i), repeat(cut));
+    const Mask goes_right = greater(load(codes + i), broadcast(cut));
     for (int part = 0; part < kParts; ++part) {
       T* source = items + i + (part * kItems);
       const Ints some = load(source);
@@ -221,7 +225,7 @@ int partition(const Code* codes, int count, Code cut, T* items, void* room) {
     }
   };
   const Mask exists = first_lanes(count - last);
-  const Mask goes_right = greater(load(codes + last), repeat(cut)) & exists;
+  const Mask goes_right = greater(load(codes + last), broadcast(cut)) & exists;
   append_rest(exists ^ goes_right);
   const auto n_left = static_cast<int>(next - items);
   if (last > 0) {
@@ -252,7 +256,8 @@ constexpr Kernels kKernels = {
     partition<double>,
 };
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)
 
-const gapforest::Kernels gapforest::Kernels::GAPFOREST_KERNEL_ISA = GAPFOREST_KERNEL_ISA::kKernels;
+const gapforest::split::Kernels gapforest::split::Kernels::GAPFOREST_KERNEL_ISA =
+    GAPFOREST_KERNEL_ISA::kKernels;

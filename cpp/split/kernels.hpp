@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/isa.hpp"
+#include "simd/dispatch.hpp"
 #include "split/batch.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // Weighted sums of 1, of (target - origin) and of its square.
 struct Moments {
@@ -62,7 +62,7 @@ struct Kernels {
   // Extends the ranges of the columns from their codes before `begin` to those before `end`, which
   // is greater. Writes a multiple of four ranges.
   void (*cover)(Code* const* columns, int n_columns, int begin, int end, Code* lows, Code* highs);
-  CodeRange (*range_of)(const Code* codes, int count);
+  data::CodeRange (*range_of)(const Code* codes, int count);
   // The columns whose codes span more than `span`; and those that start at kMissingCode.
   ColumnSet (*spanning)(const Batch& batch, Code span);
   ColumnSet (*starting_at_missing)(const Batch& batch);
@@ -82,4 +82,4 @@ struct Kernels {
   static const Kernels baseline, avx2, avx512;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -7,7 +7,7 @@
 #include <tuple>
 #include <utility>
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
 // Each costs a pass over the rows.
@@ -239,4 +239,4 @@ void LevelOrder::rank(Code* ranks) {
   for (int i = 0; i < node_->node().count; ++i) ranks[i] = rank_of_[codes_[i]];
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -11,7 +11,7 @@
 #include "base/random.hpp"
 #include "split/node_statistics.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // How a column competes within a node.
 struct Standing {
@@ -79,4 +79,4 @@ class LevelOrder {
   std::vector<Code> rank_of_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

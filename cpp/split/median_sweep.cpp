@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace gapforest {
+namespace gapforest::split {
 
 void MedianSweep::start_node(const double* targets, const double* weights, int count,
                              double origin) {
@@ -96,4 +96,4 @@ void MedianSweep::add(const SweepLanes& lanes, int width, int lane, int sign,
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

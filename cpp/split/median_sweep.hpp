@@ -8,7 +8,7 @@
 #include "base/buffer.hpp"
 #include "split/sweep_kernels.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // One output of one node. The rows stand in a linked list, in order of target. A side starts as the
 // whole node and loses one row at a time, which moves its median past about half that row's weight.
@@ -52,4 +52,4 @@ class MedianSweep {
   Buffer<double> right_medians_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

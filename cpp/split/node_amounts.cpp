@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "split/bisect.hpp"
+#include "base/search.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
 // A power of two, so that scaling is exact, which brings `total` to just under 2^29. That leaves
@@ -16,8 +16,8 @@ double scale_for(double total) {
   constexpr std::uint64_t kBias = 1023;
   constexpr std::uint64_t kTotalBits = 29;
   const std::uint64_t exponent =
-      (2 * kBias) + kTotalBits - 1 - (same_bits<std::uint64_t>(total) >> kMantissaBits);
-  return same_bits<double>(std::min(exponent, 2 * kBias) << kMantissaBits);
+      (2 * kBias) + kTotalBits - 1 - (bit_cast<std::uint64_t>(total) >> kMantissaBits);
+  return bit_cast<double>(std::min(exponent, 2 * kBias) << kMantissaBits);
 }
 
 // Each of four bytes takes every fourth cell.
@@ -40,7 +40,7 @@ Cells& CellStore::reset(const Screen& node, int count) {
 
 NodeAmounts::NodeAmounts(const Problem& problem)
     : problem_(&problem),
-      kernels_(&chosen_kernels<ScreenKernels>()),
+      kernels_(&simd::chosen_kernels<ScreenKernels>()),
       totals_(problem.targets.outputs.n_slots() + 2),
       rates_(totals_.size()),
       zeros_(totals_.size()) {
@@ -143,4 +143,4 @@ const Cells& NodeAmounts::listed_cells(const NodeColumn& column) {
   return listed;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -8,7 +8,7 @@
 #include "split/cut_search.hpp"
 #include "split/screen_kernels.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // Room for some of a node's cells.
 class CellStore {
@@ -59,4 +59,4 @@ class NodeAmounts {
   CellStore listed_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

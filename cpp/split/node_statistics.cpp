@@ -5,9 +5,9 @@
 #include <limits>
 #include <numeric>
 
-#include "split/bisect.hpp"
+#include "base/search.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
 template <class Loss>
@@ -242,4 +242,4 @@ double NodeStatistics::median_of(const double* targets) {
   return sorted_.back().first;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

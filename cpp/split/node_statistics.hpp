@@ -8,7 +8,7 @@
 #include "base/buffer.hpp"
 #include "split/sample.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // The weight of a class, or the prediction for a regression target.
 struct SlotValue {
@@ -68,4 +68,4 @@ class NodeStatistics {
   std::vector<std::pair<double, double>> sorted_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

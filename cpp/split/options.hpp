@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-namespace gapforest {
+namespace gapforest::split {
 
 enum class Criterion : std::uint8_t { gini, entropy, squared_error, absolute_error, poisson };
 enum class Splitter : std::uint8_t { histogram, exact, oblique, random };
@@ -40,4 +40,4 @@ struct GrowOptions {
   }
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -7,11 +7,11 @@
 #include "split/kernels.hpp"
 #include "split/options.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // What all trees of a fit share.
 struct Problem {
-  Table table;
+  data::Table table;
   // In the order of the table's rows. With a single class target, that order is by class.
   Targets targets;
   // Empty, unless the problem is lean: then its targets have no values, and this gives, by class,
@@ -32,4 +32,4 @@ struct Problem {
   [[nodiscard]] bool is_grouped() const { return is_classification() && n_outputs() == 1; }
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -4,15 +4,15 @@
 #include <cmath>
 #include <numeric>
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
-std::vector<double> counts_by_code(const Table& table, std::size_t feature) {
+std::vector<double> counts_by_code(const data::Table& table, std::size_t feature) {
   std::vector<double> counts(table.values[feature].size());
   const std::size_t n_rows = table.n_rows();
   if (table.columns[feature].has_entries) {
-    const Span<const Entry> entries = table.entries_of(feature);
-    for (const Entry entry : entries) ++counts[entry.code];
+    const Span<const data::Entry> entries = table.entries_of(feature);
+    for (const data::Entry entry : entries) ++counts[entry.code];
     if (entries.size < n_rows) {
       counts[table.columns[feature].zero_code] = static_cast<double>(n_rows - entries.size);
     }
@@ -27,7 +27,7 @@ std::vector<double> counts_by_code(const Table& table, std::size_t feature) {
   return counts;
 }
 
-double standard_scale(const Table& table, std::size_t feature) {
+double standard_scale(const data::Table& table, std::size_t feature) {
   const std::vector<double>& values = table.values[feature];
   const auto first = static_cast<Code>(table.columns[feature].has_missing);
   const auto last = static_cast<Code>(values.size()) - 1;
@@ -51,7 +51,7 @@ double standard_scale(const Table& table, std::size_t feature) {
 }  // namespace
 
 std::vector<double> standard_scales(const Problem& problem, const Execution& execution) {
-  const Table& table = problem.table;
+  const data::Table& table = problem.table;
   std::vector<double> scales(table.columns.size());
   parallel_blocks(execution, {scales.size(), 1}, [&](std::size_t feature, std::size_t /*end*/) {
     if (problem.options.is_categorical(feature)) return;
@@ -66,10 +66,10 @@ void Projector::start_tree(const std::vector<FeatureId>& features) {
                [&](FeatureId feature) { return problem_->scales[feature] > 0; });
 }
 
-std::optional<Projection> Projector::draw(FeatureId lead, Rng& rng) {
+std::optional<model::Projection> Projector::draw(FeatureId lead, Rng& rng) {
   if (problem_->scales[lead] == 0 || partners_.size() < 2) return std::nullopt;
-  Projection projection{{lead, lead, lead}, {problem_->scales[lead], 0, 0}};
-  const std::size_t n_terms = std::min(partners_.size(), Projection::kTerms);
+  model::Projection projection{{lead, lead, lead}, {problem_->scales[lead], 0, 0}};
+  const std::size_t n_terms = std::min(partners_.size(), model::Projection::kTerms);
   rng.shuffle_front(Span<FeatureId>{partners_.data(), partners_.size()}, n_terms);
   auto partner = partners_.begin();
   for (std::size_t term = 1; term < n_terms; ++term, ++partner) {
@@ -80,14 +80,14 @@ std::optional<Projection> Projector::draw(FeatureId lead, Rng& rng) {
   return projection;
 }
 
-const double* Projector::values(const Projection& projection, const NodeRows& node) {
+const double* Projector::values(const model::Projection& projection, const NodeRows& node) {
   const auto& features = projection.features;
   reader_.start_node(node);
   const Batch& batch = reader_.read({features.data(), features.size()}, false);
   double* sums = values_.at_least(node.count);
   // The very operations of Projection::of, so that prediction sends these rows the same way.
   std::fill_n(sums, node.count, 0.0);
-  for (std::size_t term = 0; term < Projection::kTerms; ++term) {
+  for (std::size_t term = 0; term < model::Projection::kTerms; ++term) {
     const double* by_code = problem_->table.values[features[term]].data();
     for (int i = 0; i < node.count; ++i) {
       sums[i] += projection.weights[term] * by_code[batch.codes[term][i]];
@@ -96,7 +96,7 @@ const double* Projector::values(const Projection& projection, const NodeRows& no
   return sums;
 }
 
-void Projector::encode(const Projection& projection, const NodeRows& node, Code* codes) {
+void Projector::encode(const model::Projection& projection, const NodeRows& node, Code* codes) {
   constexpr double kSteps = 1U << 29U;
   const double* sums = values(projection, node);
   double low = kInfinity;
@@ -108,8 +108,9 @@ void Projector::encode(const Projection& projection, const NodeRows& node, Code*
   }
   const double scale = std::isfinite(kSteps / (high - low)) ? kSteps / (high - low) : 0;
   for (int i = 0; i < node.count; ++i) {
-    codes[i] = std::isnan(sums[i]) ? kMissingCode : 1 + static_cast<Code>((sums[i] - low) * scale);
+    codes[i] =
+        std::isnan(sums[i]) ? data::kMissingCode : 1 + static_cast<Code>((sums[i] - low) * scale);
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

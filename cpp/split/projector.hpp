@@ -9,7 +9,7 @@
 #include "model/tree.hpp"
 #include "split/column_reader.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // By feature, one over its standard deviation; 0 if it is constant or categorical.
 std::vector<double> standard_scales(const Problem& problem, const Execution& execution);
@@ -22,13 +22,13 @@ class Projector {
   void start_tree(const std::vector<FeatureId>& features);
 
   // `lead` and up to two other features, standardised and with random signs.
-  std::optional<Projection> draw(FeatureId lead, Rng& rng);
+  std::optional<model::Projection> draw(FeatureId lead, Rng& rng);
 
   // By row. The result lasts until the next call.
-  const double* values(const Projection& projection, const NodeRows& node);
+  const double* values(const model::Projection& projection, const NodeRows& node);
 
   // Codes that rise with the values, but may merge very close ones.
-  void encode(const Projection& projection, const NodeRows& node, Code* codes);
+  void encode(const model::Projection& projection, const NodeRows& node, Code* codes);
 
  private:
   ColumnReader reader_;
@@ -37,4 +37,4 @@ class Projector {
   Buffer<double> values_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

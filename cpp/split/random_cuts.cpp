@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "split/bisect.hpp"
+#include "base/search.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
 // A node that spans fewer codes of a grid has too few thresholds there.
@@ -17,7 +17,7 @@ constexpr Code kFewGridCodes = 8;
 RandomCuts::RandomCuts(const Problem& problem)
     : table_(&problem.table),
       kernels_(problem.kernels),
-      is_gridded_(!table_->columns.empty() && table_->columns[0].coding == Coding::grid) {}
+      is_gridded_(!table_->columns.empty() && table_->columns[0].coding == data::Coding::grid) {}
 
 ColumnSet RandomCuts::draw(Batch& batch, ColumnSet columns) {
   ColumnSet varying = 0;
@@ -43,13 +43,13 @@ ColumnSet RandomCuts::draw(Batch& batch, ColumnSet columns) {
 
 RandomCut RandomCuts::draw_by_hand(Drawing& drawing) {
   NodeColumn& column = drawing.column;
-  const Column& described = table_->columns[drawing.feature];
-  const bool has_missing = described.has_missing && column.range.low == kMissingCode;
-  CodeRange present = column.range;
+  const data::Column& described = table_->columns[drawing.feature];
+  const bool has_missing = described.has_missing && column.range.low == data::kMissingCode;
+  data::CodeRange present = column.range;
   if (has_missing) {
-    if (present.high == kMissingCode) return {kNaN, kNoCode};
+    if (present.high == data::kMissingCode) return {kNaN, data::kNoCode};
     present.low =
-        column.codes[kernels_->neighbours(column.codes, column.count, kMissingCode).right];
+        column.codes[kernels_->neighbours(column.codes, column.count, data::kMissingCode).right];
   }
   double threshold = kNaN;
   if (is_gridded_ && present.high - present.low < kFewGridCodes) {
@@ -58,42 +58,42 @@ RandomCut RandomCuts::draw_by_hand(Drawing& drawing) {
   } else if (present.low < present.high) {
     threshold = cut_codes(present, drawing);
   }
-  if (!has_missing) return {threshold, kNoCode};
+  if (!has_missing) return {threshold, data::kNoCode};
 
   if (std::isnan(threshold)) {
     threshold = kInfinity;
     drawing.cut = column.range.high;
   } else if (drawing.rng.below(2) == 0) {
-    return {threshold, kMissingCode};
+    return {threshold, data::kMissingCode};
   }
   const Code missing = ++column.range.high;
-  std::replace(column.codes, column.codes + column.count, kMissingCode, missing);
+  std::replace(column.codes, column.codes + column.count, data::kMissingCode, missing);
   return {threshold, missing};
 }
 
 // `present` spans the codes other than that of NaN, and more than one.
-double RandomCuts::cut_codes(CodeRange present, Drawing& drawing) const {
+double RandomCuts::cut_codes(data::CodeRange present, Drawing& drawing) const {
   const FeatureId feature = drawing.feature;
-  const Grid& grid = table_->grids[feature];
+  const data::Grid& grid = table_->grids[feature];
   const auto cut_grid = [&](Code low, Code high) {
-    return random_cut(low, high, feature, static_cast<std::uint32_t>(seed_));
+    return data::random_cut(low, high, feature, static_cast<std::uint32_t>(seed_));
   };
   const auto threshold_within = [&](double low, double high) {
-    const CodeRange codes{grid.code_of(low), grid.code_of(high)};
+    const data::CodeRange codes{grid.code_of(low), grid.code_of(high)};
     if (codes.high - codes.low < kFewGridCodes) return between(low, high, drawing.rng.uniform());
     return grid.top_of(cut_grid(codes.low, codes.high));
   };
   double threshold = 0;
   switch (table_->columns[feature].coding) {
-    case Coding::grid:
+    case data::Coding::grid:
       drawing.cut = cut_grid(present.low, present.high);
       threshold = grid.top_of(drawing.cut);
       break;
-    case Coding::counts:
+    case data::Coding::counts:
       threshold = threshold_within(present.low, present.high);
       drawing.cut = static_cast<Code>(threshold);
       break;
-    case Coding::ranks: {
+    case data::Coding::ranks: {
       const double* values = &table_->values[feature][present.low];
       const int span = present.high - present.low;
       threshold = threshold_within(values[0], values[span]);
@@ -109,7 +109,7 @@ double RandomCuts::cut_codes(CodeRange present, Drawing& drawing) const {
 double RandomCuts::cut_values(Drawing& drawing) {
   const NodeRows& node = *node_;
   NodeColumn& column = drawing.column;
-  constexpr Code kLeft = kMissingCode + 1;
+  constexpr Code kLeft = data::kMissingCode + 1;
   double* values = values_.at_least(node.count);
   double low = kInfinity;
   double high = -kInfinity;
@@ -122,12 +122,12 @@ double RandomCuts::cut_values(Drawing& drawing) {
   if (low == high) return kNaN;
   const double threshold = between(low, high, drawing.rng.uniform());
   for (int i = 0; i < node.count; ++i) {
-    column.codes[i] =
-        std::isnan(values[i]) ? kMissingCode : kLeft + static_cast<Code>(values[i] > threshold);
+    column.codes[i] = std::isnan(values[i]) ? data::kMissingCode
+                                            : kLeft + static_cast<Code>(values[i] > threshold);
   }
   column.range = {std::min(column.range.low, kLeft), kLeft + 1};
   drawing.cut = kLeft;
   return threshold;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -9,7 +9,7 @@
 #include "base/random.hpp"
 #include "split/sample.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // A threshold that sends `low` left and `high` right, even if they are huge or adjacent.
 inline double between(double low, double high, double share) {
@@ -39,7 +39,7 @@ class RandomCuts {
   // For one of those, until the next draw.
   [[nodiscard]] RandomCut describe(const Batch& batch, int j) const {
     if (contains(by_hand_, j)) return drawn_[j];
-    return {table_->grids[batch.features[j]].top_of(batch.cuts[j]), kNoCode};
+    return {table_->grids[batch.features[j]].top_of(batch.cuts[j]), data::kNoCode};
   }
 
  private:
@@ -52,10 +52,10 @@ class RandomCuts {
   };
 
   RandomCut draw_by_hand(Drawing& drawing);
-  double cut_codes(CodeRange present, Drawing& drawing) const;
+  double cut_codes(data::CodeRange present, Drawing& drawing) const;
   double cut_values(Drawing& drawing);
 
-  const Table* table_;
+  const data::Table* table_;
   const Kernels* kernels_;
   bool is_gridded_;
   const NodeRows* node_ = nullptr;
@@ -66,4 +66,4 @@ class RandomCuts {
   Buffer<double> values_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

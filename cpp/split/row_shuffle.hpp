@@ -2,23 +2,25 @@
 // it. Narrower vectors do this no faster than plain loads.
 #pragma once
 
-#include "base/lanes.hpp"
+#include "simd/lanes.hpp"
 #include "split/kernels.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
 
 // A vector holds this many columns of two rows.
 constexpr int kHalf = kLanes / 2;
 
 // Lane i gets lane sources[i] of `a` followed by `b`.
 inline Ints pick(Ints a, Ints b, Ints sources) {
-  return same_bits<Ints>(_mm512_permutex2var_epi32(raw(a), raw(sources), raw(b)));
+  return bit_cast<Ints>(_mm512_permutex2var_epi32(raw(a), raw(sources), raw(b)));
 }
 
 // Half a vector, in both halves.
 inline Ints twice(const void* source) {
-  return same_bits<Ints>(_mm512_maskz_broadcast_i32x8(0xffff, load<__m256i>(source)));
+  return bit_cast<Ints>(_mm512_maskz_broadcast_i32x8(0xffff, load<__m256i>(source)));
 }
 
 // From pairs[r], which holds rows r and r + kHalf, to one vector a column.
@@ -63,7 +65,7 @@ void read_columns(const RowCells& table, const RowId* rows, int begin, int end, 
                   Batch& batch) {
   // Rows of a cache line or two are too few misses each to keep the memory busy.
   constexpr int kRowsAhead = 32;
-  const int n_columns = least(batch.size - first, kHalf);
+  const int n_columns = min(batch.size - first, kHalf);
   const Ints features = twice(batch.features + first);
   const Ints words = (features * table.width) >> 2;
   const Ints shifts = ((features * table.width) & 3) * 8;
@@ -73,7 +75,7 @@ void read_columns(const RowCells& table, const RowId* rows, int begin, int end, 
   const std::size_t length = table.length;
   Code* const* columns = batch.codes + first;
 
-  Ints lows = repeat(kNoCode);
+  Ints lows = broadcast(data::kNoCode);
   Ints highs{};
   RowId last_rows[kLanes];
   for (int i = begin; i < end; i += kLanes) {
@@ -94,8 +96,8 @@ void read_columns(const RowCells& table, const RowId* rows, int begin, int end, 
       const Ints picked =
           words_of<kBytes>(cells + (some[r] * length), cells + (some[r + kHalf] * length), words);
       pairs[r] = (picked >> shifts) & mask;
-      lows = least(lows, pairs[r]);
-      highs = greatest(highs, pairs[r]);
+      lows = min(lows, pairs[r]);
+      highs = max(highs, pairs[r]);
     }
     transpose(pairs);
 #pragma GCC unroll 8
@@ -104,12 +106,12 @@ void read_columns(const RowCells& table, const RowId* rows, int begin, int end, 
     }
   }
   using Half = std::int32_t __attribute__((vector_size(4 * kHalf)));
-  lows = least(lows, shifted<kHalf>(lows));
-  highs = greatest(highs, shifted<kHalf>(highs));
+  lows = min(lows, shifted<kHalf>(lows));
+  highs = max(highs, shifted<kHalf>(highs));
   const auto low = load<Half>(&lows);
   const auto high = load<Half>(&highs);
-  store(batch.lows + first, begin == 0 ? low : least(low, load<Half>(batch.lows + first)));
-  store(batch.highs + first, begin == 0 ? high : greatest(high, load<Half>(batch.highs + first)));
+  store(batch.lows + first, begin == 0 ? low : min(low, load<Half>(batch.lows + first)));
+  store(batch.highs + first, begin == 0 ? high : max(high, load<Half>(batch.highs + first)));
 }
 
 inline void read_short_rows(const RowCells& table, const RowId* rows, Batch& batch) {
@@ -120,7 +122,7 @@ inline void read_short_rows(const RowCells& table, const RowId* rows, Batch& bat
   if (table.length <= kCacheLine / 2) read = read_columns<kCacheLine / 2>;
   for (int begin = 0; begin < batch.count; begin += kChunk) {
     for (int first = 0; first < batch.size; first += kHalf) {
-      read(table, rows, begin, least(begin + kChunk, batch.count), first, batch);
+      read(table, rows, begin, min(begin + kChunk, batch.count), first, batch);
     }
   }
 }
@@ -140,7 +142,7 @@ class Picker {
         __builtin_convertvector(features, Shorts) * static_cast<std::uint16_t>(table.width);
     words_ = offsets / 2;
     shifts_ = offsets % 2 * 8;
-    const auto starts = same_bits<__m512i>(offsets / sizeof(Ints) * sizeof(Ints));
+    const auto starts = bit_cast<__m512i>(offsets / sizeof(Ints) * sizeof(Ints));
     for (std::size_t start = 0; start < table.length; start += sizeof(Ints)) {
       const ColumnSet columns = _mm512_mask_cmpeq_epi16_mask(
           first_columns(batch.size), starts, _mm512_set1_epi16(static_cast<std::int16_t>(start)));
@@ -158,14 +160,14 @@ class Picker {
     for (int p = 0; p < n_pieces_; ++p) {
       const auto [start, columns] = pieces_[p];
       for (int r = 0; r < kHalf; ++r) {
-        picked[r] = _mm512_mask_permutexvar_epi16(picked[r], columns, same_bits<__m512i>(words_),
+        picked[r] = _mm512_mask_permutexvar_epi16(picked[r], columns, bit_cast<__m512i>(words_),
                                                   load<__m512i>(starts[r] + start));
       }
       for (int r = 0; coming != nullptr && r < kHalf; ++r) {
         __builtin_prefetch(table_.cells + (coming[r] * table_.length) + start, 0, 2);
       }
     }
-    for (int r = 0; r < kHalf; ++r) codes[r] = (same_bits<Shorts>(picked[r]) >> shifts_) & mask_;
+    for (int r = 0; r < kHalf; ++r) codes[r] = (bit_cast<Shorts>(picked[r]) >> shifts_) & mask_;
   }
 
  private:
@@ -190,7 +192,7 @@ inline void deal_rows(const Shorts* codes, int i, const Batch& batch) {
     const Ints sources = lane_numbers() + (first / 2) + ((lane_numbers() >= kHalf) & kHalf);
     Ints pairs[kHalf];
     for (int r = 0; r < kHalf; ++r) {
-      pairs[r] = pick(same_bits<Ints>(codes[r]), same_bits<Ints>(codes[r + kHalf]), sources);
+      pairs[r] = pick(bit_cast<Ints>(codes[r]), bit_cast<Ints>(codes[r + kHalf]), sources);
     }
     transpose(pairs);
     Code* const* columns = batch.codes + first;
@@ -216,8 +218,8 @@ inline void read_long_rows(const RowCells& table, const RowId* rows, Batch& batc
       picker.pick_rows(some + first, i < fetch_end ? rows + i + first + kLanes : nullptr,
                        codes + first);
       for (int r = first; r < first + kHalf; ++r) {
-        lows = least(lows, codes[r]);
-        highs = greatest(highs, codes[r]);
+        lows = min(lows, codes[r]);
+        highs = max(highs, codes[r]);
       }
     }
     deal_rows(codes, i, batch);
@@ -229,5 +231,5 @@ inline void read_long_rows(const RowCells& table, const RowId* rows, Batch& batc
   std::memcpy(batch.highs, &wide_highs, sizeof wide_highs);
 }
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-namespace gapforest {
+namespace gapforest::split {
 
-Range Sample::fill(const Bag& bag) {
+Range Sample::fill(const model::Bag& bag) {
   const std::size_t n_outputs = problem_->n_outputs();
   size_ = bag.rows.size();
   double least_weight = kInfinity;
@@ -46,4 +46,4 @@ int Sample::partition(Range range, const Code* codes, Code cut, Buffer<double>& 
   return kernels.partition_ints(codes, count, cut, &rows_[begin], room);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -4,7 +4,7 @@
 #include "model/sampling.hpp"
 #include "split/problem.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // A node's part of a sample.
 struct Range {
@@ -37,7 +37,7 @@ class Sample {
   explicit Sample(const Problem& problem) : problem_(&problem) {}
 
   // Returns the range of the root.
-  Range fill(const Bag& bag);
+  Range fill(const model::Bag& bag);
 
   [[nodiscard]] NodeRows operator[](Range range) const {
     // If the weights are all the same, the first ones serve, which stay in the cache.
@@ -71,4 +71,4 @@ class Sample {
   Buffer<double> reals_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

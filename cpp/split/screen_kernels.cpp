@@ -2,12 +2,15 @@
 // not even the standard library's: the linker would pick one build of it for the whole program.
 #include "split/screen_kernels.hpp"
 
-#include "base/lanes.hpp"
+#include "simd/lanes.hpp"
 #include "split/screen_scores.hpp"
 #include "split/screen_sums.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is such a function.
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
+
 namespace {
 
 // The members of a set, followed by a vector's worth of repeats of the first.
@@ -18,7 +21,7 @@ struct ColumnList {
       list_lanes(items + count, static_cast<int>(first), some);
       count += count_lanes(some);
     }
-    store(items + count, repeat(__builtin_ctz(set)));
+    store(items + count, broadcast(__builtin_ctz(set)));
   }
 
   int count = 0;
@@ -46,9 +49,9 @@ struct ByteStrips {
 // Scores all strips, and returns the bits of the greatest gain.
 std::int32_t score_strips(const Screen& screen, const Cells& cells, Strips& strips,
                           const ByteStrips* bytes = nullptr) {
-  Ints best = repeat(same_bits<std::int32_t>(kNoGain));
+  Ints best = broadcast(bit_cast<std::int32_t>(kNoGain));
   for (int first = 0; first < strips.count; first += kTile) {
-    const int n_strips = least(strips.count - first, kTile);
+    const int n_strips = min(strips.count - first, kTile);
     Tile tile{strips.codes + first, strips.cuts + first, nullptr, nullptr};
     if (bytes != nullptr) {
       tile.byte_cuts = bytes->cuts + first;
@@ -58,20 +61,20 @@ std::int32_t score_strips(const Screen& screen, const Cells& cells, Strips& stri
     with_known_shape(screen, [&](const Screen& node) __attribute__((always_inline)) {
       for (std::ptrdiff_t s = 0; s < n_strips; ++s) {
         const StripScores scores = score_strip(node, node.sums + (s * kLanes));
-        strips.gain_bits[first + s] = same_bits<Ints>(scores.gains);
+        strips.gain_bits[first + s] = bit_cast<Ints>(scores.gains);
         strips.right_sizes[first + s] = scores.right_sizes;
-        best = greatest(best, same_bits<Ints>(scores.gains));
+        best = max(best, bit_cast<Ints>(scores.gains));
       }
     });
   }
-  return greatest_of(best);
+  return reduce_max(best);
 }
 
 // Free of branches, because which strip wins cannot be predicted.
 int first_strip_with(const Strips& strips, std::int32_t gain_bits) {
   int first = 0;
-  for (int s = least(strips.count, kMaxStrips); s-- > 0;) {
-    first = equal(strips.gain_bits[s], repeat(gain_bits)) != 0 ? s : first;
+  for (int s = min(strips.count, kMaxStrips); s-- > 0;) {
+    first = equal(strips.gain_bits[s], broadcast(gain_bits)) != 0 ? s : first;
   }
   return first;
 }
@@ -92,18 +95,18 @@ Finding try_every_cut(const Screen& node, const Cells& cells, const Batch& batch
   strips.count = n_strips;
   const std::int32_t best = score_strips(node, cells, strips);
   const int column = first_strip_with(strips, best) / strips_a_column;
-  Ints lowest = repeat(kNoCode);
+  Ints lowest = broadcast(data::kNoCode);
   for (int s = column * strips_a_column; s < (column + 1) * strips_a_column; ++s) {
-    lowest = strips.gain_bits[s] == best ? least(lowest, strips.cuts[s]) : lowest;
+    lowest = strips.gain_bits[s] == best ? min(lowest, strips.cuts[s]) : lowest;
   }
-  return {same_bits<float>(best), ColumnList(columns).items[column], least_of(lowest), {0, 0}};
+  return {bit_cast<float>(best), ColumnList(columns).items[column], reduce_min(lowest), {0, 0}};
 }
 
 // Of a column with spread cuts, how many send more than `size` right.
 int count_cuts_above(const Strips& strips, int column, Amount size) {
   int count = 0;
   for (int s = column * kSpreadStrips; s < (column + 1) * kSpreadStrips; ++s) {
-    count += count_lanes(greater(strips.right_sizes[s], repeat(size)));
+    count += count_lanes(greater(strips.right_sizes[s], broadcast(size)));
   }
   return count;
 }
@@ -119,14 +122,14 @@ void find_crowds(const Screen& node, const Strips& strips, const ColumnList& col
                  Crowds& crowds) {
   const bool counts_rows = node.min_rows > 1;
   const Amount size = counts_rows ? node.totals[node.n_scored] : node.weight;
-  const Amount margin = greatest(size / 5, counts_rows ? node.min_rows : node.min_weight);
+  const Amount margin = max(size / 5, counts_rows ? node.min_rows : node.min_weight);
   crowds.count = 0;
   for (int j = 0; j < columns.count; ++j) {
     const int n_too_low = count_cuts_above(strips, j, size - margin);
     const int n_not_too_high = count_cuts_above(strips, j, margin - 1);
     // One test, since its parts cannot be predicted where most cells are zero.
-    const int above = least(greatest(n_too_low, 1), kSpreadCuts - 1);
-    if (greatest(n_not_too_high - above, above - n_too_low) > 0) continue;
+    const int above = min(max(n_too_low, 1), kSpreadCuts - 1);
+    if (max(n_not_too_high - above, above - n_too_low) > 0) continue;
     const Window gap{spread_cut(strips, j, above - 1), spread_cut(strips, j, above)};
     if (gap.top - gap.floor > 1) crowds.items[crowds.count++] = {columns.items[j], gap};
   }
@@ -139,17 +142,17 @@ void spread_over(const Code* codes, Code low, Code high, Spread spread, Strips& 
   constexpr unsigned kInnerBytes = 254;
   constexpr std::int32_t kEveryByte = 0x01010101;
   const int n_inner = high - low - 1;
-  const unsigned excess = spread.is_coarse ? greatest(n_inner - 1, 0) / kInnerBytes : 0;
+  const unsigned excess = spread.is_coarse ? max(n_inner - 1, 0) / kInnerBytes : 0;
   const unsigned shift = __builtin_clz(1) - __builtin_clz((2 * excess) + 1);
   const auto step = static_cast<int>(1U << shift);
   const auto top = static_cast<int>(static_cast<unsigned>(n_inner + step - 1) >> shift);
-  const auto spare = static_cast<float>(greatest(top + 1 - kSpreadCuts, 0));
+  const auto spare = static_cast<float>(max(top + 1 - kSpreadCuts, 0));
   bytes.squeezes[strips.count / kSpreadStrips] = {-low - 1 - (kGreatestByte * step), shift, high};
   for (int first = 0; first < kSpreadCuts; first += kLanes, ++strips.count) {
     const Ints spread_out = to_ints(load<Floats>(spread.shares + first) * spare);
-    const Ints places = least(lane_numbers() + first + spread_out, repeat(top));
+    const Ints places = min(lane_numbers() + first + spread_out, broadcast(top));
     strips.codes[strips.count] = codes;
-    strips.cuts[strips.count] = least((places << shift) + low, repeat(high - 1));
+    strips.cuts[strips.count] = min((places << shift) + low, broadcast(high - 1));
     bytes.cuts[strips.count] = (places ^ (kGreatestByte + 1)) * kEveryByte;
   }
 }
@@ -161,7 +164,7 @@ Finding try_spread_cuts(const Screen& node, const Cells& cells, const Batch& bat
   ByteStrips bytes;
   strips.count = 0;
   for_each_column(set, [&](int j) {
-    const Code low = greatest(batch.lows[j], batch.cuts[j]);
+    const Code low = max(batch.lows[j], batch.cuts[j]);
     spread_over(batch.codes[j], low, batch.highs[j], spread, strips, bytes);
   });
   const bool fits_bytes = spread.is_coarse && node.byte_run > 0;
@@ -169,17 +172,17 @@ Finding try_spread_cuts(const Screen& node, const Cells& cells, const Batch& bat
   find_crowds(node, strips, columns, crowds);
 
   const int strip = first_strip_with(strips, best);
-  const int lane = __builtin_ctz(equal(strips.gain_bits[strip], repeat(best)));
+  const int lane = __builtin_ctz(equal(strips.gain_bits[strip], broadcast(best)));
   const int column = strip / kSpreadStrips;
   const int number = (strip % kSpreadStrips * kLanes) + lane;
   const int j = columns.items[column];
-  Finding found{same_bits<float>(best), j, spread_cut(strips, column, number), {0, 0}};
+  Finding found{bit_cast<float>(best), j, spread_cut(strips, column, number), {0, 0}};
   const Code high = batch.highs[j];
   if (high - batch.lows[j] <= kSpreadCuts) return found;
   // Over empty gaps, to the first cut that moves a cell.
   const int after = count_cuts_above(strips, column, strips.right_sizes[strip][lane] - 1);
   found.doubt = {
-      spread_cut(strips, column, greatest(number - 1, 0)),
+      spread_cut(strips, column, max(number - 1, 0)),
       after < kSpreadCuts ? spread_cut(strips, column, after) : high,
   };
   return found;
@@ -205,7 +208,7 @@ void sum_given_cuts(const Screen& node, const Cells& cells, const Batch& batch,
   Ints cuts[kWidth];
   for (std::ptrdiff_t j = 0; j < kWidth; ++j) {
     codes[j] = batch.codes[columns.items[first + j]];
-    cuts[j] = repeat(all_cuts[columns.items[first + j]]);
+    cuts[j] = broadcast(all_cuts[columns.items[first + j]]);
   }
   Amount* const out = node.sums + first;
   for_each_plane(node, cells, [&](int plane, const Amount* amounts, std::ptrdiff_t begin, int end) {
@@ -242,11 +245,11 @@ Finding try_given_cuts(const Screen& node, const Cells& cells, const Batch& batc
   for (int first = 0; first < columns.count; first += kLanes) {
     const Floats gains = score_strip(node, node.sums + first).gains;
     const Ints bits =
-        same_bits<Ints>(lane_numbers() < columns.count - first ? gains : Floats{} + kNoGain);
-    const std::int32_t best = greatest_of(bits);
-    const int column = first + __builtin_ctz(equal(bits, repeat(best)));
-    found.column = same_bits<float>(best) > found.gain ? column : found.column;
-    found.gain = greatest(found.gain, same_bits<float>(best));
+        bit_cast<Ints>(lane_numbers() < columns.count - first ? gains : Floats{} + kNoGain);
+    const std::int32_t best = reduce_max(bits);
+    const int column = first + __builtin_ctz(equal(bits, broadcast(best)));
+    found.column = bit_cast<float>(best) > found.gain ? column : found.column;
+    found.gain = max(found.gain, bit_cast<float>(best));
   }
   found.column = columns.items[found.column];
   found.cut = all_cuts[found.column];
@@ -265,14 +268,14 @@ void narrow(const Screen& node, const Cells& cells, const Code* codes, Window wi
     Ints above{};
     const auto take = [&](int i, Ints lanes) {
       const Mask is_kept =
-          greater(lanes, repeat(window.floor)) & ~greater(lanes, repeat(window.top));
-      above = add_if_greater(above, load(amounts + i), lanes, repeat(window.top));
+          greater(lanes, broadcast(window.floor)) & ~greater(lanes, broadcast(window.top));
+      above = add_if_greater(above, load(amounts + i), lanes, broadcast(window.top));
       compress(kept_amounts + count, load(amounts + i), is_kept);
       if (is_group) compress(kept_codes + count, lanes, is_kept);
       count += count_lanes(is_kept);
     };
     for (; begin + kLanes < end; begin += kLanes) take(begin, load(codes + begin));
-    take(begin, lane_numbers() < end - begin ? load(codes + begin) : repeat(window.floor));
+    take(begin, lane_numbers() < end - begin ? load(codes + begin) : broadcast(window.floor));
     to.carried[plane] = cells.carried[plane] + sum_of(above);
     if (is_group) to.group_ends[plane] = count;
   });
@@ -300,7 +303,7 @@ Ints whole_parts(int first, RealsOf reals_of) {
 Amount scale_weights(const double* weights, int count, double scale, Amount* amounts) {
   const auto scaled = [=](int i) { return load<Doubles>(weights + i) * scale; };
   return fill_amounts(count, amounts,
-                      [=](int i) { return greatest(whole_parts(i, scaled), repeat(1)); });
+                      [=](int i) { return max(whole_parts(i, scaled), broadcast(1)); });
 }
 
 Amount scale_targets(const double* weights, const double* targets, int count, double origin,
@@ -323,8 +326,8 @@ constexpr ScreenKernels kScreenKernels = {
     try_every_cut, try_spread_cuts, try_given_cuts, narrow, scale_weights, scale_targets,
 };
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)
 
-const gapforest::ScreenKernels gapforest::ScreenKernels::GAPFOREST_KERNEL_ISA =
+const gapforest::split::ScreenKernels gapforest::split::ScreenKernels::GAPFOREST_KERNEL_ISA =
     GAPFOREST_KERNEL_ISA::kScreenKernels;

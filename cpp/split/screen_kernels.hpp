@@ -14,10 +14,10 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/isa.hpp"
+#include "simd/dispatch.hpp"
 #include "split/batch.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 using Amount = std::int32_t;
 
@@ -123,4 +123,4 @@ struct ScreenKernels {
   static const ScreenKernels baseline, avx2, avx512;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -1,10 +1,12 @@
 // Scores one strip of cuts from the sums that they send right. Only screen_kernels.cpp includes it.
 #pragma once
 
-#include "base/lanes.hpp"
+#include "simd/lanes.hpp"
 #include "split/screen_kernels.hpp"
 
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
 
 // The fall in variance is the squared excess of a side over its fair share, by the sides' weights.
 inline Floats variance_gains(const Screen& node, const Amount* sums, Floats left, Floats right) {
@@ -26,9 +28,9 @@ inline Floats logarithm(Floats values) {
   constexpr std::int32_t kBitsOfRootHalf = 0x3f3504f3;
   constexpr unsigned kMantissaBits = 23;
   constexpr float kLogOfTwo = 0.69314718F;
-  const Ints bits = same_bits<Ints>(values);
+  const Ints bits = bit_cast<Ints>(values);
   const Ints exponent = (bits - kBitsOfRootHalf) >> kMantissaBits;
-  const auto near_one = same_bits<Floats>(bits - (exponent << kMantissaBits));
+  const auto near_one = bit_cast<Floats>(bits - (exponent << kMantissaBits));
   // The series of 2 artanh.
   const Floats ratio = (near_one - 1) / (near_one + 1);
   const Floats square = ratio * ratio;
@@ -50,7 +52,7 @@ inline Floats entropy_gains(const Screen& node, const Amount* sums, Floats left,
     gain += divergence(to_floats(going), per_right) +
             divergence(to_floats(node.totals[plane] - going), per_left);
   }
-  return greatest(gain, Floats{});
+  return max(gain, Floats{});
 }
 
 struct StripScores {
@@ -68,10 +70,10 @@ struct StripScores {
                            ? entropy_gains(node, sums, to_floats(left), to_floats(right))
                            : variance_gains(node, sums, to_floats(left), to_floats(right));
   // Negative where a side is too light or has too few rows.
-  Ints slack = least(left, right) - node.min_weight;
+  Ints slack = min(left, right) - node.min_weight;
   if (node.min_rows > 1) {
     right = load(sums + (node.n_scored * kPlaneStride));
-    slack = least(slack, least(right, node.totals[node.n_scored] - right) - node.min_rows);
+    slack = min(slack, min(right, node.totals[node.n_scored] - right) - node.min_rows);
   }
   return {slack < 0 ? Floats{} + kNoGain : gains, right};
 }
@@ -89,4 +91,4 @@ template <class Use>
   use(node);
 }
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA

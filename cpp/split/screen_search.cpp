@@ -9,7 +9,7 @@
 #include "split/cut_search.hpp"
 #include "split/node_amounts.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
 using Shares = std::array<float, kSpreadCuts>;
@@ -43,7 +43,7 @@ bool is_better(const Finding& found, const Finding& best) {
 class ScreenSearch final : public CutSearch {
  public:
   explicit ScreenSearch(const Problem& problem)
-      : kernels_(&chosen_kernels<ScreenKernels>()),
+      : kernels_(&simd::chosen_kernels<ScreenKernels>()),
         spanning_(problem.kernels->spanning),
         weights_are_repeats_(problem.weights_are_repeats),
         amounts_(problem),
@@ -207,4 +207,4 @@ std::unique_ptr<CutSearch> make_screen_search(const Problem& problem) {
   return std::make_unique<ScreenSearch>(problem);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -1,11 +1,13 @@
 // Sums the amounts that each cut sends right. Only screen_kernels.cpp includes it.
 #pragma once
 
-#include "base/lanes.hpp"
+#include "simd/lanes.hpp"
 #include "split/screen_kernels.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
 
 // The strips that share one pass over the cells: as many as the registers hold.
 constexpr int kTile = kLanes == 16 ? 6 : 4;
@@ -20,7 +22,7 @@ struct Squeeze {
   Code high;
 
   [[nodiscard]] Ints of(Ints codes) const {
-    return codes == high ? repeat(kGreatestByte) : (codes + offset) >> shift;
+    return codes == high ? broadcast(kGreatestByte) : (codes + offset) >> shift;
   }
 };
 
@@ -49,8 +51,8 @@ template <int kPlanes, int kStrips>
 #pragma GCC unroll 8
     for (int s = 0; s < kStrips; ++s) {
       for (int p = 0; p < kPlanes; ++p) {
-        const Ints amount = repeat(cells.amounts[(p * layer_stride) + i]);
-        sums[p][s] = add_if_greater(sums[p][s], amount, repeat(codes[s][i]), cuts[s]);
+        const Ints amount = broadcast(cells.amounts[(p * layer_stride) + i]);
+        sums[p][s] = add_if_greater(sums[p][s], amount, broadcast(codes[s][i]), cuts[s]);
       }
     }
   }
@@ -63,7 +65,7 @@ void add_cells_in_bytes(const Tile& tile, Stretch cells, int run, Ints* sums) {
   constexpr int kColumns = (kStrips + kSpreadStrips - 1) / kSpreadStrips;
   alignas(Ints) std::int8_t bytes[kColumns + 1][kLongestRun];
   for (std::ptrdiff_t first = cells.begin; first < cells.end; first += run) {
-    const int count = static_cast<int>(least<std::ptrdiff_t>(cells.end - first, run));
+    const int count = static_cast<int>(min<std::ptrdiff_t>(cells.end - first, run));
     for (int i = 0; i < count; i += kLanes) {
       const Ints amounts = load(cells.amounts + first + i);
       store_bytes(&bytes[kColumns][i], lane_numbers() < count - i ? amounts : Ints{});
@@ -75,11 +77,11 @@ void add_cells_in_bytes(const Tile& tile, Stretch cells, int run, Ints* sums) {
     }
     Bytes partial[kStrips] = {};
     for (std::ptrdiff_t i = 0; i < count; i += sizeof(Code)) {
-      const auto four = [&](int j) { return same_bits<Bytes>(repeat(load<Code>(&bytes[j][i]))); };
+      const auto four = [&](int j) { return bit_cast<Bytes>(broadcast(load<Code>(&bytes[j][i]))); };
 #pragma GCC unroll 8
       for (int s = 0; s < kStrips; ++s) {
         partial[s] = add_if_greater(partial[s], four(kColumns), four(s / kSpreadStrips),
-                                    same_bits<Bytes>(tile.byte_cuts[s]));
+                                    bit_cast<Bytes>(tile.byte_cuts[s]));
       }
     }
     for (int s = 0; s < kStrips; ++s) sums[s] += sums_of_bytes(partial[s]);
@@ -138,5 +140,5 @@ void sum_tile(const Screen& node, const Cells& some, const Tile& tile, int n_str
   }
 }
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
-namespace gapforest {
+namespace gapforest::split {
 
 void Sharpener::rank_all(FeatureId feature, const NodeRows& node, NodeColumn& column) {
   places_.resize(node.count);
   std::iota(places_.begin(), places_.end(), 0);
-  column.range = {kMissingCode, rank_places(feature, node, kMissingCode, column.codes)};
+  column.range = {data::kMissingCode, rank_places(feature, node, data::kMissingCode, column.codes)};
 }
 
 void Sharpener::rank_near(FeatureId feature, const NodeRows& node, Neighbours beside,
@@ -29,7 +29,7 @@ void Sharpener::rank_near(FeatureId feature, const NodeRows& node, Neighbours be
   // Room for as many ranks as there can be.
   const auto shift = static_cast<Code>(places_.size());
   for (int i = 0; i < count; ++i) codes[i] += codes[i] > high ? shift : 0;
-  if (missing != kNoCode && missing > high) missing += shift;
+  if (missing != data::kNoCode && missing > high) missing += shift;
   const Code last = rank_places(feature, node, low, codes);
   column.range.high = column.range.high > high ? column.range.high + shift : last;
 
@@ -43,13 +43,13 @@ Code Sharpener::rank_places(FeatureId feature, const NodeRows& node, Code first,
   for (const int place : places_) cells_.push_back({node.rows[place], feature});
   table_->look_up(cells_, values_);
   const Code zero = ranker_.rank<double>({values_.data(), values_.size()}, false).zero_code;
-  if (zero != kNoCode) {
+  if (zero != data::kNoCode) {
     for (const int place : places_) codes[place] = first + zero;
   }
-  for (const Ranker::Cell cell : ranker_.cells()) {
+  for (const data::Ranker::Cell cell : ranker_.cells()) {
     codes[places_[cell.index]] = first + static_cast<Code>(cell.key);
   }
   return first + ranker_.highest();
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

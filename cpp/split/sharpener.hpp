@@ -7,7 +7,7 @@
 #include "data/ranker.hpp"
 #include "split/cut_search.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 class Sharpener {
  public:
@@ -25,11 +25,11 @@ class Sharpener {
   // Gives the cells at `places_` the codes from `first` on, and returns the last.
   Code rank_places(FeatureId feature, const NodeRows& node, Code first, Code* codes);
 
-  const Table* table_;
-  Ranker ranker_;
+  const data::Table* table_;
+  data::Ranker ranker_;
   std::vector<int> places_;
-  std::vector<TableCell> cells_;
+  std::vector<data::TableCell> cells_;
   std::vector<double> values_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

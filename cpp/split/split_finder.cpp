@@ -7,31 +7,31 @@
 
 #include "split/screen_kernels.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
 std::unique_ptr<CutSearch> choose_search(const Problem& problem) {
   return screens(problem) ? make_screen_search(problem) : make_sweep_search(problem);
 }
 
-bool holds_missing(const Column& described, const NodeColumn& column) {
-  return described.has_missing && column.range.low == kMissingCode;
+bool holds_missing(const data::Column& described, const NodeColumn& column) {
+  return described.has_missing && column.range.low == data::kMissingCode;
 }
 
 constexpr Code kFewCodes = 4;
 
 // Whether merged ranks may hide most of what the column has to tell in the node.
-bool is_blurred(const Column& described, const NodeColumn& column) {
+bool is_blurred(const data::Column& described, const NodeColumn& column) {
   const auto [low, high] = column.range;
   if (!described.merges_values) return false;
   if (!holds_missing(described, column)) return column.count > 0 && high - low < kFewCodes;
   const auto is_near = [top = high](Code code) {
-    return code == kMissingCode || top - code < kFewCodes;
+    return code == data::kMissingCode || top - code < kFewCodes;
   };
   return std::all_of(column.codes, column.codes + column.count, is_near);
 }
 
-bool any_column(const Table& table, bool Column::* flag) {
+bool any_column(const data::Table& table, bool data::Column::* flag) {
   return std::any_of(table.columns.begin(), table.columns.end(), std::mem_fn(flag));
 }
 
@@ -45,8 +45,8 @@ SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
       search_(choose_search(problem)),
       splitter_(problem.options.splitter),
       allow_lists_(search_->takes_lists() && problem.options.categorical.empty()),
-      has_missing_(any_column(problem.table, &Column::has_missing)),
-      merges_values_(any_column(problem.table, &Column::merges_values)),
+      has_missing_(any_column(problem.table, &data::Column::has_missing)),
+      merges_values_(any_column(problem.table, &data::Column::merges_values)),
       level_order_(problem),
       random_cuts_(problem),
       sharpener_(problem),
@@ -55,7 +55,7 @@ SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
 void SplitFinder::start(std::uint64_t tree_seed, std::uint64_t seed) {
   const std::size_t n_features = problem_->table.columns.size();
   const std::size_t count = std::min(n_features, problem_->options.max_features_per_tree);
-  std::vector<FeatureId> features = draw_subspace(tree_seed, n_features, count);
+  std::vector<FeatureId> features = model::draw_subspace(tree_seed, n_features, count);
   if (splitter_ == Splitter::oblique) projector_.start_tree(features);
   draw_.start_tree(std::move(features));
   rng_ = Rng(seed, Stream::splits);
@@ -119,7 +119,7 @@ bool SplitFinder::is_plain(const Batch& batch) const {
   if (merges_values_) suspects |= ~kernels.spanning(batch, kFewCodes - 1);
   bool needs_care = false;
   for_each_column(suspects & first_columns(batch.size), [&](int j) {
-    const Column& described = problem_->table.columns[batch.features[j]];
+    const data::Column& described = problem_->table.columns[batch.features[j]];
     needs_care =
         needs_care || holds_missing(described, batch[j]) || is_blurred(described, batch[j]);
   });
@@ -186,9 +186,9 @@ bool SplitFinder::offer_feature(const Batch& batch, int j) {
 
 void SplitFinder::offer_numbers(FeatureId feature, const NodeColumn& column) {
   if (holds_missing(problem_->table.columns[feature], column)) {
-    offer_with_missing({NodeKind::threshold, feature}, column);
+    offer_with_missing({model::NodeKind::threshold, feature}, column);
   } else {
-    offer({NodeKind::threshold, feature}, column);
+    offer({model::NodeKind::threshold, feature}, column);
   }
 }
 
@@ -202,9 +202,9 @@ bool SplitFinder::offer_exact_ranks(FeatureId feature, const NodeColumn& column)
   n_reads_and_searches_ += 2;
   if (ranks.range.low == ranks.range.high) return false;
   if (has_missing) {
-    offer_with_missing({NodeKind::threshold, feature}, ranks);
+    offer_with_missing({model::NodeKind::threshold, feature}, ranks);
   } else {
-    offer_copy({NodeKind::threshold, feature}, ranks);
+    offer_copy({model::NodeKind::threshold, feature}, ranks);
   }
   return true;
 }
@@ -218,7 +218,7 @@ void SplitFinder::offer_copy(const Candidate& candidate, const NodeColumn& colum
 
 // Fails if there is no sum that varies.
 bool SplitFinder::offer_projection(FeatureId lead) {
-  const std::optional<Projection> projection = projector_.draw(lead, rng_);
+  const std::optional<model::Projection> projection = projector_.draw(lead, rng_);
   if (!projection) return false;
   projection_ = *projection;
   const int count = node_->node().count;
@@ -226,10 +226,10 @@ bool SplitFinder::offer_projection(FeatureId lead) {
   projector_.encode(projection_, node_->node(), sums.codes);
   sums.range = problem_->kernels->range_of(sums.codes, count);
   if (sums.range.low == sums.range.high) return false;
-  if (sums.range.low == kMissingCode) {
-    offer_with_missing({NodeKind::oblique, lead}, sums);
+  if (sums.range.low == data::kMissingCode) {
+    offer_with_missing({model::NodeKind::oblique, lead}, sums);
   } else {
-    offer_copy({NodeKind::oblique, lead}, sums);
+    offer_copy({model::NodeKind::oblique, lead}, sums);
   }
   return true;
 }
@@ -237,13 +237,14 @@ bool SplitFinder::offer_projection(FeatureId lead) {
 // Offers NaN as the greatest value, and as the least.
 void SplitFinder::offer_with_missing(Candidate candidate, const NodeColumn& column) {
   const Code* codes = column.codes;
-  const Code low = codes[problem_->kernels->neighbours(codes, column.count, kMissingCode).right];
+  const Code low =
+      codes[problem_->kernels->neighbours(codes, column.count, data::kMissingCode).right];
   const Code high = column.range.high;
   const auto offer_as = [&](Code missing) {
     NodeColumn recoded = make_column();
     recoded.range = {std::min(low, missing), std::max(high, missing)};
     std::transform(codes, codes + column.count, recoded.codes,
-                   [=](Code code) { return code == kMissingCode ? missing : code; });
+                   [=](Code code) { return code == data::kMissingCode ? missing : code; });
     candidate.missing = missing;
     // NaN is set against all else just once, or the two offers would tie there.
     offer(candidate, recoded, low);
@@ -263,7 +264,7 @@ bool SplitFinder::try_levels(FeatureId feature, const NodeColumn& column) {
   level_order_.rank(ranks.codes);
   ranks.range = {0, level_order_.n_levels() - 1};
   const auto cut = splitter_ == Splitter::random ? rng_.below(ranks.range.high) : 0;
-  offer({NodeKind::subset, feature}, ranks, static_cast<Code>(cut));
+  offer({model::NodeKind::subset, feature}, ranks, static_cast<Code>(cut));
   search_offers(standing.share);
   return standing.is_credible;
 }
@@ -294,7 +295,7 @@ NodeColumn SplitFinder::make_column() {
 void SplitFinder::offer(const Candidate& candidate, const NodeColumn& column, Code cut) {
   if (n_offers_ == reader_.batch_size()) search_offers();
   const auto j = static_cast<int>(n_offers_++);
-  if (candidate.kind == NodeKind::oblique) projections_[j] = projection_;
+  if (candidate.kind == model::NodeKind::oblique) projections_[j] = projection_;
   candidates_[j] = candidate;
   offers_.set(j, column);
   offers_.features[j] = candidate.feature;
@@ -318,10 +319,10 @@ void SplitFinder::search(const Batch& batch, ColumnSet columns, double share) {
       is_random ? search_->best_given_cut(batch, columns) : search_->best_cut(batch, columns);
   if (cut.gain * share <= best_.merit) return;
   const int j = cut.column;
-  Candidate candidate{NodeKind::threshold, batch.features[j]};
+  Candidate candidate{model::NodeKind::threshold, batch.features[j]};
   if (&batch == &offers_) {
     candidate = candidates_[j];
-    if (candidate.kind == NodeKind::oblique) best_projection_ = projections_[j];
+    if (candidate.kind == model::NodeKind::oblique) best_projection_ = projections_[j];
   } else if (is_random) {
     const RandomCut drawn = random_cuts_.describe(batch, j);
     candidate.missing = drawn.missing;
@@ -352,4 +353,4 @@ void SplitFinder::secure_best() {
   column.places = places;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

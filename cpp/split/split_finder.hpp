@@ -15,7 +15,7 @@
 #include "split/random_cuts.hpp"
 #include "split/sharpener.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // The rows whose values lie next to a threshold.
 struct Gap {
@@ -25,14 +25,14 @@ struct Gap {
 
 // A split, in the terms of the tree format.
 struct SplitRule {
-  NodeKind kind = NodeKind::threshold;
+  model::NodeKind kind = model::NodeKind::threshold;
   FeatureId feature = 0;
   // Infinite if the split sets NaN against all else; NaN if it lies midway in `gap`.
   double threshold = 0;
   Gap gap{};
   bool missing_goes_right = false;
-  Projection projection;
-  std::vector<Level> levels;
+  model::Projection projection;
+  std::vector<model::Level> levels;
 };
 
 class SplitFinder {
@@ -54,10 +54,10 @@ class SplitFinder {
  private:
   // What a column of codes stands for.
   struct Candidate {
-    NodeKind kind;
+    model::NodeKind kind;
     FeatureId feature;
     // The code that NaN was given, at one end of the column's range, or kNoCode.
-    Code missing = kNoCode;
+    Code missing = data::kNoCode;
     // Only from the random splitter.
     double threshold = kNaN;
   };
@@ -118,8 +118,8 @@ class SplitFinder {
   const NodeStatistics* node_ = nullptr;
   std::size_t n_offers_ = 0;
   std::array<Candidate, kMaxBatch> candidates_{};
-  std::array<Projection, kMaxBatch> projections_{};
-  Projection projection_;
+  std::array<model::Projection, kMaxBatch> projections_{};
+  model::Projection projection_;
   // The last search, which can be repeated if the node had just one read and one search.
   const Batch* last_batch_ = nullptr;
   std::size_t n_reads_and_searches_ = 0;
@@ -131,11 +131,11 @@ class SplitFinder {
   std::size_t n_long_ = 0;
 
   Best best_;
-  Projection best_projection_;
+  model::Projection best_projection_;
   Buffer<Code> best_codes_;
   Buffer<Code> made_codes_;
   Buffer<Code> scratch_codes_;
   Buffer<double> spare_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -4,7 +4,7 @@
 
 #include "split/split_finder.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 int SplitFinder::apply(Sample& sample, Range range, SplitRule& rule) {
   const Candidate& candidate = best_.candidate;
@@ -16,19 +16,19 @@ int SplitFinder::apply(Sample& sample, Range range, SplitRule& rule) {
   }
   rule.kind = candidate.kind;
   rule.feature = candidate.feature;
-  if (candidate.kind == NodeKind::subset) {
+  if (candidate.kind == model::NodeKind::subset) {
     collect_levels(rule);
     return sample.partition(range, column.codes, best_.cut.code, spare_);
   }
-  if (candidate.kind == NodeKind::oblique) rule.projection = best_projection_;
+  if (candidate.kind == model::NodeKind::oblique) rule.projection = best_projection_;
   rule.threshold = candidate.threshold;
   if (std::isnan(rule.threshold)) {
     rule.threshold = threshold_of_best(rule.gap);
   }
   const int n_left = sample.partition(range, column.codes, best_.cut.code, spare_);
   // NaN that the node never saw follows the majority.
-  rule.missing_goes_right =
-      candidate.missing == kNoCode ? 2 * n_left <= range.count : candidate.missing > best_.cut.code;
+  rule.missing_goes_right = candidate.missing == data::kNoCode ? 2 * n_left <= range.count
+                                                               : candidate.missing > best_.cut.code;
   return n_left;
 }
 
@@ -62,7 +62,7 @@ double SplitFinder::threshold_of_best(Gap& gap) {
   const int right = beside.right;
   if (codes[right] == best_.candidate.missing) return kInfinity;
   gap = {node.rows[left], node.rows[right]};
-  if (best_.candidate.kind == NodeKind::threshold) return kNaN;
+  if (best_.candidate.kind == model::NodeKind::threshold) return kNaN;
   const double* sums = projector_.values(best_projection_, node);
   double low = -kInfinity;
   double high = kInfinity;
@@ -90,9 +90,9 @@ void SplitFinder::collect_levels(SplitRule& rule) {
   rule.levels.clear();
   for (Code rank = 0; rank <= best_.column.range.high; ++rank) {
     if (goes_right(rank) == rule.missing_goes_right) continue;
-    rule.levels.push_back(static_cast<Level>(levels[rank]));
+    rule.levels.push_back(static_cast<model::Level>(levels[rank]));
   }
   std::sort(rule.levels.begin(), rule.levels.end());
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

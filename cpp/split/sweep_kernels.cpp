@@ -6,7 +6,7 @@
 #include "split/sweep_sort.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array is such a function.
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
 namespace {
 
 template <int kWidth>
@@ -83,7 +83,7 @@ class Sweep : SweepVectors<kWidth> {
     const SweepLanes lanes = shared;
     const auto row_bits = static_cast<unsigned>(lanes.row_bits);
     const auto code_at = [&](int position) -> Reals {
-      const auto codes = same_bits<Keys>(load<Words>(at(lanes.keys, position)) >> row_bits);
+      const auto codes = bit_cast<Keys>(load<Words>(at(lanes.keys, position)) >> row_bits);
       if constexpr (kWidth == 1) {
         return codes;
       } else {
@@ -98,7 +98,7 @@ class Sweep : SweepVectors<kWidth> {
       write(lanes.gains, p - 1, code == next ? all(kForbidden) : Reals{});
       code = next;
     }
-    for (int cut = 0; cut < least(limits.min_rows, lanes.count) - 1; ++cut) {
+    for (int cut = 0; cut < min(limits.min_rows, lanes.count) - 1; ++cut) {
       write(lanes.gains, cut, all(kForbidden));
       write(lanes.gains, lanes.count - 2 - cut, all(kForbidden));
     }
@@ -136,9 +136,8 @@ class Sweep : SweepVectors<kWidth> {
         [&](int cut, Reals sum, Reals weight) {
           const Reals left = read(left_means, cut);
           const Reals right = sum / weight;
-          const Reals in_bounds =
-              least(least(left, right) - lowest, highest - greatest(left, right));
-          const Reals slack = least(in_bounds, sign * (right - left));
+          const Reals in_bounds = min(min(left, right) - lowest, highest - max(left, right));
+          const Reals slack = min(in_bounds, sign * (right - left));
           write(lanes.gains, cut, slack < 0 ? all(kForbidden) : read(lanes.gains, cut));
         });
   }
@@ -167,22 +166,20 @@ class Sweep : SweepVectors<kWidth> {
       Reals centres[kCentres];
       Reals losses[kFewMedians][kCentres];
       Reals sums[kCentres] = {};
-      for (int c = 0; c < kCentres; ++c)
-        centres[c] = all(targets[least(first + c, lanes.count - 1)]);
+      for (int c = 0; c < kCentres; ++c) centres[c] = all(targets[min(first + c, lanes.count - 1)]);
       for (int p = 0; p < lanes.count; ++p) {
         const Reals target = read(lanes.amounts, p);
         const Reals weight = read(lanes.weights, p);
         Reals best = least_left[p];
         for (int c = 0; c < kCentres; ++c) {
-          const auto distance =
-              same_bits<Reals>(same_bits<Bits>(target - centres[c]) & kAllButSign);
-          best = least(best, losses[p][c] = sums[c] += weight * distance);
+          const auto distance = bit_cast<Reals>(bit_cast<Bits>(target - centres[c]) & kAllButSign);
+          best = min(best, losses[p][c] = sums[c] += weight * distance);
         }
         least_left[p] = best;
       }
       for (int p = 0; p < lanes.count; ++p) {
         Reals best = least_right[p];
-        for (int c = 0; c < kCentres; ++c) best = least(best, sums[c] - losses[p][c]);
+        for (int c = 0; c < kCentres; ++c) best = min(best, sums[c] - losses[p][c]);
         least_right[p] = best;
       }
     }
@@ -254,15 +251,15 @@ class Sweep : SweepVectors<kWidth> {
     for (int cut = 0; cut < lanes.count - 1; ++cut, number += 1) {
       const Reals gain = read(lanes.gains, cut);
       best_cut = gain > best ? number : best_cut;
-      best = greatest(gain, best);
+      best = max(gain, best);
     }
-    const Reals fall = greatest(best - read(lanes.gains, lanes.count - 1), Reals{});
+    const Reals fall = max(best - read(lanes.gains, lanes.count - 1), Reals{});
     double gains[kWidth];
     double positions[kWidth];
     store(gains, best > kForbidden ? fall : best);
     store(positions, best_cut);
     int lane = 0;
-    for (int other = 1; other < least(n_columns, kWidth); ++other)
+    for (int other = 1; other < min(n_columns, kWidth); ++other)
       lane = gains[other] > gains[lane] ? other : lane;
     return {gains[lane], lane, static_cast<int>(positions[lane])};
   }
@@ -281,8 +278,8 @@ constexpr SweepKernels kSweepKernels = {
     Sweep<kWide>::passes(),
 };
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)
 
-const gapforest::SweepKernels gapforest::SweepKernels::GAPFOREST_KERNEL_ISA =
+const gapforest::split::SweepKernels gapforest::split::SweepKernels::GAPFOREST_KERNEL_ISA =
     GAPFOREST_KERNEL_ISA::kSweepKernels;

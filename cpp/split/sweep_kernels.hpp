@@ -8,10 +8,10 @@
 
 #include <cstdint>
 
-#include "base/isa.hpp"
+#include "simd/dispatch.hpp"
 #include "split/batch.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 // The network sorts whole blocks of this many positions.
 constexpr int kSortBlock = 8;
@@ -99,4 +99,4 @@ struct SweepKernels {
   static const SweepKernels baseline, avx2, avx512;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

@@ -7,7 +7,7 @@
 #include "split/sweep_kernels.hpp"
 #include "split/sweep_vectors.hpp"
 
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
 
 template <int kWidth>
 struct SweepScores : SweepVectors<kWidth> {
@@ -26,16 +26,16 @@ struct SweepScores : SweepVectors<kWidth> {
     constexpr int kLastPower = 21;
     constexpr double kOne = 1;
 
-    const Bits top = same_bits<Bits>(greatest(a, all(DBL_MIN)));
-    const Bits bottom = same_bits<Bits>(greatest(b, all(DBL_MIN)));
+    const Bits top = bit_cast<Bits>(max(a, all(DBL_MIN)));
+    const Bits bottom = bit_cast<Bits>(max(b, all(DBL_MIN)));
     const Bits rounded = top - bottom + (((2 * kBias) + 1) << (kMantissaBits - 1));
     const Bits biased = rounded >> kMantissaBits;
-    const Reals exponent = same_bits<Reals>(biased | same_bits<std::uint64_t>(kWholeNumbers)) -
-                           (kWholeNumbers + kBias);
+    const Reals exponent =
+        bit_cast<Reals>(biased | bit_cast<std::uint64_t>(kWholeNumbers)) - (kWholeNumbers + kBias);
     // Both are moved near 1, where their sum cannot overflow.
-    const Bits shift = (bottom >> kMantissaBits << kMantissaBits) - same_bits<std::uint64_t>(kOne);
-    const auto near = same_bits<Reals>(top - shift - ((biased - kBias) << kMantissaBits));
-    const auto base = same_bits<Reals>(bottom - shift);
+    const Bits shift = (bottom >> kMantissaBits << kMantissaBits) - bit_cast<std::uint64_t>(kOne);
+    const auto near = bit_cast<Reals>(top - shift - ((biased - kBias) << kMantissaBits));
+    const auto base = bit_cast<Reals>(bottom - shift);
     // The series of 2 artanh, as two chains that run side by side.
     const Reals ratio = (near - base) / (near + base);
     const Reals square = ratio * ratio;
@@ -79,4 +79,4 @@ struct SweepScores : SweepVectors<kWidth> {
   };
 };
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA

@@ -7,13 +7,15 @@
 #include "split/cut_search.hpp"
 #include "split/sweep_targets.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 namespace {
 
 class SweepSearch final : public CutSearch {
  public:
   explicit SweepSearch(const Problem& problem)
-      : options_(&problem.options), kernels_(&chosen_kernels<SweepKernels>()), targets_(problem) {}
+      : options_(&problem.options),
+        kernels_(&simd::chosen_kernels<SweepKernels>()),
+        targets_(problem) {}
 
   [[nodiscard]] bool takes_lists() const override { return false; }
 
@@ -151,4 +153,4 @@ std::unique_ptr<CutSearch> make_sweep_search(const Problem& problem) {
   return std::make_unique<SweepSearch>(problem);
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

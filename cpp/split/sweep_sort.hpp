@@ -6,7 +6,7 @@
 #include "split/sweep_vectors.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call std::array's functions.
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
 
 template <int kWidth>
 class SweepSort : SweepVectors<kWidth> {
@@ -15,13 +15,13 @@ class SweepSort : SweepVectors<kWidth> {
     write_keys(lanes, columns, n_columns);
     std::int32_t* keys = lanes.keys;
     const int end = (lanes.count + kSortBlock - 1) / kSortBlock * kSortBlock;
-    for (int p = lanes.count; p < end; ++p) store(at(keys, p), Keys{} + kNoCode);
+    for (int p = lanes.count; p < end; ++p) store(at(keys, p), Keys{} + data::kNoCode);
     for (int p = 0; p < end; p += kSortBlock) {
       exchange_in_block<1, 3, 1, 7, 2, 1>(at(keys, p), 1, kSortBlock);
     }
     for (int run = kSortBlock; run < end; run *= 2) {
       for (int middle = run; middle < end; middle += 2 * run) {
-        const int length = least(run, end - middle);
+        const int length = min(run, end - middle);
         for (int p = 0; p < length; ++p) exchange_at(keys, middle - 1 - p, middle + p);
       }
       merge(keys, run / 2, end);
@@ -35,8 +35,8 @@ class SweepSort : SweepVectors<kWidth> {
   using Vectors::at;
 
   static void exchange(Keys& low, Keys& high) {
-    const Keys lesser = least(low, high);
-    high = greatest(low, high);
+    const Keys lesser = min(low, high);
+    high = max(low, high);
     low = lesser;
   }
 
@@ -55,7 +55,8 @@ class SweepSort : SweepVectors<kWidth> {
     Keys block[kSortBlock];
 #pragma GCC unroll 8
     for (int i = 0; i < kSortBlock; ++i) {
-      block[i] = i < count ? load<Keys>(at(keys, std::ptrdiff_t{i} * stride)) : Keys{} + kNoCode;
+      block[i] =
+          i < count ? load<Keys>(at(keys, std::ptrdiff_t{i} * stride)) : Keys{} + data::kNoCode;
     }
     const auto step = [&](unsigned mask) {
 #pragma GCC unroll 8
@@ -76,7 +77,7 @@ class SweepSort : SweepVectors<kWidth> {
       const int stride = gap / 4;
       const auto stride_bits = static_cast<unsigned>(__builtin_ctz(stride));
       for (int first = 0; first < end; first += 2 * gap) {
-        for (int p = first; p < least(first + stride, end); ++p) {
+        for (int p = first; p < min(first + stride, end); ++p) {
           const int count = static_cast<int>(static_cast<unsigned>(end - p - 1) >> stride_bits) + 1;
           exchange_in_block<4, 2, 1>(at(keys, p), stride, count);
         }
@@ -84,7 +85,7 @@ class SweepSort : SweepVectors<kWidth> {
     }
     for (; gap >= kSortBlock; gap /= 2) {
       for (int middle = gap; middle < end; middle += 2 * gap) {
-        const int last = least(middle + gap, end);
+        const int last = min(middle + gap, end);
         for (int p = middle; p < last; ++p) exchange_at(keys, p - gap, p);
       }
     }
@@ -95,17 +96,16 @@ class SweepSort : SweepVectors<kWidth> {
   // Spare lanes repeat the last column.
   static void write_keys(const SweepLanes lanes, const NodeColumn* columns, int n_columns) {
     const Code* codes[kWidth];
-    for (int lane = 0; lane < kWidth; ++lane)
-      codes[lane] = columns[least(lane, n_columns - 1)].codes;
+    for (int lane = 0; lane < kWidth; ++lane) codes[lane] = columns[min(lane, n_columns - 1)].codes;
     const auto low = Vectors::template by_lane<Keys>(
-        [&](int lane) { return columns[least(lane, n_columns - 1)].range.low; });
+        [&](int lane) { return columns[min(lane, n_columns - 1)].range.low; });
     for (int row = 0; row < lanes.count; ++row) {
       const auto code = Vectors::template by_lane<Keys>([&](int lane) { return codes[lane][row]; });
-      const auto above = same_bits<Words>(code - low) << static_cast<unsigned>(lanes.row_bits);
+      const auto above = bit_cast<Words>(code - low) << static_cast<unsigned>(lanes.row_bits);
       store(at(lanes.keys, row), above + static_cast<unsigned>(row));
     }
   }
 };
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

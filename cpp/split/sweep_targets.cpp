@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace gapforest {
+namespace gapforest::split {
 
 SweepTargets::SweepTargets(const Problem& problem)
     : problem_(&problem), number_of_(problem.targets.outputs.n_slots()) {}
@@ -173,4 +173,4 @@ void SweepTargets::add_output(const SweepPasses& passes, const SweepLanes& lanes
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::split

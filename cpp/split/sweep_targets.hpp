@@ -8,7 +8,7 @@
 #include "split/median_sweep.hpp"
 #include "split/sweep_kernels.hpp"
 
-namespace gapforest {
+namespace gapforest::split {
 
 class SweepTargets {
  public:
@@ -51,4 +51,4 @@ class SweepTargets {
   Buffer<double> room_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::split

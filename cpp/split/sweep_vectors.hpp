@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <utility>
 
-#include "base/lanes.hpp"
+#include "simd/lanes.hpp"
 
-namespace gapforest::GAPFOREST_KERNEL_ISA {
+namespace gapforest::split::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
 
 template <class T, int kWidth>
 struct VectorOf {
@@ -48,4 +50,4 @@ struct SweepVectors {
   }
 };
 
-}  // namespace gapforest::GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA

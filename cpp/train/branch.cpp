@@ -1,6 +1,6 @@
 #include "train/branch.hpp"
 
-namespace gapforest {
+namespace gapforest::train {
 namespace {
 
 template <class T>
@@ -21,7 +21,7 @@ void append_offsets(std::vector<std::uint64_t>& whole, const std::vector<std::ui
 
 }  // namespace
 
-void Branch::plant(std::uint64_t tree_seed, Range root, bool has_bounds) {
+void Branch::plant(std::uint64_t tree_seed, split::Range root, bool has_bounds) {
   tree.seed = tree_seed;
   tree.nodes.clear();
   tree.row_counts.clear();
@@ -54,21 +54,21 @@ void Branch::reserve(std::size_t n_nodes) {
 
 void Branch::graft(NodeId id, const Branch& part) {
   const auto shift = static_cast<NodeId>(tree.nodes.size() - 1);
-  const auto renumbered = [&](Node node) {
+  const auto renumbered = [&](model::Node node) {
     if (!node.is_leaf()) node.left += shift;
     switch (node.kind()) {
-      case NodeKind::subset:
+      case model::NodeKind::subset:
         node.value += static_cast<double>(tree.level_offsets.size() - 1);
         break;
-      case NodeKind::oblique:
+      case model::NodeKind::oblique:
         node.feature += tree.projections.size();
         break;
-      case NodeKind::vector_leaf:
+      case model::NodeKind::vector_leaf:
         node.value += static_cast<double>(tree.vector_offsets.size() - 1);
         break;
-      case NodeKind::threshold:
-      case NodeKind::scalar_leaf:
-      case NodeKind::pure_leaf:
+      case model::NodeKind::threshold:
+      case model::NodeKind::scalar_leaf:
+      case model::NodeKind::pure_leaf:
         break;
     }
     return node;
@@ -87,11 +87,11 @@ void Branch::graft(NodeId id, const Branch& part) {
   append(tree.vector_values, part.tree.vector_values);
   append_offsets(tree.level_offsets, part.tree.level_offsets);
   append(tree.levels, part.tree.levels);
-  for (const Projection& projection : part.tree.projections) tree.add_projection(projection);
+  for (const model::Projection& projection : part.tree.projections) tree.add_projection(projection);
   for (Shoot shoot : part.shoots) {
     shoot.id += shift;
     shoots.push_back(shoot);
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::train

@@ -7,7 +7,7 @@
 #include "model/tree.hpp"
 #include "split/sample.hpp"
 
-namespace gapforest {
+namespace gapforest::train {
 
 // What monotonic constraints allow a node to predict.
 struct Bounds {
@@ -25,14 +25,14 @@ struct Shoot {
 };
 
 struct Branch {
-  Tree tree;
+  model::Tree tree;
   // By node: where it lies in the sample; and, only under monotonic constraints, its bounds.
-  std::vector<Range> ranges;
+  std::vector<split::Range> ranges;
   std::vector<Bounds> bounds;
   std::vector<Shoot> shoots;
 
   // Starts anew with one node, and keeps the memory of the arrays.
-  void plant(std::uint64_t tree_seed, Range root, bool has_bounds);
+  void plant(std::uint64_t tree_seed, split::Range root, bool has_bounds);
   // The same, with node `id` of `parent` as the root.
   void plant_cutting(const Branch& parent, NodeId id);
 
@@ -41,7 +41,7 @@ struct Branch {
   // Until it is written, the node is a leaf of no kind of leaf. Each part is filled where it lies,
   // since copying what has just been put together stalls the processor.
   void add_node(int begin, int count) {
-    Range& range = ranges.emplace_back();
+    split::Range& range = ranges.emplace_back();
     range.begin = begin;
     range.count = count;
     tree.nodes.emplace_back();
@@ -51,7 +51,7 @@ struct Branch {
   }
 
   [[nodiscard]] bool is_unwritten(NodeId id) const {
-    return tree.nodes[id].is_leaf() && tree.nodes[id].kind() == NodeKind::threshold;
+    return tree.nodes[id].is_leaf() && tree.nodes[id].kind() == model::NodeKind::threshold;
   }
 
   [[nodiscard]] Bounds bounds_of(NodeId id) const { return bounds.empty() ? Bounds{} : bounds[id]; }
@@ -60,4 +60,4 @@ struct Branch {
   void graft(NodeId id, const Branch& part);
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::train

@@ -7,7 +7,7 @@
 
 #include "train/prune.hpp"
 
-namespace gapforest {
+namespace gapforest::train {
 namespace {
 
 template <class T>
@@ -19,21 +19,22 @@ std::vector<T> chosen(const std::vector<T>& by_node, const std::vector<NodeId>& 
 
 }  // namespace
 
-Grower::Grower(const Problem& problem, Tasks& tasks)
+Grower::Grower(const split::Problem& problem, Tasks& tasks)
     : problem_(&problem),
       options_(&problem.options),
       tasks_(&tasks),
       weighs_children_(options_->min_impurity_decrease > 0 ||
-                       options_->max_leaf_nodes != kUnlimited || !options_->monotonic.empty()),
+                       options_->max_leaf_nodes != split::kUnlimited ||
+                       !options_->monotonic.empty()),
       statistics_(problem),
       finder_(problem, tasks) {}
 
-void Grower::grow(Sample& sample, Branch& branch, Shoot shoot) {
+void Grower::grow(split::Sample& sample, Branch& branch, Shoot shoot) {
   sample_ = &sample;
   branch_ = &branch;
   root_weight_ = shoot.root_weight;
   finder_.start(branch.tree.seed, shoot.seed);
-  if (options_->max_leaf_nodes == kUnlimited) {
+  if (options_->max_leaf_nodes == split::kUnlimited) {
     grow_depth_first(shoot);
   } else {
     grow_best_first();
@@ -41,7 +42,7 @@ void Grower::grow(Sample& sample, Branch& branch, Shoot shoot) {
   look_up_thresholds();
 }
 
-void Grower::finish(Sample& sample, Branch& branch) {
+void Grower::finish(split::Sample& sample, Branch& branch) {
   branch_ = &branch;
   const bool prunes = options_->ccp_alpha > 0;
   if (prunes) {
@@ -118,11 +119,11 @@ void Grower::grow_best_first() {
 // Measures the proposal's parent, and returns whether it is to be split.
 bool Grower::propose(Proposal& proposal) {
   const OpenNode& node = proposal.parent;
-  const Range range = branch_->ranges[node.id];
+  const split::Range range = branch_->ranges[node.id];
   tasks_->checkpoint(range.count);
   statistics_.measure(*sample_, range);
   if (node.depth == 0) root_weight_ = statistics_.weight();
-  Tree& tree = branch_->tree;
+  model::Tree& tree = branch_->tree;
   tree.weights[node.id] = statistics_.weight();
   tree.impurities[node.id] = statistics_.impurity();
 
@@ -144,7 +145,7 @@ bool Grower::propose(Proposal& proposal) {
 
 // Sets the improvement and the children's bounds. Returns whether the improvement is enough.
 bool Grower::weigh_children(Proposal& proposal) {
-  const SplitRule& rule = proposal.rule;
+  const split::SplitRule& rule = proposal.rule;
   // NaN has no place in the order of a feature, so a split of NaN from all else binds nothing.
   const int sign = rule.threshold == kInfinity ? 0 : options_->sign_of(rule.feature);
   double decrease = statistics_.weight() * statistics_.impurity();
@@ -152,7 +153,8 @@ bool Grower::weigh_children(Proposal& proposal) {
   const auto [begin, count] = branch_->ranges[proposal.parent.id];
   const int n_left = proposal.n_left;
   proposal.left = proposal.right = branch_->bounds_of(proposal.parent.id);
-  for (const Range range : {Range{begin, n_left}, Range{begin + n_left, count - n_left}}) {
+  for (const split::Range range :
+       {split::Range{begin, n_left}, split::Range{begin + n_left, count - n_left}}) {
     statistics_.measure(*sample_, range);
     decrease -= statistics_.weight() * statistics_.impurity();
     if (sign != 0) middle += statistics_.constrained_value() / 2;
@@ -172,19 +174,19 @@ NodeId Grower::commit(const Proposal& proposal) {
   // Few enough to stay in the cache while they wait.
   constexpr std::size_t kMostOpen = 512;
   if (open_thresholds_.size() == kMostOpen) look_up_thresholds();
-  const SplitRule& rule = proposal.rule;
-  Tree& tree = branch_->tree;
+  const split::SplitRule& rule = proposal.rule;
+  model::Tree& tree = branch_->tree;
   const auto left = static_cast<NodeId>(tree.nodes.size());
-  Node& node = tree.nodes[proposal.parent.id];
-  node = Node::make(rule.kind, rule.threshold, left, rule.feature, rule.missing_goes_right);
-  if (rule.kind == NodeKind::subset) {
+  model::Node& node = tree.nodes[proposal.parent.id];
+  node = model::Node::make(rule.kind, rule.threshold, left, rule.feature, rule.missing_goes_right);
+  if (rule.kind == model::NodeKind::subset) {
     node.value = tree.add_level_set({rule.levels.data(), rule.levels.size()});
-  } else if (rule.kind == NodeKind::oblique) {
+  } else if (rule.kind == model::NodeKind::oblique) {
     node.feature = tree.add_projection(rule.projection);
   } else if (std::isnan(rule.threshold)) {
     open_thresholds_.push_back(proposal.parent.id);
     for (const RowId row : {rule.gap.left, rule.gap.right}) {
-      TableCell& cell = gap_cells_.emplace_back();
+      data::TableCell& cell = gap_cells_.emplace_back();
       cell.row = row;
       cell.column = rule.feature;
     }
@@ -203,7 +205,7 @@ void Grower::look_up_thresholds() {
   problem_->table.look_up(gap_cells_, gap_values_);
   for (std::size_t i = 0; i < open_thresholds_.size(); ++i) {
     branch_->tree.nodes[open_thresholds_[i]].value =
-        between(gap_values_[2 * i], gap_values_[(2 * i) + 1], 0.5);
+        split::between(gap_values_[2 * i], gap_values_[(2 * i) + 1], 0.5);
   }
   open_thresholds_.clear();
   gap_cells_.clear();
@@ -211,19 +213,20 @@ void Grower::look_up_thresholds() {
 
 // For the node just measured.
 void Grower::write_leaf(NodeId id) {
-  Tree& tree = branch_->tree;
-  const auto plain_leaf = [&](SlotValue only) {
-    return problem_->is_classification() ? Node::make(NodeKind::pure_leaf, only.slot)
-                                         : Node::make(NodeKind::scalar_leaf, only.value);
+  model::Tree& tree = branch_->tree;
+  const auto plain_leaf = [&](split::SlotValue only) {
+    return problem_->is_classification()
+               ? model::Node::make(model::NodeKind::pure_leaf, only.slot)
+               : model::Node::make(model::NodeKind::scalar_leaf, only.value);
   };
   if (statistics_.values().size == 1 && options_->monotonic.empty()) {
     tree.nodes[id] = plain_leaf(statistics_.values()[0]);
     return;
   }
-  std::vector<SlotValue>& values = leaf_values_;
+  std::vector<split::SlotValue>& values = leaf_values_;
   values.assign(statistics_.values().begin(), statistics_.values().end());
   if (problem_->is_classification()) {
-    for (SlotValue& share : values) share.value /= statistics_.weight();
+    for (split::SlotValue& share : values) share.value /= statistics_.weight();
   }
   if (!options_->monotonic.empty()) clip(branch_->bounds[id], values);
 
@@ -232,7 +235,7 @@ void Grower::write_leaf(NodeId id) {
     return;
   }
   const auto number = static_cast<double>(tree.vector_offsets.size() - 1);
-  tree.nodes[id] = Node::make(NodeKind::vector_leaf, number);
+  tree.nodes[id] = model::Node::make(model::NodeKind::vector_leaf, number);
   for (const auto [slot, value] : values) {
     tree.vector_slots.push_back(slot);
     tree.vector_values.push_back(value);
@@ -241,7 +244,7 @@ void Grower::write_leaf(NodeId id) {
 }
 
 // Moves the prediction of the leaf just measured into its bounds.
-void Grower::clip(Bounds bounds, std::vector<SlotValue>& values) const {
+void Grower::clip(Bounds bounds, std::vector<split::SlotValue>& values) const {
   const double value = statistics_.constrained_value();
   const double clipped = std::clamp(value, bounds.lowest, bounds.highest);
   if (clipped == value) return;
@@ -252,4 +255,4 @@ void Grower::clip(Bounds bounds, std::vector<SlotValue>& values) const {
   }
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::train

@@ -6,19 +6,19 @@
 #include "split/split_finder.hpp"
 #include "train/branch.hpp"
 
-namespace gapforest {
+namespace gapforest::train {
 
 // One thread's scratch space, reused from tree to tree.
 class Grower {
  public:
-  Grower(const Problem& problem, Tasks& tasks);
+  Grower(const split::Problem& problem, Tasks& tasks);
 
   // Grows the subtree of a node of `branch`. Large parts of it are left as further shoots, whatever
   // the number of threads, so that threads can share a tree without changing it.
-  void grow(Sample& sample, Branch& branch, Shoot shoot);
+  void grow(split::Sample& sample, Branch& branch, Shoot shoot);
 
   // Prunes a whole tree without shoots, and fills in the predictions that are still missing.
-  void finish(Sample& sample, Branch& branch);
+  void finish(split::Sample& sample, Branch& branch);
 
  private:
   struct OpenNode {
@@ -30,7 +30,7 @@ class Grower {
   // A split whose rows have been partitioned, but that is not yet part of the tree.
   struct Proposal {
     OpenNode parent{};
-    SplitRule rule;
+    split::SplitRule rule;
     int n_left = 0;
     Bounds left;
     Bounds right;
@@ -44,22 +44,22 @@ class Grower {
   NodeId commit(const Proposal& proposal);
   void look_up_thresholds();
   void write_leaf(NodeId id);
-  void clip(Bounds bounds, std::vector<SlotValue>& values) const;
+  void clip(Bounds bounds, std::vector<split::SlotValue>& values) const;
 
-  const Problem* problem_;
-  const GrowOptions* options_;
+  const split::Problem* problem_;
+  const split::GrowOptions* options_;
   Tasks* tasks_;
   bool weighs_children_;
-  NodeStatistics statistics_;
-  SplitFinder finder_;
-  Sample* sample_ = nullptr;
+  split::NodeStatistics statistics_;
+  split::SplitFinder finder_;
+  split::Sample* sample_ = nullptr;
   Branch* branch_ = nullptr;
   double root_weight_ = 0;
   // Splits whose thresholds are still to be looked up, and the two cells of each one's gap.
   std::vector<NodeId> open_thresholds_;
-  std::vector<TableCell> gap_cells_;
+  std::vector<data::TableCell> gap_cells_;
   std::vector<double> gap_values_;
-  std::vector<SlotValue> leaf_values_;
+  std::vector<split::SlotValue> leaf_values_;
 };
 
-}  // namespace gapforest
+}  // namespace gapforest::train

@@ -1,14 +1,14 @@
 #include "train/prune.hpp"
 
-namespace gapforest {
+namespace gapforest::train {
 namespace {
 
 // By node, whether it is worth splitting once its descendants have been pruned.
-std::vector<bool> splits_to_keep(const Tree& tree, double alpha) {
+std::vector<bool> splits_to_keep(const model::Tree& tree, double alpha) {
   std::vector<bool> keep(tree.nodes.size());
   std::vector<double> costs(tree.nodes.size());
   for (std::size_t id = tree.nodes.size(); id-- > 0;) {
-    const Node& node = tree.nodes[id];
+    const model::Node& node = tree.nodes[id];
     const double as_leaf = (tree.weights[id] / tree.weights[0] * tree.impurities[id]) + alpha;
     const double as_split = node.is_leaf() ? kInfinity : costs[node.left] + costs[node.left + 1];
     keep[id] = as_split < as_leaf;
@@ -19,18 +19,19 @@ std::vector<bool> splits_to_keep(const Tree& tree, double alpha) {
 
 }  // namespace
 
-std::vector<NodeId> prune(Tree& tree, double alpha) {
+std::vector<NodeId> prune(model::Tree& tree, double alpha) {
   const std::vector<bool> keep = splits_to_keep(tree, alpha);
-  Tree pruned;
+  model::Tree pruned;
   pruned.seed = tree.seed;
   std::vector<NodeId> origins{0};
   for (std::size_t id = 0; id < origins.size(); ++id) {
     const NodeId origin = origins[id];
-    Node node = keep[origin] ? tree.nodes[origin] : Node::make(NodeKind::scalar_leaf, 0);
-    if (node.kind() == NodeKind::subset) {
+    model::Node node =
+        keep[origin] ? tree.nodes[origin] : model::Node::make(model::NodeKind::scalar_leaf, 0);
+    if (node.kind() == model::NodeKind::subset) {
       const std::uint64_t* offsets = &tree.level_offsets[node.index()];
       node.value = pruned.add_level_set({tree.levels.data() + offsets[0], offsets[1] - offsets[0]});
-    } else if (node.kind() == NodeKind::oblique) {
+    } else if (node.kind() == model::NodeKind::oblique) {
       node.feature = pruned.add_projection(tree.projections[node.feature]);
     }
     if (keep[origin]) {
@@ -46,4 +47,4 @@ std::vector<NodeId> prune(Tree& tree, double alpha) {
   return origins;
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::train

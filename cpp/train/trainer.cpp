@@ -9,7 +9,7 @@
 #include "data/encode.hpp"
 #include "train/grower.hpp"
 
-namespace gapforest {
+namespace gapforest::train {
 namespace {
 
 template <class T>
@@ -21,21 +21,22 @@ void drop_if_all_zero(std::vector<T>& by_feature, std::size_t n_features) {
   }
 }
 
-bool is_for_classes(Criterion criterion) {
+bool is_for_classes(split::Criterion criterion) {
   switch (criterion) {
-    case Criterion::gini:
-    case Criterion::entropy:
+    case split::Criterion::gini:
+    case split::Criterion::entropy:
       return true;
-    case Criterion::squared_error:
-    case Criterion::absolute_error:
-    case Criterion::poisson:
+    case split::Criterion::squared_error:
+    case split::Criterion::absolute_error:
+    case split::Criterion::poisson:
       break;
   }
   return false;
 }
 
 // Options that are given but idle are dropped, so that they cost nothing.
-GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_features) {
+split::GrowOptions checked(split::GrowOptions options, const Outputs& outputs,
+                           std::size_t n_features) {
   require(is_for_classes(options.criterion) == outputs.is_classification,
           "The criterion does not suit the targets.");
   require(
@@ -47,7 +48,7 @@ GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_f
 
   require(outputs.count() == 1 && outputs.n_slots() <= 2,
           "Monotonic constraints need one target, with at most two classes.");
-  require(options.splitter != Splitter::oblique,
+  require(options.splitter != split::Splitter::oblique,
           "Monotonic constraints cannot be combined with oblique splits.");
   for (std::size_t feature = 0; feature < n_features; ++feature) {
     require(options.sign_of(feature) == 0 || !options.is_categorical(feature),
@@ -56,24 +57,24 @@ GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_f
   return options;
 }
 
-Need need_of(const Problem& problem) {
+data::Need need_of(const split::Problem& problem) {
   switch (problem.options.splitter) {
-    case Splitter::oblique:
-      return Need::ranks_and_values;
-    case Splitter::random:
-      return Need::values;
-    case Splitter::histogram:
+    case split::Splitter::oblique:
+      return data::Need::ranks_and_values;
+    case split::Splitter::random:
+      return data::Need::values;
+    case split::Splitter::histogram:
       // Only a search that refines its winner can make up for merged ranks.
-      return screens(problem) ? Need::short_ranks : Need::ranks;
-    case Splitter::exact:
+      return split::screens(problem) ? data::Need::short_ranks : data::Need::ranks;
+    case split::Splitter::exact:
       break;
   }
-  return Need::ranks;
+  return data::Need::ranks;
 }
 
 // Only the screening search can do without the class and the real weight of each row.
-bool can_be_lean(const Problem& problem) {
-  return problem.is_grouped() && problem.has_whole_weights && screens(problem) &&
+bool can_be_lean(const split::Problem& problem) {
+  return problem.is_grouped() && problem.has_whole_weights && split::screens(problem) &&
          problem.options.categorical.empty();
 }
 
@@ -105,7 +106,7 @@ std::vector<RowId> grouped_by_class(const std::vector<RowId>& rows, const Target
 }
 
 // Every row that any tree may draw: ranks must not depend on which trees are asked for.
-std::vector<RowId> usable_rows(const Sampling& sampling, const Targets& targets) {
+std::vector<RowId> usable_rows(const model::Sampling& sampling, const Targets& targets) {
   require(sampling.n_rows() == targets.n_rows, "The weights and the targets differ in length.");
   const bool is_grouped = targets.outputs.is_classification && targets.outputs.count() == 1;
   return is_grouped ? grouped_by_class(sampling.positive_rows(), targets)
@@ -116,10 +117,10 @@ std::vector<RowId> usable_rows(const Sampling& sampling, const Targets& targets)
 
 // One tree while it grows.
 struct Trainer::Sapling {
-  explicit Sapling(const Problem& problem)
+  explicit Sapling(const split::Problem& problem)
       : sample(problem), has_bounds(!problem.options.monotonic.empty()) {}
 
-  void plant(std::uint64_t seed, const Bag& bag) {
+  void plant(std::uint64_t seed, const model::Bag& bag) {
     branch.plant(seed, sample.fill(bag), has_bounds);
     branch.shoots.push_back({0, 0, seed, kNaN});
   }
@@ -134,14 +135,14 @@ struct Trainer::Sapling {
     }
   }
 
-  Sample sample;
+  split::Sample sample;
   bool has_bounds;
   Branch branch;
 };
 
 // Where the trees of one call go.
 struct Trainer::Harvest {
-  void take(std::size_t index, const Problem& problem, Sapling& sapling, Grower& grower) {
+  void take(std::size_t index, const split::Problem& problem, Sapling& sapling, Grower& grower) {
     Branch& branch = sapling.branch;
     grower.finish(sapling.sample, branch);
     // A copy has no spare capacity, and leaves the arrays to the thread's next tree. But a few huge
@@ -150,11 +151,12 @@ struct Trainer::Harvest {
     const std::size_t n_nodes = branch.tree.nodes.size();
     const bool is_moved = index + n_threads >= trees.size() && n_nodes >= kHugeTree &&
                           2 * n_nodes >= branch.tree.nodes.capacity();
-    forest.trees[index] = is_moved ? std::make_shared<const Tree>(std::exchange(branch.tree, {}))
-                                   : std::make_shared<const Tree>(branch.tree);
+    forest.trees[index] = is_moved
+                              ? std::make_shared<const model::Tree>(std::exchange(branch.tree, {}))
+                              : std::make_shared<const model::Tree>(branch.tree);
     if (leaves.cells == nullptr) return;
-    RowLeaves::Cell* cells = leaves.of_tree(index);
-    std::fill_n(cells, leaves.n_rows, RowLeaves::kUnrouted);
+    model::RowLeaves::Cell* cells = leaves.of_tree(index);
+    std::fill_n(cells, leaves.n_rows, model::RowLeaves::kUnrouted);
     const RowId* source_rows = problem.table.source_rows.data;
     // Where a leaf's rows begin. Of the nodes that begin there, it is the last.
     std::vector<NodeId> starting(branch.ranges[0].count);
@@ -164,18 +166,19 @@ struct Trainer::Harvest {
     for (std::size_t i = 0; i < starting.size(); ++i) {
       // Arithmetic, since a branch could not be predicted.
       leaf = starting[i] + (leaf * static_cast<NodeId>(starting[i] == 0));
-      cells[source_rows[rows[i]]] = RowLeaves::pack(leaf, true);
+      cells[source_rows[rows[i]]] = model::RowLeaves::pack(leaf, true);
     }
   }
 
   TreeRange trees;
   std::size_t n_threads;
-  RowLeaves leaves;
-  Forest forest;
+  model::RowLeaves leaves;
+  model::Forest forest;
 };
 
-Trainer::Trainer(const Matrix& features, Targets targets, Sampling sampling, GrowOptions options,
-                 std::uint64_t seed, TreeRange trees, const Execution& execution)
+Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampling,
+                 split::GrowOptions options, std::uint64_t seed, TreeRange trees,
+                 const Execution& execution)
     : features_(features),
       targets_(std::move(targets)),
       sampling_(std::move(sampling)),
@@ -193,7 +196,7 @@ Trainer::Trainer(const Matrix& features, Targets targets, Sampling sampling, Gro
   require(trees_.first <= trees_.last, "The range of trees is reversed.");
   has_whole_weights_ = sampling_.has_whole_weights(kMaxWholeWeight);
   weights_are_repeats_ =
-      sampling_.scheme() == Scheme::all_rows && sampling_.has_whole_weights(kMaxRepeats);
+      sampling_.scheme() == model::Scheme::all_rows && sampling_.has_whole_weights(kMaxRepeats);
   if (sampling_.mean_rows_drawn() * kRowsByDraw > order_.rows.size()) {
     shared_ = make_problem(order_.rows, execution);
     // The problem has its own copy, and bags ask only for classes.
@@ -201,16 +204,17 @@ Trainer::Trainer(const Matrix& features, Targets targets, Sampling sampling, Gro
   }
 }
 
-Problem Trainer::make_problem(const std::vector<RowId>& rows, const Execution& execution) const {
+split::Problem Trainer::make_problem(const std::vector<RowId>& rows,
+                                     const Execution& execution) const {
   // With fewer trees, or more of the features at a split, a second copy does not repay its memory.
   constexpr std::size_t kManyTrees = 16;
   constexpr std::size_t kFeaturesPerDrawn = 4;
   const bool is_skimmed =
       trees_.size() >= kManyTrees &&
       options_.max_features <= shape_of(features_).n_columns / kFeaturesPerDrawn;
-  Problem problem;
+  split::Problem problem;
   problem.options = options_;
-  problem.kernels = &chosen_kernels<Kernels>();
+  problem.kernels = &simd::chosen_kernels<split::Kernels>();
   problem.has_whole_weights = has_whole_weights_;
   problem.weights_are_repeats = weights_are_repeats_;
   problem.targets.outputs = targets_.outputs;
@@ -219,24 +223,26 @@ Problem Trainer::make_problem(const std::vector<RowId>& rows, const Execution& e
   } else {
     problem.targets = reordered(targets_, rows);
   }
-  problem.table = encode(features_, {rows.data(), rows.size()}, need_of(problem), is_skimmed,
-                         options_.categorical, execution);
-  if (options_.splitter == Splitter::oblique) problem.scales = standard_scales(problem, execution);
+  problem.table = data::encode(features_, {rows.data(), rows.size()}, need_of(problem), is_skimmed,
+                               options_.categorical, execution);
+  if (options_.splitter == split::Splitter::oblique)
+    problem.scales = split::standard_scales(problem, execution);
   return problem;
 }
 
-std::uint64_t Trainer::draw_bag(std::size_t tree, Bag& bag) const {
+std::uint64_t Trainer::draw_bag(std::size_t tree, model::Bag& bag) const {
   const std::uint64_t seed = derive_seed(seed_, tree);
   sampling_.fill_bag(seed, targets_, order_, bag);
   return seed;
 }
 
 void Trainer::plant(Sapling& sapling, std::size_t tree) const {
-  Bag bag;
+  model::Bag bag;
   sapling.plant(draw_bag(tree, bag), bag);
 }
 
-Forest Trainer::grow(TreeRange trees, const RowLeaves& leaves, const Execution& execution) const {
+model::Forest Trainer::grow(TreeRange trees, const model::RowLeaves& leaves,
+                            const Execution& execution) const {
   require(trees_.first <= trees.first && trees.first <= trees.last && trees.last <= trees_.last,
           "The trainer was not prepared for these trees.");
   require(leaves.cells == nullptr ||
@@ -256,7 +262,7 @@ Forest Trainer::grow(TreeRange trees, const RowLeaves& leaves, const Execution& 
 }
 
 // Each thread takes whole trees.
-void Trainer::grow_apart(Harvest& harvest, const Problem& problem,
+void Trainer::grow_apart(Harvest& harvest, const split::Problem& problem,
                          const Execution& execution) const {
   parallel_for(execution, harvest.trees.size(), [&](Tasks& tasks) {
     Grower grower(problem, tasks);
@@ -272,13 +278,13 @@ void Trainer::grow_apart(Harvest& harvest, const Problem& problem,
 // Each tree encodes its own bag.
 void Trainer::grow_on_own_tables(Harvest& harvest, const Execution& execution) const {
   parallel_for(execution, harvest.trees.size(), [&](Tasks& tasks) {
-    Bag bag;
+    model::Bag bag;
     while (const auto index = tasks.next()) {
       const std::uint64_t seed = draw_bag(harvest.trees.first + *index, bag);
       std::vector<RowId> rows = bag.rows;
       for (RowId& row : rows) row = order_.rows[row];
       std::iota(bag.rows.begin(), bag.rows.end(), 0);
-      const Problem problem = make_problem(rows, within_task(tasks, 1));
+      const split::Problem problem = make_problem(rows, data::within_task(tasks, 1));
       Grower grower(problem, tasks);
       Sapling sapling(problem);
       sapling.plant(seed, bag);
@@ -289,7 +295,7 @@ void Trainer::grow_on_own_tables(Harvest& harvest, const Execution& execution) c
 }
 
 // The threads share the shoots of all trees, a generation at a time.
-void Trainer::grow_together(Harvest& harvest, const Problem& problem,
+void Trainer::grow_together(Harvest& harvest, const split::Problem& problem,
                             const Execution& execution) const {
   struct Cutting {
     Sapling* sapling;
@@ -334,4 +340,4 @@ void Trainer::grow_together(Harvest& harvest, const Problem& problem,
   });
 }
 
-}  // namespace gapforest
+}  // namespace gapforest::train

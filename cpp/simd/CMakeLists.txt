@@ -1,0 +1,2 @@
+target_sources(core PRIVATE
+  dispatch.cpp)
