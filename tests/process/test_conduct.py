@@ -60,7 +60,6 @@ def test_every_parameter_is_checked_and_documented(kind):
         lambda: gf.RandomForestClassifier(2, max_samples=0.01).fit(X, Y),
         lambda: gf.RandomForestClassifier(2, class_weight="balanced", warm_start=True).fit(X, Y),
         lambda: gf.RandomForestRegressor(2).fit(X, Y[:, None]),
-        lambda: gf.RandomForestRegressor(criterion="friedman_mse"),
         lambda: gf.ExtraTreesRegressor(2, n_iter_no_change=1).fit(X, Y),
         lambda: gf.IsolationForest(max_samples=1000).fit(X),
         lambda: gf.RandomTreesEmbedding(2, warm_start=True).fit(X).fit_transform(X),

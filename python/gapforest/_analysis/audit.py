@@ -1,4 +1,4 @@
-"""Outlier scores: Breiman's for classes, and scaled residuals for numbers."""
+"""Breiman's outlier scores, for classes, and the order in which outliers are listed."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._analysis import prediction, proximity
-from gapforest._analysis.residuals import Residuals
 from gapforest._data.features import Features
 from gapforest._fit.oob import oob_means, warn_never_out_of_bag
 from gapforest._model import FittedForest
@@ -85,26 +84,6 @@ def _scale_by_class(
             median = np.median(raw[rows])
             scale[:, classes[rows[0]]] = median, np.abs(raw[rows] - median).mean()
     return scale
-
-
-def residual_scores(
-    model: FittedForest,
-    X: "Features | None",
-    y: NDArray[np.float64] | None,
-    normalize: bool,
-    runtime: Runtime,
-) -> NDArray[np.float64]:
-    """A regressor's outlier scores; with several outputs, each row's largest."""
-    if X is not None and y is None:
-        raise ValueError("A regressor's outlier_scores needs the targets y of the new rows X.")
-    consequence = "they have no score" if X is None else "they do not shape the scale"
-    residuals = Residuals.of(model, "outlier_scores", consequence, runtime)
-    sizes, scales = residuals.sizes, residuals.scales
-    if X is not None and y is not None:
-        predictions, scales = residuals.at(model, X, runtime)
-        sizes = np.abs(y - predictions)
-    scores: NDArray[np.float64] = (sizes / scales if normalize else sizes).max(axis=1)
-    return scores
 
 
 def most_outlying(

@@ -1,6 +1,9 @@
-"""How large a regressor's errors are, place by place: a second forest, fitted to its residuals.
+"""How large a regressor's errors are, place by place: the scale of intervals and outlier scores.
 
-That forest sees each row as the first one's leaves sketch it, so it needs no training features.
+    scale(row) = trend(its prediction) x factor(its sketch)
+
+The trend is a smooth curve (residual_trend.py). The factor comes from a second forest, fitted to
+what the trend leaves, on sketches of the rows (row_sketch.py).
 """
 
 from dataclasses import dataclass
@@ -9,8 +12,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gapforest import _core
 from gapforest._analysis import prediction
+from gapforest._analysis.residual_trend import Trend
+from gapforest._analysis.row_sketch import Sketcher
 from gapforest._data.columns import Columns
 from gapforest._data.features import Features
 from gapforest._fit import supervised
@@ -20,18 +24,18 @@ from gapforest._fit.options import RegressorOptions
 from gapforest._model import FittedForest, Leaves
 from gapforest._runtime import Runtime
 
-# A row is sketched by this many trees, sought among the first `_SKETCH_TREES`, on its most
-# important features. More of any does not make intervals narrower.
-_WITNESSES = 16
-_SKETCH_TREES = 64
-_SKETCH_FEATURES = 32
 # The second forest. In smaller leaves, a residual shows through those of its neighbours, whose
 # predictions it moved, and intervals cover too little.
 _TREES = 50
 _LEAF_ROWS = 25
 _MOST_DRAWS = 20_000
-# Added to the scale, in mean residuals, for places where every residual is 0.
+# It learns log(1 + size / (_KNEE x trend)). That is nearly linear for ordinary residuals, and keeps
+# a wild one from outweighing its leaf.
+_KNEE = 3.0
+# Added to the factor, for places where every residual is 0.
 _FLOOR = 0.02
+# Bounds the number of rows that one row may stand for, so that no single one decides.
+_LEAST_CHANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +44,13 @@ class Residuals:
 
     predictions: NDArray[np.float64]
     sizes: NDArray[np.float64]
-    # The expected size, from trees that saw neither the row nor its group.
+    # The usual size, from trees that saw neither the row nor its group.
     scales: NDArray[np.float64]
-    # By output, the mean size; the second forest predicts in this unit.
-    unit: NDArray[np.float64]
-    features: list[int]
+    # By row, what it counts for.
+    weights: NDArray[np.float64]
+    # By output.
+    trends: list[Trend]
+    sketcher: Sketcher
     second: FittedForest
 
     @classmethod
@@ -52,67 +58,137 @@ class Residuals:
         """Fitted on first use. Warns, each time, of the rows that it lacks."""
         model.bagged_training(purpose)
         leaves = model.leaf_samples(purpose)
-        if "residuals" not in model.cache:
-            model.cache["residuals"] = cls._fit(model, leaves, purpose, runtime)
-        found: Self = model.cache["residuals"]
-        warn_never_out_of_bag(model, np.flatnonzero(np.isnan(found.sizes[:, 0])), consequence)
+        found = model.cache.get_or_build(
+            "residuals", lambda: cls._fit(model, leaves, purpose, runtime)
+        )
+        lacking = np.flatnonzero(np.isnan(found.sizes[:, 0]))
+        if lacking.size and (weights := model.training.sample_weight) is not None:
+            consequence += f"; they have {weights[lacking].sum() / weights.sum():.0%} of the weight"
+        warn_never_out_of_bag(model, lacking, consequence)
         return found
 
     @classmethod
     def _fit(cls, model: FittedForest, leaves: Leaves, purpose: str, runtime: Runtime) -> Self:
-        assert model.training.y is not None
-        known = model.oob.prediction
-        means = oob_means(model, False, runtime) if known is None else known.reshape(len(known), -1)
-        sizes = np.abs(model.training.y - means)
-        rows = np.flatnonzero(~np.isnan(means[:, 0]))
-        groups = None if model.training.bags.groups is None else model.training.bags.groups[rows]
+        training = model.training
+        assert training.y is not None
+        means = oob_means(model, False, runtime)
+        sizes = _sizes(model, training.y, means)
+        weights = _weights(model)
+        rows = np.flatnonzero(~np.isnan(means[:, 0]) & (weights > 0))
+        groups = None if training.bags.groups is None else training.bags.groups[rows]
         n_units = len(rows if groups is None else np.unique(groups))
         if n_units < 2:
             raise ValueError(f"{purpose} needs rows that are out of bag; grow more trees.")
-        unit = sizes[rows].mean(axis=0)
-        unit[unit == 0] = 1
 
-        ranking = np.argsort(-_core.impurity_importances(model.forest), kind="stable")
-        features: list[int] = ranking[:_SKETCH_FEATURES].tolist()
-        table = _sketch(model, leaves[:_SKETCH_TREES], features, means, runtime)[rows]
-        n_levels = model.columns.n_levels
-        columns = Columns.numbered([n_levels[each] for each in features] + [0] * model.n_outputs)
-        options = RegressorOptions(
-            who=purpose,
-            n_estimators=_TREES,
-            min_samples_leaf=_LEAF_ROWS,
-            max_features=None,
-            max_samples=max(1, n_units * min(_MOST_DRAWS, len(rows)) // len(rows)),
-            random_state=0,
-            n_jobs=runtime.n_jobs,
-            verbose=runtime.verbose,
-        )
-        training = supervised.describe(options, table, sizes[rows] / unit, None, None, groups)
-        second = supervised.grow(options, columns, table, training, None)
-        scales = np.full_like(sizes, np.nan)
-        scales[rows] = (np.nan_to_num(oob_means(second, False, runtime), nan=1) + _FLOOR) * unit
-        return cls(means, sizes, scales, unit, features, without_leaf_samples(second))
+        sketcher = Sketcher.of(model, leaves, weights)
+        table, sketched = sketcher.training_rows(model, leaves, means, runtime)
+        by_output = zip(sketched[rows].T, sizes[rows].T, strict=True)
+        trends = [Trend.fit(*output, weights[rows], n_units) for output in by_output]
+        usual = _along(trends, sketched)
+        excess = np.log1p(sizes[rows] / (_KNEE * usual[rows]))
+
+        columns = sketcher.columns
+        second = _grow(columns, table[rows], excess, weights[rows], groups, n_units, runtime)
+        expected = np.full_like(sizes, np.nan)
+        expected[rows] = oob_means(second, False, runtime)
+        # To the second forest, rows of weight 0 are new.
+        if (is_new := np.isnan(expected[:, 0])).any():
+            expected[is_new] = prediction.means(second, table[is_new], False, runtime)
+        scales = usual * _factors(expected)
+        return cls(means, sizes, scales, weights, trends, sketcher, without_leaf_samples(second))
 
     def at(
-        self, model: FittedForest, X: Features, runtime: Runtime
+        self, model: FittedForest, X: "Features | None", runtime: Runtime
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The predictions and scales of new rows."""
+        """The predictions and scales of new rows, or else of the training rows."""
+        if X is None:
+            return self.predictions, self.scales
         means = prediction.means(model, X, False, runtime)
-        witnesses = model.forest.head(min(_WITNESSES, len(model.forest)))
-        leaves = prediction.leaves_of_new_rows(witnesses, X, runtime.step())
-        table = _sketch(model, leaves, self.features, means, runtime)
-        return means, (prediction.means(self.second, table, False, runtime) + _FLOOR) * self.unit
+        table, sketched = self.sketcher.new_rows(model, X, means, runtime)
+        expected = prediction.means(self.second, table, False, runtime)
+        return means, _along(self.trends, sketched) * _factors(expected)
 
 
-def _sketch(
+def outlier_scores(
     model: FittedForest,
-    leaves: Leaves,
-    features: list[int],
-    means: NDArray[np.float64],
+    X: "Features | None",
+    y: NDArray[np.float64] | None,
+    normalize: bool,
     runtime: Runtime,
 ) -> NDArray[np.float64]:
-    """Errors often grow with the prediction, so that is a column too."""
-    trees = model.forest.head(len(leaves))
-    return np.hstack(
-        [_core.sketch_rows(trees, leaves, features, _WITNESSES, runtime.step()), means]
+    """A regressor's outlier scores; with several outputs, each row's largest."""
+    if X is not None and y is None:
+        raise ValueError("A regressor's outlier_scores needs the targets y of the new rows X.")
+    if X is not None and model.training.has_features(X, runtime):
+        X = None
+    consequence = "they have no score" if X is None else "they do not shape the scale"
+    residuals = Residuals.of(model, "outlier_scores", consequence, runtime)
+    means, scales = residuals.at(model, X, runtime)
+    sizes = residuals.sizes if y is None else _sizes(model, y, means)
+    scores: NDArray[np.float64] = (sizes / scales if normalize else sizes).max(axis=1)
+    if X is None:
+        scores[model.training.row_weights() == 0] = np.nan
+    return scores
+
+
+def rounding_errors(model: FittedForest, means: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How far a mean over the trees may lie from the value that all of them give."""
+    return np.abs(means) * (len(model.forest) * np.finfo(np.float64).eps)
+
+
+def _weights(model: FittedForest) -> NDArray[np.float64]:
+    """Sample weights, over the chance that some tree leaves the row out, and at most 1.
+
+    Heavy rows are the likeliest to be in every bag, so those that are not stand for the rest.
+    """
+    weights, bags = model.training.row_weights(), model.training.bags
+    if bags.scheme == "with_replacement":
+        chances = 1 - (1 - bags.chances_of_absence()) ** len(model.forest)
+        weights = weights / np.maximum(chances, _LEAST_CHANCE)
+    return weights / float(weights.max())
+
+
+def _sizes(
+    model: FittedForest, y: NDArray[np.float64], means: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """|y - means|, or 0 where that is only rounding."""
+    sizes = np.abs(y - means)
+    return np.where(sizes <= rounding_errors(model, means), 0, sizes)
+
+
+def _grow(
+    columns: Columns,
+    table: NDArray[np.float64],
+    targets: NDArray[np.float64],
+    weights: NDArray[np.float64],
+    groups: NDArray[np.int32] | None,
+    n_units: int,
+    runtime: Runtime,
+) -> FittedForest:
+    n_rows, is_weighted = len(table), weights.min() < weights.max()
+    if is_weighted and groups is None:
+        # Groups are drawn evenly, so as a group of one, a heavy row too is often out of bag.
+        groups = np.arange(n_rows, dtype=np.int32)
+    options = RegressorOptions(
+        who="The forest of residuals",
+        n_estimators=_TREES,
+        min_samples_leaf=_LEAF_ROWS,
+        max_features=None,
+        max_samples=max(1, n_units * min(_MOST_DRAWS, n_rows) // n_rows),
+        random_state=0,
+        n_jobs=runtime.n_jobs,
+        verbose=runtime.verbose,
     )
+    sample_weight = weights if is_weighted else None
+    training = supervised.describe(options, table, targets, None, sample_weight, groups)
+    return supervised.grow(options, columns, table, training, None)
+
+
+def _along(trends: list[Trend], means: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.column_stack([trend.at(each) for trend, each in zip(trends, means.T, strict=True)])
+
+
+def _factors(expected: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From what the second forest predicts, back to a multiple of the trend."""
+    factors: NDArray[np.float64] = _KNEE * np.expm1(expected) + _FLOOR
+    return factors

@@ -7,29 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._analysis import oob, prediction
-from gapforest._analysis.residuals import Residuals
 from gapforest._data.features import Features
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime
 
 # Keeps a product that should be whole, such as 10 x 0.7, from being rounded up past it.
 _ROUNDING = 1e-9
-
-
-def interval(
-    model: FittedForest, X: "Features | None", coverage: float, runtime: Runtime
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    _check_coverage(coverage)
-    consequence = "they calibrate nothing" + (", and have no interval" if X is None else "")
-    residuals = Residuals.of(model, "predict_interval", consequence, runtime)
-    ratios = residuals.sizes / residuals.scales
-    factors = [_conformal_quantile(each, coverage, "rows") for each in ratios.T]
-    if X is None:
-        centres, scales = residuals.predictions, residuals.scales
-    else:
-        centres, scales = residuals.at(model, X, runtime)
-    reach = scales * factors
-    return model.drop_single_output(centres - reach), model.drop_single_output(centres + reach)
 
 
 def label_set(

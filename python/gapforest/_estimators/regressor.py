@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
-from gapforest._analysis import audit, prediction, proximity, uncertainty
+from gapforest._analysis import intervals, prediction, proximity, residuals
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.options import RegressorOptions
 from gapforest._runtime import warn
@@ -22,16 +22,6 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
 
     def _options(self) -> RegressorOptions:
         return RegressorOptions.of(self, **self._fixed_options)
-
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        super()._keep_parameters(arguments)
-        if isinstance(self.criterion, str) and self.criterion == "friedman_mse":
-            self.criterion = "squared_error"
-            warn(
-                'Value `"friedman_mse"` for `criterion` is deprecated in scikit-learn; it is the '
-                'same as `"squared_error"`.',
-                FutureWarning,
-            )
 
     def _warn_if_constrained(self, results: str) -> None:
         if self.monotonic_cst is not None and np.any(self.monotonic_cst):
@@ -78,22 +68,25 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Predict a range that holds the target for a given share of rows.
 
-        The range is calibrated on the out-of-bag residuals, and is wider where they are larger.
-        The first call fits a small second forest to them. Needs `bootstrap` and leaf samples.
+        The range is calibrated on the out-of-bag residuals, weighted by `sample_weight`, and is
+        wider where they are larger. It does not cross 0 if no training target does. The first
+        call fits a small second forest to the residuals. Needs `bootstrap` and leaf samples.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, data frame} of shape (n_queries, n_features), optional
             New rows. By default the training rows, out of bag.
         coverage : float, default=0.9
-            The share of rows like the training rows whose target is to lie in its range.
+            The share of rows like the training rows whose target is to lie in its range. It is
+            an average over such rows, and no promise for one row, or for later times.
 
         Returns
         -------
         low, high : ndarray of shape (n_queries,) or (n_queries, n_outputs)
             NaN for a training row that was never out of bag.
         """
-        ends = uncertainty.interval(self._fitted(), self._read_new(X), coverage, self._runtime())
+        model, features = self._fitted(), self._read_new(X)
+        ends = intervals.predict_interval(model, features, coverage, self._runtime())
         self._warn_if_constrained("The ends of intervals")
         return ends
 
@@ -105,7 +98,8 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
         Parameters
         ----------
         X, y : optional
-            New rows and their targets. By default the training rows, judged out of bag.
+            New rows and their targets. By default the training rows, which are judged out of bag,
+            also if they are passed as `X`.
         kind : {"gap"}, default="gap"
             Only RF-GAP weighs rows as the prediction does, so there is no other choice.
         normalize : bool, default=True
@@ -116,9 +110,9 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
         -------
         scores : ndarray of shape (n_queries,)
             The higher, the odder; with several outputs, the largest of them. NaN for a training
-            row that was never out of bag.
+            row that was never out of bag, or has weight 0.
         """
         if kind != "gap":
             raise ValueError(f"A regressor scores residuals, so kind must be 'gap', not {kind!r}.")
         model, (features, targets) = self._fitted(), self._read_labelled(X, y)
-        return audit.residual_scores(model, features, targets, normalize, self._runtime())
+        return residuals.outlier_scores(model, features, targets, normalize, self._runtime())
