@@ -1,26 +1,47 @@
 #include <pybind11/native_enum.h>
 
 #include "bindings/areas.hpp"
+#include "oob/importance_gain.hpp"
 #include "oob/importance_permutation.hpp"
 
 namespace gapforest::bindings {
 namespace {
 
-py::array_t<double> importance_array(const model::Forest& forest, const py::object& features,
-                                     const Targets& targets,
-                                     const Array<model::RowLeaves::Cell>& leaves,
-                                     oob::Scoring scoring, const Array<FeatureId>& group_of,
-                                     std::size_t n_groups, std::uint64_t seed,
-                                     const Execution& execution) {
+oob::Folds make_folds(std::size_t count, const Array<RowId>& fold_of,
+                      const Array<double>& weights) {
+  return {count, to_vector(fold_of), to_vector(weights)};
+}
+
+py::array gain_array(const model::Forest& forest, const Array<model::RowLeaves::Cell>& leaves,
+                     const py::object& entries, const Array<double>& offset,
+                     const oob::Folds& folds, const Execution& execution) {
+  const HeldMatrix matrix(entries);
+  const auto* sparse = std::get_if<SparseMatrix>(&matrix.view());
+  require(sparse != nullptr, "The entries of the residuals must be a CSR matrix.");
+  const oob::Residuals residuals{*sparse, to_vector(offset)};
+  const model::RowLeaves view = view_leaves(leaves, forest);
+  auto sums =
+      without_gil([&] { return oob::gain_sums(forest, view, residuals, folds, execution); });
+  const std::size_t n_rows = folds.count + forest.outputs.n_slots();
+  const std::size_t n_columns = sums.size() / n_rows;
+  return to_array(std::move(sums)).reshape({n_rows, n_columns});
+}
+
+py::tuple drop_arrays(const model::Forest& forest, const py::object& features,
+                      const Targets& targets, const Array<model::RowLeaves::Cell>& leaves,
+                      const oob::Folds& folds, oob::Scoring scoring, double residual_scale,
+                      const Array<FeatureId>& group_of, std::size_t n_groups, std::uint64_t seed,
+                      const Execution& execution) {
   const HeldMatrix matrix(features);
   const model::RowLeaves view = view_leaves(leaves, forest);
-  const oob::Shuffles shuffles{scoring, to_vector(group_of), n_groups, seed};
-  py::array_t<double> drops({forest.size(), n_groups});
-  double* cells = drops.mutable_data();
-  without_gil([&] {
-    oob::permutation_importances(forest, matrix.view(), targets, view, shuffles, execution, cells);
+  const oob::PermutationOptions options{scoring, residual_scale, to_vector(group_of), n_groups,
+                                        seed};
+  oob::ScoreDrops drops = without_gil([&] {
+    return oob::permutation_importances(forest, matrix.view(), targets, view, folds, options,
+                                        execution);
   });
-  return drops;
+  return py::make_tuple(to_array(std::move(drops.by_tree)).reshape({forest.size(), n_groups}),
+                        to_array(std::move(drops.by_fold)).reshape({folds.count, n_groups}));
 }
 
 }  // namespace
@@ -34,7 +55,13 @@ void bind_importance(py::module_& module) {
       .value("neg_mean_absolute_error", oob::Scoring::neg_mean_absolute_error)
       .finalize();
 
-  module.def("permutation_importances", importance_array);
+  py::class_<oob::Folds>(module, "Folds").def(py::init(&make_folds));
+
+  module.def("split_features", [](const model::Forest& forest) {
+    return to_array(without_gil([&] { return oob::split_features(forest); }));
+  });
+  module.def("gain_sums", gain_array);
+  module.def("permutation_importances", drop_arrays);
 }
 
 }  // namespace gapforest::bindings

@@ -1,4 +1,6 @@
 target_sources(core PRIVATE
+  folds.cpp
+  importance_gain.cpp
   importance_impurity.cpp
   importance_permutation.cpp
   row_sketch.cpp

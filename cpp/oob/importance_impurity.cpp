@@ -6,7 +6,8 @@
 namespace gapforest::oob {
 namespace {
 
-// By node, the weighted fall in impurity, which only rounding could make negative.
+// Sets `gains` to each node's weighted fall in impurity: 0 for a leaf, and clamped at 0 because
+// rounding can make it slightly negative.
 void find_gains(const model::Tree& tree, std::vector<double>& gains) {
   const auto weighted = [&](std::size_t id) {
     return tree.weights[id] / tree.weights[0] * tree.impurities[id];

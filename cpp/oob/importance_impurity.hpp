@@ -6,7 +6,8 @@
 
 namespace gapforest::oob {
 
-// By feature, its share of each tree's fall in impurity, averaged over the trees that have one.
+// Mean decrease in impurity. For each feature, its share of a tree's total fall in impurity,
+// averaged over the trees whose impurity falls.
 // An oblique split credits its features equally. All zero if no tree lowers the impurity.
 std::vector<double> impurity_importances(const model::Forest& forest);
 

@@ -133,7 +133,7 @@ def test_groups_go_by_name_or_position_and_show_what_twins_hide(twins):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"scoring": "neg_mean_squared_error"}, "one of 'accuracy', 'balanced_accuracy'"),
+        ({"scoring": "neg_mean_squared_error"}, "one of 'neg_brier_score', 'accuracy'"),
         ({"scoring": len}, "For any other scorer"),
         ({"feature_groups": [[0, 1]]}, "must map"),
         ({"feature_groups": {}}, "must map"),

@@ -1,26 +1,63 @@
-"""Breiman's permutation importance, measured on each tree's out-of-bag rows."""
+"""Importances that are measured out of bag: OOB gain, and Breiman's permutation importance."""
 
-from collections.abc import Iterable, Mapping
-from numbers import Integral
+import math
+from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from sklearn.utils import Bunch
 
 from gapforest import _core
+from gapforest._analysis.feature_groups import FeatureGroups
+from gapforest._analysis.folds import Folds
 from gapforest._analysis.oob import training_targets
-from gapforest._data.columns import Columns
 from gapforest._data.features import Features
 from gapforest._fit.counts import draw_seed
 from gapforest._fit.loop import leaves_of
 from gapforest._fit.oob import warn_never_out_of_bag
 from gapforest._model import FittedForest
+from gapforest._model.forest import Leaves
 from gapforest._runtime import Runtime, require_memory
 
 # The first of each is the default.
-_CLASS_SCORINGS = ("accuracy", "balanced_accuracy", "neg_brier_score")
+_CLASS_SCORINGS = ("neg_brier_score", "accuracy", "balanced_accuracy")
 _NUMBER_SCORINGS = ("neg_mean_squared_error", "neg_mean_absolute_error")
+
+
+def oob_gain(
+    model: FittedForest, runtime: Runtime, feature_groups: Mapping[Any, Any] | None = None
+) -> Bunch:
+    """The covariance, over rows, of each feature's OOB credit with the target."""
+    training = model.bagged_training("oob_importance")
+    leaves, y = model.leaf_samples("oob_importance"), training.y
+    assert y is not None
+    groups = FeatureGroups.read(feature_groups, model.columns)
+    features = _core.split_features(model.forest)
+    shares, n_trees = _row_shares(model, leaves, y)
+    folds = Folds.deal(shares, training.bags.groups, len(features))
+    scale = _target_scale(model, y, shares)
+    entries, centre = _sparse_targets(model, y, shares, scale)
+    require_memory(
+        8 * (folds.count + len(centre)) * len(features) * (runtime.threads + 2),
+        f"The importances of {len(features):,} features for {len(centre):,} classes or targets",
+        "Lower n_jobs.",
+    )
+
+    with runtime.running("Crediting features") as execution:
+        # A row has one entry for each output, and must lose the centre only once.
+        offset, core_folds = centre / model.n_outputs, folds.for_core(shares / n_trees)
+        sums = _core.gain_sums(model.forest, leaves, entries, offset, core_folds, execution)
+    products, mean_credits = np.split(sums * scale, [folds.count])
+    # Centre the credits too: a fold loses its summed residuals times the mean credits.
+    fold_rows = csr_array((shares, (folds.of_row, np.arange(len(y)))), (folds.count, len(y)))
+    terms = products - (fold_rows @ entries.T) @ mean_credits
+    terms += np.outer(folds.shares, centre @ mean_credits)
+
+    measured, members = _measured(groups, features)
+    return _summarise(terms @ members.T, folds, groups, measured, scale, power=2)
 
 
 def permutation_importance(
@@ -35,28 +72,46 @@ def permutation_importance(
 ) -> Bunch:
     training = model.bagged_training("oob_permutation_importance")
     score = _scoring(scoring, model, who)
-    names, rounds = _plan(feature_groups, model.columns)
+    groups = FeatureGroups.read(feature_groups, model.columns)
+    n_groups, forest = len(groups.names), model.forest
     require_memory(
-        8 * len(names) * len(model.forest),
-        f"The importances of {len(names):,} features in {len(model.forest):,} trees",
+        8 * n_groups * len(forest),
+        f"The importances of {n_groups:,} features in {len(forest):,} trees",
         "Name fewer in feature_groups.",
     )
     training.check_features(X, runtime)
     y = training_targets(model, y, who, runtime)
     targets, leaves = training.with_targets(y).targets(), leaves_of(model, X, runtime)
     seed = draw_seed(random_state)
-    always_in_bag = np.flatnonzero(np.bitwise_and.reduce(leaves, axis=0) & 1)
-    warn_never_out_of_bag(model, always_in_bag, "the importances leave them out", y)
 
-    drops = np.zeros((len(model.forest), len(names)))
+    shares, n_trees = _row_shares(model, leaves, y)
+    if all(w is None or np.ptp(w) == 0 for w in (training.sample_weight, training.bags.weights)):
+        # Each tree's OOB rows are a fair sample, so its score is their plain mean.
+        shares = _as_shares(np.where(shares > 0, n_trees, 0.0))
+    features = _core.split_features(forest)
+    folds = Folds.deal(shares, training.bags.groups, len(features))
+    core_folds, scale = folds.for_core(shares / n_trees), _target_scale(model, y, shares)
+    measured, members = _measured(groups, features)
+    rounds = _rounds(members, features, model.columns.n_features)
+
+    drops, terms = np.zeros((n_groups, len(forest))), np.zeros((folds.count, len(measured)))
     with runtime.bar("Shuffling features") as bar:
         for number, group_of in enumerate(rounds):
             execution = runtime.step(bar, number / len(rounds), (number + 1) / len(rounds))
-            # A group's column is zero in every round but its own.
-            drops += _core.permutation_importances(
-                model.forest, X, targets, leaves, score, group_of, len(names), seed, execution
+            shuffle = (score, scale, group_of, len(measured), seed)
+            by_tree, by_fold = _core.permutation_importances(
+                forest, X, targets, leaves, core_folds, *shuffle, execution
             )
-    return _summarise(drops.T, names)
+            # A group's column is zero in every round but its own.
+            drops[measured] += by_tree.T
+            terms += by_fold / len(forest)
+
+    power = 2 if score == _core.Scoring.neg_mean_squared_error else 1
+    return Bunch(
+        importances=_unscaled(drops, scale, power),
+        importances_std=_unscaled(drops.std(axis=1), scale, power),
+        **_summarise(terms, folds, groups, measured, scale, power),
+    )
 
 
 def _scoring(name: Any, model: FittedForest, who: str) -> _core.Scoring:
@@ -70,62 +125,102 @@ def _scoring(name: Any, model: FittedForest, who: str) -> _core.Scoring:
     return _core.Scoring[name or choices[0]]
 
 
-def _plan(groups: Any, columns: Columns) -> tuple[list[Any], list[NDArray[np.int32]]]:
-    """The groups' names, and rounds: by column, the number of its group or -1.
+def _row_shares(
+    model: FittedForest, leaves: Leaves, y: NDArray[np.float64]
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """By row, its share of the weight; and its number of OOB trees, or 1 if it has none.
 
-    Groups that share a column go into different rounds, which all use the same shuffle.
+    Heavy rows are drawn more often, and so are out of bag less often. Dividing the share by the
+    number of trees makes up for that.
     """
-    if groups is None:
-        names = columns.names or (f"x{column}" for column in range(columns.n_features))
-        return list(names), [np.arange(columns.n_features, dtype=np.int32)]
-    if not isinstance(groups, Mapping) or not groups:
-        raise ValueError(
-            "feature_groups must map at least one name to the columns that are shuffled together, "
-            f"as in {{'size': ['height', 'width']}} or {{'size': [0, 1]}}; got {groups!r}."
-        )
-    by_name = {name: column for column, name in enumerate(columns.names or ())}
-    rounds: list[NDArray[np.int32]] = []
-    for number, (name, given) in enumerate(groups.items()):
-        is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
-        members = [
-            _position(each, name, by_name, columns) for each in ([given] if is_one else given)
-        ]
-        if not members:
-            raise ValueError(f"feature_groups[{name!r}] has no columns.")
-        group_of = next((each for each in rounds if (each[members] < 0).all()), None)
-        if group_of is None:
-            rounds.append(group_of := np.full(columns.n_features, -1, np.int32))
-        group_of[members] = number
-    return list(groups), rounds
+    n_trees = np.full(leaves.shape[1], len(leaves))
+    for cells in leaves:
+        n_trees -= cells & 1
+    warn_never_out_of_bag(model, np.flatnonzero(n_trees == 0), "the importances leave them out", y)
+    weights = np.where(n_trees > 0, model.training.row_weights(), 0.0)
+    return _as_shares(weights), np.maximum(n_trees, 1)
 
 
-def _position(column: Any, group: Any, by_name: dict[str, int], columns: Columns) -> int:
-    if isinstance(column, str):
-        if column in by_name:
-            return by_name[column]
-        fault = (
-            "the forest has no column of that name"
-            if by_name
-            else "the forest was fitted without column names; give positions"
-        )
-    elif isinstance(column, Integral) and not isinstance(column, bool):
-        if -columns.n_features <= int(column) < columns.n_features:
-            return int(column)
-        fault = f"the positions of the columns run from 0 to {columns.n_features - 1}"
+def _as_shares(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Scaled to sum to 1, unless all are 0."""
+    shares: NDArray[np.float64] = weights / (weights.sum() or 1)
+    return shares
+
+
+def _target_scale(
+    model: FittedForest, y: NDArray[np.float64], shares: NDArray[np.float64]
+) -> float:
+    """A power of two that brings the range of numeric targets near 1, so that squares are safe."""
+    if model.classes is not None or not shares.any():
+        return 1.0
+    _, exponent = math.frexp(np.ptp(y[shares > 0], axis=0).max())
+    return math.ldexp(1, -max(exponent, np.finfo(float).minexp))
+
+
+def _unscaled(values: NDArray[np.float64], scale: float, power: int) -> NDArray[np.float64]:
+    # Not a division by scale**power, which may overflow where the result does not.
+    return np.ldexp(values, -power * round(math.log2(scale)))
+
+
+def _sparse_targets(
+    model: FittedForest, y: NDArray[np.float64], shares: NDArray[np.float64], scale: float
+) -> tuple[csr_array, NDArray[np.float64]]:
+    """The targets as slots x rows, and their weighted mean. Rows without a share are empty."""
+    rows = np.flatnonzero(shares)
+    counted = y[rows]
+    if model.training.n_classes is None:
+        n_slots, slots = model.n_outputs, np.broadcast_to(np.arange(model.n_outputs), counted.shape)
+        # Centred here, since a mean that is far from 0 would cancel the digits of later sums.
+        values = (counted - shares[rows] @ counted) * scale
     else:
-        fault = "a column must be given by its name or its position"
-    raise ValueError(f"feature_groups[{group!r}] holds {column!r}, but {fault}.")
+        *first_slots, n_slots = np.cumsum([0, *model.training.n_classes])
+        slots, values = counted.astype(np.intp) + first_slots, np.ones(counted.shape)
+    places = slots.ravel(), np.repeat(rows, model.n_outputs)
+    entries = csr_array((values.ravel(), places), (n_slots, len(y)))
+    return entries, entries @ shares
 
 
-def _summarise(importances: NDArray[np.float64], names: list[Any]) -> Bunch:
-    mean, std = importances.mean(axis=1), importances.std(axis=1)
-    error = std / np.sqrt(importances.shape[1])
-    positive = np.maximum(mean, 0)
+def _measured(
+    groups: FeatureGroups, features: NDArray[np.int32]
+) -> tuple[NDArray[np.intp], csr_array]:
+    """The groups that hold any of the split `features`, and their members among those."""
+    members = groups.members[:, features]
+    measured = np.flatnonzero(np.diff(members.indptr))
+    return measured, members[measured]
+
+
+def _rounds(
+    members: csr_array, features: NDArray[np.int32], n_features: int
+) -> list[NDArray[np.int32]]:
+    """For each round of shuffling, by feature, the number of its group or -1.
+
+    Groups that share a feature go into different rounds, which all use the same shuffle.
+    """
+    rounds: list[NDArray[np.int32]] = []
+    for number, (start, stop) in enumerate(pairwise(members.indptr)):
+        held = features[members.indices[start:stop]]
+        group_of = next((each for each in rounds if (each[held] < 0).all()), None)
+        if group_of is None:
+            rounds.append(group_of := np.full(n_features, -1, np.int32))
+        group_of[held] = number
+    return rounds
+
+
+def _summarise(
+    terms: NDArray[np.float64],
+    folds: Folds,
+    groups: FeatureGroups,
+    measured: NDArray[np.intp],
+    scale: float,
+    power: int,
+) -> Bunch:
+    """`terms` is folds x measured groups, and sums to their importances times scale**power."""
+    means, errors = np.zeros((2, len(groups.names)))
+    means[measured], errors[measured] = terms.sum(axis=0), folds.standard_errors(terms)
     return Bunch(
-        importances=importances,
-        importances_mean=mean,
-        importances_std=std,
-        z_scores=np.divide(mean, error, out=np.zeros_like(mean), where=error > 0),
-        normalized=positive / (positive.sum() or 1),
-        feature_names=np.fromiter(names, object, len(names)),
+        importances_mean=_unscaled(means, scale, power),
+        standard_errors=_unscaled(errors, scale, power),
+        z_scores=np.divide(means, errors, out=np.zeros_like(means), where=errors > 0),
+        normalized=_as_shares(np.maximum(means, 0)),
+        feature_names=groups.names,
     )

@@ -144,6 +144,32 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
         targets = oob.training_targets(model, y, type(self).__name__, runtime)
         return self._adopt(oob.with_leaf_samples(model, features, targets, runtime))
 
+    def oob_importance(self, *, feature_groups: Mapping[Any, Any] | None = None) -> Bunch:
+        """Measure how much of the target each feature explains, on rows that the trees never saw.
+
+        As an out-of-bag row goes down a tree, each change in the node's mean response is credited
+        to the feature that was split. A feature's importance, its OOB gain, is the covariance of
+        its credit with the target. A column gains nothing by fitting noise, nor by being correlated
+        with another idle one. Columns that say the same about the target share its gain, as do the
+        features of an oblique split. Rows count by their `sample_weight`. Needs leaf samples.
+
+        Parameters
+        ----------
+        feature_groups : dict, optional
+            Maps a name to the columns, by name or position, whose credits are added. Groups may
+            overlap, and need not cover every column. By default each feature is its own group.
+
+        Returns
+        -------
+        result : sklearn.utils.Bunch
+            For `plot.importances`, with one entry for each group. ``importances_mean`` is the gain,
+            in squared units of the target (summed over classes or targets); ``standard_errors`` are
+            over rows, or over the `groups` of the fit; ``z_scores`` is their ratio, which chance
+            seldom takes above 3; ``normalized`` is the positive gains, summing to 1;
+            ``feature_names`` names the groups.
+        """
+        return importance.oob_gain(self._fitted(), self._runtime(), feature_groups)
+
     def oob_permutation_importance(
         self,
         X: Any,
@@ -155,12 +181,15 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
     ) -> Bunch:
         """Measure what each tree loses when a feature is shuffled among its out-of-bag rows.
 
+        Rows count by their `sample_weight`. Shuffling makes rows that the data never holds, so
+        correlated columns can score highly even if they are idle; `oob_importance` is free of that.
+
         Parameters
         ----------
         X, y
             The training data, in its order. Any other data is refused.
         scoring : str, optional
-            For classifiers "accuracy" (the default), "balanced_accuracy" or "neg_brier_score"; for
+            For classifiers "neg_brier_score" (the default), "accuracy" or "balanced_accuracy"; for
             regressors "neg_mean_squared_error" (the default) or "neg_mean_absolute_error".
         feature_groups : dict, optional
             Maps a name to the columns, by name or position, that are shuffled together. Groups may
@@ -172,7 +201,8 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
         -------
         result : sklearn.utils.Bunch
             ``importances`` (groups x trees) is the drop in the score; ``importances_mean`` and
-            ``importances_std`` are over trees; ``z_scores`` is the mean over its standard error;
+            ``importances_std`` are over trees; ``standard_errors`` of that mean are over rows, or
+            over the `groups` of the fit; ``z_scores`` is the mean over its standard error;
             ``normalized`` is the positive means, summing to 1; ``feature_names`` names the groups.
         """
         model, who = self._fitted(), type(self).__name__

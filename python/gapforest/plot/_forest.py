@@ -47,14 +47,15 @@ def importances(
     max_features: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot permutation importances as bars, the largest on top.
+    """Plot importances as bars, the largest on top.
 
-    The error bars span one standard error of the mean on each side.
+    The error bars span one standard error on each side.
 
     Parameters
     ----------
     result : sklearn.utils.Bunch
-        From `oob_permutation_importance`, or scikit-learn's `permutation_importance`.
+        From `oob_importance`, `oob_permutation_importance`, or scikit-learn's
+        `permutation_importance`.
     feature_names : array-like of shape (n_features,), optional
         By default those in `result`, or else the features' numbers.
     max_features : int, default=20
@@ -67,15 +68,18 @@ def importances(
     matplotlib.axes.Axes
     """
     check_scalar(max_features, "max_features", (int, np.integer), min_val=1)
-    n_features, n_repeats = result["importances"].shape
+    means = result["importances_mean"]
+    n_features = len(means)
     names = result.get("feature_names") if feature_names is None else feature_names
     names = one_each(np.arange(n_features) if names is None else names, n_features, "feature_names")
-    shown = np.argsort(-result["importances_mean"], kind="stable")[:max_features]
-    errors = result["importances_std"][shown] / math.sqrt(n_repeats)
+    shown = np.argsort(-means, kind="stable")[:max_features]
+    errors = result.get("standard_errors")
+    if errors is None:
+        errors = result["importances_std"] / math.sqrt(result["importances"].shape[1])
 
     ax = axes_for(ax)
     heights = np.arange(len(shown))[::-1]
-    ax.barh(heights, result["importances_mean"][shown], xerr=errors)
+    ax.barh(heights, means[shown], xerr=errors[shown])
     ax.set_yticks(heights, [shortened(name) for name in names[shown]], **VERBATIM)
-    ax.set_xlabel("Permutation importance")
+    ax.set_xlabel("Permutation importance" if "importances" in result else "Out-of-bag gain")
     return ax
