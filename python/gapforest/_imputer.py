@@ -14,7 +14,7 @@ from gapforest._compat import output_container
 from gapforest._data.checks import Entries
 from gapforest._data.columns import Columns
 from gapforest._data.refill import Refill, find_grains
-from gapforest._data.tables import as_table, is_frame
+from gapforest._data.tables import FrameTable, Table, as_table
 from gapforest._data.targets import as_target_table
 from gapforest._estimators.base import Estimator
 from gapforest._estimators.docstrings import documented
@@ -96,19 +96,21 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
         self
         """
         options = self._options()
-        columns, features = Columns.learn(_dense(X), options.categorical_features, options.who)
-        table = _finite(features).astype(np.float64)
+        given = _dense(X, options.who)
+        columns, features = Columns.learn(given, options.categorical_features, options.who)
+        table = _gappy(features, columns).astype(np.float64)
         empty = np.isnan(table).all(axis=0)
         if empty.any():
             names = np.array(columns.names or range(empty.size), object)[empty].tolist()
             raise ValueError(f"Columns {names} have no observed value to learn from; drop them.")
         targets = None if y is None else as_target_table(y, len(table), options.who)
-        # A list has no type to keep: its whole numbers may be any numbers.
-        grains = find_grains(as_table(table if isinstance(X, list | tuple) else X), columns, table)
+        grains = find_grains(given, columns, table)
         return self._adopt(imputation.learn(options, columns, grains, table, targets))
 
     def transform(self, X: Any) -> Any:
         """Fill the gaps. No other cell changes, not even a level that `fit` did not see.
+
+        A column of identifiers comes back as it is: no other row's can fill its gaps.
 
         Parameters
         ----------
@@ -121,11 +123,12 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
             a frame comes back as a frame with the same types.
         """
         model = self._fitted()
-        table = _finite(self._read(_dense(X)))
+        given = _dense(X, type(self).__name__)
+        table = _gappy(self._read(given), model.columns)
         filled = imputation.fill(model, table.astype(np.float64), self._runtime())
-        refill = Refill(as_table(X), model.columns, table, filled, model.grains)
+        refill = Refill(given, model.columns, table, filled, model.grains)
         container = output_container(self)
-        if container == "default" or not is_frame(X):
+        if container == "default" or not isinstance(given, FrameTable):
             return refill.as_array()
         frame = nw.from_native(refill.as_frame(), eager_only=True)
         if frame.implementation.value == container:
@@ -136,14 +139,17 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
         return frame.to_pandas() if container == "pandas" else frame.to_polars()
 
 
-def _dense(X: Any) -> Any:
+def _dense(X: Any, who: str) -> Table:
     if issparse(X):
         raise TypeError("ForestImputer needs dense data, not a sparse matrix; use X.toarray().")
-    return X
+    return as_table(X, who)
 
 
-def _finite(features: Any) -> NDArray[Any]:
+def _gappy(features: Any, columns: Columns) -> NDArray[Any]:
+    """The table with NaN for just the cells that are to be filled."""
     # A frame may have sparse columns.
     table: NDArray[Any] = features if isinstance(features, np.ndarray) else features.toarray()
     assert_all_finite(table, allow_nan=True, input_name="X")
+    if columns.identifiers:
+        table[:, columns.identifiers] = 0
     return table

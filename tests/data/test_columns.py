@@ -18,13 +18,20 @@ from scipy import sparse
 from containers import FRAMES, as_numbers, random_columns
 from gapforest._data.ambiguity import AmbiguousColumnWarning
 from gapforest._data.columns import Columns
+from gapforest._data.survey import Survey
+from gapforest._data.tables import as_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAN = np.nan
 
 
-def learn(X, categorical_features="from_dtype", **options):
-    return Columns.learn(X, categorical_features, "Forest", **options)
+def learn(X, categorical_features="from_dtype"):
+    return Columns.learn(X, categorical_features, "Forest")
+
+
+def learn_in_blocks(*blocks):
+    parts = [Survey.of(as_table(each, "Forest"), "from_dtype", is_part=True) for each in blocks]
+    return Columns.decide(Survey.merge(parts))
 
 
 def one(cells, dtype=None):
@@ -95,6 +102,7 @@ def test_numbers_are_not_copied_widened_or_made_dense():
     assert sparse.issparse(learn(narrow.astype(pd.SparseDtype(float, 0)))[1])
 
 
+@pytest.mark.filterwarnings("ignore:Many values are unseen")
 @pytest.mark.parametrize("n_copies", [1, 20])
 @pytest.mark.parametrize(
     ("fitted", "later", "expected"),
@@ -166,12 +174,12 @@ def test_a_column_that_cannot_be_read_is_named(X):
 @pytest.mark.parametrize(
     ("choice", "cause"),
     [
-        (["y"], "not a valid feature name"),
-        ([1], r"must be in \[0"),
-        ([-1], r"must be in \[0"),
-        ([True, False], "boolean mask"),
-        ([0.0], "bool, int or str"),
-        ([0, "x"], "bool, int or str"),
+        (["y"], "names 'y', but X has no such column. It has 'x'"),
+        ([1], "lists column 1, .* from 0 to 0"),
+        ([-1], "lists column -1"),
+        ([True, False], "boolean mask of length 2"),
+        ([0.0], "holds float"),
+        ([0, "x"], "holds int and str"),
     ],
 )
 def test_bad_lists_of_categorical_features_are_refused(choice, cause):
@@ -208,7 +216,7 @@ def test_ambiguous_text_stays_categorical_with_one_warning(cells, evidence, exam
     (warning,) = (pickle.loads(pickle.dumps(each.message)) for each in caught)
     assert (warning.column, warning.evidence, warning.example) == ("x", evidence, example)
     assert caught[0].filename == __file__
-    assert columns == learn(one(cells), ["x"])[0]
+    assert columns.kinds == learn(one(cells), ["x"])[0].kinds
 
 
 @pytest.mark.parametrize(
@@ -237,7 +245,7 @@ def test_merged_blocks_are_read_as_their_whole_is(blocks):
         warnings.simplefilter("always")
         whole, features = learn(pd.concat(frames))
         n_warnings = len(caught)
-        merged = Columns.merge([learn(frame, warn=False)[0] for frame in frames])
+        merged = learn_in_blocks(*frames)
     assert merged == whole
     messages = [str(each.message) for each in caught]
     assert messages[:n_warnings] == messages[n_warnings:]
@@ -245,23 +253,40 @@ def test_merged_blocks_are_read_as_their_whole_is(blocks):
 
 
 def test_only_an_empty_block_may_have_another_type():
-    text, days, empty, numbers = (
-        learn(one(cells), warn=False)[0] for cells in (["a"], DAYS, [NAN], [1.0])
-    )
-    assert Columns.merge([empty, text, empty]) == text
-    assert Columns.merge([empty, days]) == days
+    text, days, empty, numbers = map(one, (["a"], DAYS, [NAN], [1.0]))
+    assert learn_in_blocks(empty, text, empty) == learn(text)[0]
+    assert learn_in_blocks(days[20:], empty, days[:20]) == learn(days)[0]
     with pytest.raises(ValueError, match=r"'x'.*some blocks"):
-        Columns.merge([numbers, text])
+        learn_in_blocks(numbers, text)
 
 
-def test_a_version_1_model_still_counts_a_time_in_its_own_unit():
-    old = Columns.from_entries({"n_features": 1, "feature_names": ["x"], "categories": None})
-    for columns in (old, Columns.from_entries(old.entries())):
-        assert columns.read(one(["1970-01-01 00:00:01"], "datetime64[ms]"), "Forest") == 1000
+def levels(**changed):
+    return [
+        [
+            1,
+            {"values": ["a"], "is_identifier": False, "singleton_share": 0.0, "spellings": []}
+            | changed,
+        ]
+    ]
 
 
-@pytest.mark.parametrize("times", [[[1, "date"]], [[0, "week"]], [[2, "date"]], [[0]], "date"])
-def test_damaged_time_columns_are_refused(times):
-    entries = {"n_features": 2, "feature_names": None, "categories": [None, ["a"]], "times": times}
-    with pytest.raises(ValueError, match="'times'"):
-        Columns.from_entries(entries)
+@pytest.mark.parametrize(
+    ("entry", "value", "named"),
+    [
+        *(
+            ("times", each, "times")
+            for each in ([[1, "date"]], [[0, "week"]], [[2, "date"]], [[0]], "date")
+        ),
+        ("time_ranges", [[1, [0.0, 1.0]]], "time_ranges"),
+        ("time_ranges", [[0, [1.0, 0.0]]], "time_ranges"),
+        ("time_ranges", [[0, [0.0, np.inf]]], "time_ranges"),
+        ("times_as_counts", None, "times_as_counts"),
+        ("levels", levels(values=["a", "a"]), "levels"),
+        ("levels", levels(singleton_share=NAN), "singleton_share"),
+        ("levels", levels(spellings=[["A", 1]]), "spellings"),
+    ],
+)
+def test_damaged_entries_are_refused(entry, value, named):
+    entries = learn(pd.DataFrame({"day": DAYS, "town": "a"}))[0].entries()
+    with pytest.raises(ValueError, match=f"'{named}'"):
+        Columns.from_entries(entries | {entry: value})

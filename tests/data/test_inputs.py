@@ -148,7 +148,7 @@ def test_limits_are_refused_before_any_work():
     with pytest.raises(ValueError, match="features; the limit"):
         forest.fit(sparse.csr_array((1, _core.MAX_FEATURES + 1)), [0])
     with pytest.raises(ValueError, match="levels; the limit"):
-        forest.fit(pd.DataFrame({"id": np.arange(65_536).astype(str)}), np.zeros(65_536))
+        forest.fit(pd.DataFrame({"id": np.arange(65_536).astype(str).repeat(2)}), np.zeros(131_072))
     with pytest.raises(ValueError, match="rescale"):
         forest.fit(X, Y * 1e200)
     labels = np.arange(_core.MAX_CLASSES + 1)

@@ -100,7 +100,8 @@ def test_a_warm_start_learns_new_levels_and_leaves_old_trees_alone(forest, gap):
     y = second["letter"].map({"a": 10, "b": 20, "c": 30, "d": 40}).fillna(50) + second["u"]
     first = ~second["letter"].isin(["a", "b"])
     forest.set_params(n_estimators=8, warm_start=False, random_state=0).fit(second[first], y[first])
-    before = forest.apply(second)
+    with pytest.warns(UserWarning, match="unseen"):
+        before = forest.apply(second)
     forest.set_params(n_estimators=16, warm_start=True).fit(second, y)
     assert forest.categories_[2].tolist() == ["c", "d", "a", "b"]
     assert_array_equal(forest.apply(second)[:, :8], before)

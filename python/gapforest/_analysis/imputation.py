@@ -12,7 +12,6 @@ from tqdm.auto import trange
 
 from gapforest._analysis import prediction, proximity
 from gapforest._data.columns import Columns
-from gapforest._data.features import Features
 from gapforest._fit import supervised
 from gapforest._fit.options import (
     ClassifierOptions,
@@ -45,7 +44,7 @@ def fill(filler: Filler, table: Table, runtime: Runtime) -> Table:
     for _ in trange(filler.n_rounds, desc="Filling gaps", disable=not runtime.verbose):
         if filler.donors is not None:
             forest = filler.forests[0]
-            asked = proximity.queries(forest, _WHO, _read(forest, guess), filler.kind, quiet)
+            asked = proximity.queries(forest, _WHO, guess, filler.kind, quiet)
             n_levels = filler.columns.n_levels
             _refill(guess, asked.fill_gaps(gappy, filler.donors, n_levels, quiet.step()))
             continue
@@ -72,11 +71,6 @@ def _row_keys(table: Table) -> NDArray[np.void]:
     """Equal for equal rows, whatever the signs of their zeros and the bits of their NaN."""
     cells = np.ascontiguousarray(np.where(np.isnan(table), np.inf, table + 0.0))
     return cells.view(np.dtype((np.void, cells.shape[1] * cells.itemsize))).ravel()
-
-
-def _read(forest: FittedForest, table: Table) -> Features:
-    """In format version 1, each forest numbered the levels that it saw afresh."""
-    return forest.columns.read(table, _WHO) if forest.columns.times is None else table
 
 
 def learn(
@@ -185,4 +179,4 @@ def _predict_gaps(
 ) -> None:
     if missing.any():
         others = np.delete(guess[missing], column, axis=1)
-        guess[missing, column] = prediction.predict(forest, _read(forest, others), False, runtime)
+        guess[missing, column] = prediction.predict(forest, others, False, runtime)

@@ -61,7 +61,7 @@ def _as_seen(columns: Columns, X: Features) -> NDArray[Any]:
         if levels is not None:
             places = np.nan_to_num(numbers[:, column], nan=len(levels)).astype(np.intp)
             cells[:, column] = np.array([*levels, np.nan], object)[places]
-    for column, kind in (columns.times or {}).items():
+    for column, kind in columns.times.items():
         # NumPy hands out Python's own times only down to microseconds.
         known = np.abs(numbers[:, column]) < _MAX_SECONDS
         ticks = np.round(numbers[known, column] * 1e6).astype(np.int64)

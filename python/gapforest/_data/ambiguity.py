@@ -1,22 +1,18 @@
 """Columns of text that were probably not meant as categories, and the warning that says so."""
 
 import re
-from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
-from gapforest._data.levels import Level
+from gapforest._data.levels import NEARLY_ALL, Tally
 
 Evidence: TypeAlias = Literal[
     "numbers", "thousands", "decimal_comma", "units", "dates", "identifier"
 ]
 
-# The share of a column's rows, or of its levels, that counts as nearly all.
-_NEARLY_ALL = 0.9
-# In fewer rows, real categories may well all differ.
-_IDENTIFIER_ROWS = 30
 # However many rows hold these, they say nothing against a column of numbers or dates.
 _GAP_MARKS = {"", "?", "-", "--", ".", "*", "na", "n/a", "#n/a", "nan", "nat", "none", "null"}
 
+_DIGITS = re.compile(r"-?\d+(\.0)?").fullmatch
 _PLAIN = r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?"
 # Digits may also be grouped by apostrophes, or by spaces of any width.
 _THOUSANDS = rf"{_PLAIN}|[-+]?[1-9]\d{{0,2}}([,'\s]\d{{2,3}})*[,'\s]\d{{3}}(\.\d*)?"
@@ -70,35 +66,36 @@ class AmbiguousColumnWarning(UserWarning):
         return f"{self.finding} {self.remedy}"
 
 
-def judge(
-    counts: Mapping[Level, int], column: Any, is_declared: bool
-) -> AmbiguousColumnWarning | None:
-    """The warning for a column with this many rows of each level, if it deserves one.
+def judge(tally: Tally, column: Any, is_declared: bool) -> AmbiguousColumnWarning | None:
+    """The warning for a column of these levels, if it deserves one.
 
     A column whose type `is_declared` categorical may hold codes or days on purpose.
     """
+    counts = tally.counts
     if not any(isinstance(level, str) for level in counts):
         return None
     # Commonest first, in an order that the rows' own does not change.
     texts = sorted(((str(level), n) for level, n in counts.items()), key=lambda x: (-x[1], x[0]))
-    opening = f"Column {column!r} is read as {len(counts):,} categories, but"
+    reading = "categories" if tally.is_identifier else f"{len(counts):,} categories"
+    opening = f"Column {column!r} is read as {reading}, but"
     look = _best_look([(text, n) for text, n in texts if text.strip().lower() not in _GAP_MARKS])
     if look is not None:
         evidence, matches = look
         stray = next((text for text, _ in texts if text not in matches), None)
-        if not is_declared or (stray is not None and evidence != "dates"):
+        # No reader takes whole numbers alone for text: someone has made codes of them.
+        are_codes = not tally.is_nearly_distinct and all(_DIGITS(text) for text, _ in texts)
+        if not are_codes and (not is_declared or (stray is not None and evidence != "dates")):
             share = sum(matches.values()) / sum(counts.values())
             return _misread(column, evidence, list(matches), stray, opening, share)
-    n_rows = sum(counts.values())
-    if n_rows < _IDENTIFIER_ROWS or len(counts) < _NEARLY_ALL * n_rows:
+    if not tally.is_nearly_distinct:
         return None
     example = texts[0][0]
     return AmbiguousColumnWarning(
         column,
         "identifier",
         example,
-        f"{opening} nearly all of its {n_rows:,} values are distinct, like an identifier's (such "
-        f"as {_shown(example)}).",
+        f"{opening} nearly all of its {counts.total():,} values are distinct, like an identifier's "
+        f"(such as {shown(example)}). Those that occur once count as missing, and are not stored.",
         "Drop it, or list it in categorical_features.",
     )
 
@@ -110,8 +107,8 @@ def _best_look(texts: list[tuple[str, int]]) -> tuple[Evidence, dict[str, int]] 
         matches = re.compile(pattern, re.IGNORECASE).fullmatch
         found[evidence] = {text: n for text, n in texts if matches(text.strip())}
     best = max(found, key=lambda evidence: sum(found[evidence].values()))
-    by_rows = sum(found[best].values()) >= _NEARLY_ALL * sum(n for _, n in texts)
-    by_levels = len(found[best]) >= _NEARLY_ALL * len(texts)
+    by_rows = sum(found[best].values()) >= NEARLY_ALL * sum(n for _, n in texts)
+    by_levels = len(found[best]) >= NEARLY_ALL * len(texts)
     return (best, found[best]) if texts and (by_rows or by_levels) else None
 
 
@@ -124,10 +121,10 @@ def _misread(
         example = next((text for text in texts if not re.fullmatch(_PLAIN, text.strip())), texts[0])
         mark = re.search(r"(?<=\d)[,'\s]", example)
         tool = tool.format(column=column, mark=mark[0] if mark else ",")
-        aside = f", such as {_shown(example)}"
+        aside = f", such as {shown(example)}"
     if stray is not None:
-        aside += f" (one that is not: {_shown(stray)})"
-        gaps = f"na_values={_shown(stray)}"
+        aside += f" (one that is not: {shown(stray)})"
+        gaps = f"na_values={shown(stray)}"
         tool = f"read_csv(..., {gaps})" if evidence == "numbers" else f"{tool} and {gaps}"
     # Rounded down, so that one stray in a million does not read as 100%.
     amount = "all" if stray is None else f"{int(share * 1000) / 10:g}%"
@@ -140,5 +137,7 @@ def _misread(
     )
 
 
-def _shown(text: str, limit: int = 60) -> str:
-    return repr(text if len(text) <= limit else f"{text[:limit]}...")
+def shown(value: Any, limit: int = 60) -> str:
+    """A cell, for a message."""
+    is_long = isinstance(value, str) and len(value) > limit
+    return repr(f"{value[:limit]}..." if is_long else value)

@@ -19,6 +19,10 @@ def typed(entries: Entries, name: str, kind: type) -> Any:
     return entries[name]
 
 
+def is_list(value: Any, kind: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, kind) for item in value)
+
+
 def array(value: Any, name: str, shape: tuple[int, ...], dtype: Any = None) -> NDArray[Any]:
     require(isinstance(value, np.ndarray) and value.shape == shape, name)
     # A pickle keeps the byte order of the machine that wrote it.

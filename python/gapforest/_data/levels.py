@@ -1,21 +1,30 @@
 """The levels of a categorical column, and how later values are matched to them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any, TypeAlias
+from operator import countOf
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gapforest import _core
-from gapforest._data.cells import family_of, parse_number, seconds
+from gapforest._data.cells import Coded, family_of, parse_number, seconds
+from gapforest._data.checks import Entries, is_list, require, typed
 
 # Plain values, so that a model file can hold them.
 Level: TypeAlias = str | int | float
 # By feature: its levels in the order of their numbers, or None if it is not categorical.
 Categories: TypeAlias = list[list[Level] | None]
 
+# The share of a column's rows, or of its levels, that counts as nearly all.
+NEARLY_ALL = 0.9
+# In fewer rows, real categories may well all differ.
+_IDENTIFIER_ROWS = 30
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -36,36 +45,135 @@ def as_level(value: Any) -> Level | None:
         return str(value)
     number = value.item() if isinstance(value, np.generic) else value
     if abs(number) == math.inf:
-        raise ValueError("Input X contains infinity in a categorical column.")
+        raise ValueError("X contains infinity in a categorical column; make it a gap or a word.")
     if type(number) in (int, float, bool):
         return number  # type: ignore[no-any-return]
     return int(number) if number == int(number) else float(number)
 
 
-def sort_levels(levels: Iterable[Level]) -> list[Level]:
-    """Numbers before text: an order that no container or row order changes."""
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+@dataclass(frozen=True)
+class Tally:
+    """The levels of some rows of a column."""
+
+    # The rows of each level.
+    counts: Counter[Level]
+    # By the text that `str` gives a cell, its level, where the level's own text is another.
+    spellings: dict[str, Level]
+
+    @classmethod
+    def of(cls, coded: Coded) -> Self:
+        counts: Counter[Level] = Counter()
+        spellings = {}
+        for value, n in zip(coded.values, np.bincount(coded.codes).tolist(), strict=False):
+            if n and (level := as_level(value)) is not None:
+                counts[level] += n
+                if value is not level and str(value) != str(level):
+                    spellings[str(value)] = level
+        return cls(counts, spellings)
+
+    @classmethod
+    def merge(cls, parts: Iterable[Self]) -> Self:
+        whole = cls(Counter(), {})
+        for part in parts:
+            whole.counts.update(part.counts)
+            whole.spellings.update(part.spellings)
+        return whole
+
+    @cached_property
+    def n_singletons(self) -> int:
+        """The levels that occur once."""
+        return countOf(self.counts.values(), 1)
+
+    @property
+    def is_nearly_distinct(self) -> bool:
+        n_rows = self.counts.total()
+        return n_rows >= _IDENTIFIER_ROWS and len(self.counts) >= NEARLY_ALL * n_rows
+
+    @property
+    def is_identifier(self) -> bool:
+        """Also if many rows share a few placeholders, such as "unknown", and the rest differ."""
+        least = max(_IDENTIFIER_ROWS, NEARLY_ALL * len(self.counts))
+        return self.is_nearly_distinct or self.n_singletons >= least
 
 
-def check_level_count(count: int, label: Any) -> None:
-    if count > _core.MAX_LEVELS:
-        raise ValueError(
-            f"Categorical column {label!r} has {count:,} levels; the limit is "
-            f"{_core.MAX_LEVELS:,}. Group its rare levels, drop it if it is an identifier, or "
-            "convert it if it holds numbers or dates as text."
+@dataclass(frozen=True)
+class Levels:
+    """What a model keeps of a categorical column."""
+
+    # In the order of their numbers.
+    values: list[Level]
+    # If so, the levels that occurred once are not among `values`, and count as missing.
+    is_identifier: bool = False
+    # The share of the training values that occurred once. It is Good and Turing's estimate of the
+    # share of new values that will be unseen.
+    singleton_share: float = 0.0
+    # As in `Tally`, but to the level's number. An ONNX model is given its levels as such text.
+    spellings: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def learn(cls, tally: Tally, is_listed: bool, label: Any) -> Self:
+        """A column that the user has listed as categorical is never taken for an identifier."""
+        return cls([])._with(tally.counts, tally, is_listed, label)
+
+    def extended(self, coded: Coded, is_listed: bool, label: Any) -> Self:
+        """With the new levels of these cells after the old."""
+        unseen = {as_level(value) for value in coded.values if self.find(value, label) is None}
+        return self._with(unseen, Tally.of(coded), is_listed, label)
+
+    def _with(self, new: Iterable[Level | None], tally: Tally, is_listed: bool, label: Any) -> Self:
+        is_identifier = not is_listed and (self.is_identifier or tally.is_identifier)
+        least = 2 if is_identifier else 1
+        kept = [level for level in new if level is not None and tally.counts[level] >= least]
+        if (n_levels := len(self.values) + len(kept)) > _core.MAX_LEVELS:
+            raise ValueError(
+                f"Categorical column {label!r} has {n_levels:,} levels; the limit is "
+                f"{_core.MAX_LEVELS:,}. Group its rare levels, drop it if it is an identifier, or "
+                "convert it if it holds numbers or dates as text."
+            )
+        # Numbers before text: an order that no container or row order changes.
+        values = [*self.values, *sorted(kept, key=lambda level: (isinstance(level, str), level))]
+        numbers = {level: number for number, level in enumerate(values)}
+        spelt = {text: numbers[each] for text, each in tally.spellings.items() if each in numbers}
+        share = tally.n_singletons / max(tally.counts.total(), 1)
+        return type(self)(values, is_identifier, share, self.spellings | spelt)
+
+    def as_array(self) -> NDArray[Any]:
+        """Of numbers if they are all of one type, and else of objects."""
+        types = set(map(type, self.values))
+        is_short = types == {int} and all(abs(int(level)) < 2**63 for level in self.values)
+        return np.array(
+            self.values, types.pop() if is_short or types in ({bool}, {float}) else object
         )
 
+    # Saving
 
-class LevelIndex:
-    """Finds a value's level, even if it has changed from text to a number or date, or back."""
+    def entries(self) -> Entries:
+        return {
+            "values": self.values,
+            "is_identifier": self.is_identifier,
+            "singleton_share": self.singleton_share,
+            "spellings": [[text, number] for text, number in sorted(self.spellings.items())],
+        }
 
-    def __init__(self, levels: list[Level]) -> None:
-        self._numbers = {level: number for number, level in enumerate(levels)}
+    @classmethod
+    def from_entries(cls, entries: Entries) -> Self:
+        values, share = entries["values"], typed(entries, "singleton_share", float)
+        require(is_list(values, str | int | float), "levels")
+        require(len(set(values)) == len(values) <= _core.MAX_LEVELS, "levels")
+        require(0 <= share <= 1, "singleton_share")
+        spellings = dict(typed(entries, "spellings", list))
+        for text, number in spellings.items():
+            require(type(text) is str and type(number) is int, "spellings")
+            require(0 <= number < len(values), "spellings")
+        return cls(values, typed(entries, "is_identifier", bool), share, spellings)
+
+    # Matching
 
     def find(self, value: Any, label: Any) -> int | None:
         """The number of the value's level, or None if it is missing or new.
 
-        Raises if it is of another kind than the levels, so that it may be one of them in disguise.
+        The value may have changed from text to a number or date, or back. Raises if it is of
+        another kind than the levels, so that it may be one of them in disguise.
         """
         if type(value) is str and value in self._numbers:
             return self._numbers[value]
@@ -74,11 +182,10 @@ class LevelIndex:
             return None
         if level in self._numbers:
             return self._numbers[level]
-        family = family_of(value)
-        # Format version 1 knew every other object by its text.
+        # A period, say, is the level that `str` made of it before the fit.
         if not isinstance(value, str | int | float | np.number) and str(value) in self._numbers:
             return self._numbers[str(value)]
-        if family == "date":
+        if family_of(value) == "date":
             return self._find_in_text(level, self._text_by_date, value, label)
         if not isinstance(level, str):
             if self._has_numbers:
@@ -88,8 +195,12 @@ class LevelIndex:
             return None
         number = _text_as_number(level)
         if number is None and not self._texts:
-            raise self._changed(value, label)
+            self._refuse(value, label)
         return None if number is None else self._find_number(number)
+
+    def respelt(self, value: Any) -> str | None:
+        """A level that differs from this value only in case or in spaces."""
+        return self._text_by_folded.get(_folded(value)) if isinstance(value, str) else None
 
     def _find_number(self, number: int | float) -> int | None:
         if number in self._numbers or not _is_fraction(number):
@@ -102,14 +213,25 @@ class LevelIndex:
     ) -> int | None:
         matches = by_meaning.get(level, [])
         if len(matches) > 1 or (not matches and (None in by_meaning or not by_meaning)):
-            raise self._changed(value, label)
-        return matches[0] if matches else None
+            self._refuse(value, label)
+        return matches[0] if len(matches) == 1 else None
 
-    def _changed(self, value: Any, label: Any) -> ValueError:
-        return ValueError(
+    def _refuse(self, value: Any, label: Any) -> None:
+        # The few levels that are kept of an identifier do not show what kinds it held.
+        if self.is_identifier:
+            return
+        raise ValueError(
             f"Column {label!r} had levels such as {next(iter(self._numbers))!r} in fit, but now "
             f"holds {value!r}, which matches no one level. Give it the type that it had in fit."
         )
+
+    @cached_property
+    def _numbers(self) -> dict[Level, int]:
+        return {level: number for number, level in enumerate(self.values)}
+
+    @cached_property
+    def _text_by_folded(self) -> dict[str, str]:
+        return {_folded(text): text for text in self._texts}
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -137,6 +259,10 @@ class LevelIndex:
         for text, meaning in zip(self._texts, meanings, strict=True):
             groups.setdefault(meaning, []).append(self._numbers[text])
         return groups
+
+
+def _folded(text: str) -> str:
+    return "".join(text.split()).casefold()
 
 
 def _is_fraction(level: Level) -> bool:

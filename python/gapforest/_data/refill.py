@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from gapforest._data.cells import SECONDS_A_DAY, Coded, family_of
 from gapforest._data.columns import Columns
+from gapforest._data.integers import EXACT_INTEGERS
 from gapforest._data.levels import as_level
-from gapforest._data.tables import ArrayTable, FrameTable, PandasTable, Table
+from gapforest._data.tables import ArrayTable, ArrowTable, FrameTable, ListTable, PandasTable, Table
 from gapforest._data.values import (
     declared_type,
     family_of_type,
@@ -19,9 +20,6 @@ from gapforest._data.values import (
     nearest_values,
     value_type,
 )
-
-# From here on, float64 skips integers.
-_EXACT_INTEGERS = 2**53
 
 
 class Grain(IntEnum):
@@ -32,6 +30,8 @@ class Grain(IntEnum):
     WHOLE = 1
     BOOLEAN = 2
     DAYS = 3
+    # Any number, and the whole column comes back as floats, whatever its type.
+    FLOAT = 4
 
 
 def find_grains(table: Table, columns: Columns, numbers: NDArray[np.float64]) -> NDArray[np.uint8]:
@@ -43,7 +43,8 @@ def find_grains(table: Table, columns: Columns, numbers: NDArray[np.float64]) ->
             continue
         if kind == "time":
             grains[column] = Grain.WHOLE if (seen % SECONDS_A_DAY).any() else Grain.DAYS
-        else:
+        elif not isinstance(table, ListTable):
+            # A list has no type to keep: its whole numbers may be any numbers.
             grains[column] = _grain_of(value_type(table, column))
     return grains
 
@@ -62,8 +63,8 @@ class Refill:
     columns: Columns
     gappy: NDArray[Any]
     filled: NDArray[np.float64]
-    # Those of the training table. None for a model of format version 1, which gives all floats.
-    grains: NDArray[np.uint8] | None
+    # Those of the training table.
+    grains: NDArray[np.uint8]
 
     def as_array(self) -> NDArray[Any]:
         """Floats, unless the columns have text, times or integers too long for them."""
@@ -77,7 +78,7 @@ class Refill:
             dtype = np.float32
         result = np.empty(self.table.shape, dtype)
         for column, kind in enumerate(columns.kinds):
-            if kind == "number" and (dtype is not object or self.grains is None):
+            if kind == "number" and (dtype is not object or self.grains[column] == Grain.FLOAT):
                 result[:, column] = self._numbers(column)
                 continue
             cells, rows = self.table.objects(column), self._gaps(column)
@@ -94,7 +95,7 @@ class Refill:
         assert isinstance(table, FrameTable)
         changed: dict[int, Any] = {}
         for column, kind in enumerate(self.columns.kinds):
-            if kind == "number" and self.grains is None:
+            if kind == "number" and self.grains[column] == Grain.FLOAT:
                 changed[column] = _new_series(table, column, self.filled[:, column]).to_native()
             elif (rows := self._gaps(column)).size:
                 values = self._values(column, rows)
@@ -115,17 +116,17 @@ class Refill:
 
     def _needs_objects(self) -> bool:
         levels = (level for each in self.columns.categories or [] for level in each or [])
-        if self.columns.times or any(
-            isinstance(level, str) or abs(level) >= _EXACT_INTEGERS for level in levels
-        ):
+        is_odd = (isinstance(level, str) or abs(level) >= EXACT_INTEGERS for level in levels)
+        has_identifier = any(each.is_identifier for each in self.columns.levels.values())
+        if self.columns.times or has_identifier or any(is_odd):
             return True
-        long = np.flatnonzero((np.abs(self.filled) >= _EXACT_INTEGERS).any(axis=0)).tolist()
-        is_integer = (value_type(self.table, column).is_integer() for column in long)
-        return self.grains is not None and any(is_integer)
+        long = np.flatnonzero((np.abs(self.filled) >= EXACT_INTEGERS).any(axis=0)).tolist()
+        kept = (column for column in long if self.grains[column] != Grain.FLOAT)
+        return any(value_type(self.table, column).is_integer() for column in kept)
 
     def _gaps(self, column: int) -> NDArray[np.intp]:
         is_gap = np.isnan(self.gappy[:, column])
-        if column in self.columns.indexes and is_gap.any():
+        if column in self.columns.levels and is_gap.any():
             # A level that the fit did not see is read as a gap, but is none.
             coded = self.table.coded(column)
             is_gap = coded.spread([as_level(value) is None for value in coded.values], bool)
@@ -133,14 +134,12 @@ class Refill:
 
     def _grain(self, column: int) -> Grain:
         """That of the training table, or else that which this table's type asks for."""
-        if self.grains is None:
-            return Grain.ANY
         return Grain(self.grains[column]) or _grain_of(declared_type(self.table, column))
 
     def _numbers(self, column: int) -> NDArray[np.float64]:
         """A column of numbers or seconds, with its gaps filled to its grain."""
         numbers, is_gap = self.filled[:, column], np.isnan(self.gappy[:, column])
-        if not is_gap.any() or (grain := self._grain(column)) == Grain.ANY:
+        if not is_gap.any() or (grain := self._grain(column)) in (Grain.ANY, Grain.FLOAT):
             return numbers
         step = SECONDS_A_DAY if grain == Grain.DAYS else 1
         rounded = numbers > 0.5 if grain == Grain.BOOLEAN else np.round(numbers / step) * step
@@ -151,12 +150,12 @@ class Refill:
         if not rows.size:
             return []
         dtype = value_type(self.table, column)
-        if column in self.columns.indexes:
+        if column in self.columns.levels:
             wanted = Coded.of(self.filled[rows, column].astype(np.intp))
             is_guessed = len(rows) == self.table.shape[0] and dtype != nw.String
             choices = self._cells_of(column, wanted.values, nw.Unknown() if is_guessed else dtype)
             return [choices[code] for code in wanted.codes.tolist()]
-        family, grain = (self.columns.times or {}).get(column, "number"), self._grain(column)
+        family, grain = self.columns.times.get(column, "number"), self._grain(column)
         if family != "number":
             if family_of_type(dtype) != family:
                 dtype = nw.Datetime() if family == "date" else nw.Duration()
@@ -167,14 +166,14 @@ class Refill:
 
     def _cells_of(self, column: int, numbers: list[int], dtype: Any) -> list[Any]:
         """The levels with these numbers, as the column itself holds them where it does."""
-        table, index = self.table, self.columns.indexes[column]
-        levels = (self.columns.categories or [])[column] or []
+        table, known = self.table, self.columns.levels[column]
+        levels = known.values
         own: dict[int | None, Any] = {}
         if isinstance(table, PandasTable):
             declared = getattr(table.native.dtypes.iloc[column], "categories", [])
             by_level = {as_level(value): value for value in declared}
             own = {n: by_level[levels[n]] for n in numbers if levels[n] in by_level}
-        own |= {index.find(each, table.label(column)): each for each in table.coded(column).values}
+        own |= {known.find(each, table.label(column)): each for each in table.coded(column).values}
         return [own[n] if n in own else level_as_value(levels[n], dtype) for n in numbers]
 
 
@@ -190,12 +189,9 @@ def _new_series(table: FrameTable, column: int, values: Any, dtype: Any = None) 
 def _put(table: FrameTable, column: int, rows: NDArray[np.intp], values: list[Any]) -> Any:
     series = table.series(column)
     native, dtype = series.to_native(), series.dtype
-    is_arrow = nw.dependencies.is_pyarrow_chunked_array(native)
+    is_arrow = isinstance(table, ArrowTable)
     if is_arrow and dtype == nw.Categorical:
         return _put_dictionary(native, rows, values)
-    if is_arrow and str(native.type) == "string_view":
-        # Arrow cannot pick rows of this type.
-        series = nw.from_native(native := native.cast("large_string"), series_only=True)
     if dtype in (nw.Categorical, nw.Enum):
         values = list(map(str, values))
     if isinstance(dtype, nw.Enum) and (new := sorted(set(values).difference(dtype.categories))):
@@ -206,11 +202,12 @@ def _put(table: FrameTable, column: int, rows: NDArray[np.intp], values: list[An
         cells = cells.astype(str) if str in map(type, values) else cells
         return _new_series(table, column, cells.tolist()).to_native()
     if is_arrow:
-        chunks = nw.dependencies.get_pyarrow().chunked_array([values], native.type)
-        fills = nw.from_native(chunks, series_only=True)
-    else:
-        fills = _new_series(table, column, values, series.dtype)
-    return series.scatter(rows.tolist(), fills).to_native()
+        arrow, picks = nw.dependencies.get_pyarrow(), np.arange(len(native))
+        picks[rows] = len(native) + np.arange(len(rows))
+        return arrow.chunked_array([*native.chunks, arrow.array(values, native.type)]).take(picks)
+    return series.scatter(
+        rows.tolist(), _new_series(table, column, values, series.dtype)
+    ).to_native()
 
 
 def _put_dictionary(chunks: Any, rows: NDArray[np.intp], values: list[Any]) -> Any:

@@ -1,57 +1,68 @@
-"""Deciding how a training table's columns are read, in a way that adds up over blocks of rows."""
+"""What a training table's columns hold, in a form that adds up over blocks of rows."""
 
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gapforest import _core
-from gapforest._data.cells import Coded, array_family, family_of, parse_number
-from gapforest._data.levels import Level, as_level
+from gapforest._data.cells import Coded, array_family, as_floats, family_of, parse_number
+from gapforest._data.integers import Collisions, find_collisions
+from gapforest._data.levels import Tally
+from gapforest._data.names import listed_columns, names_of
 from gapforest._data.tables import Table
 
 Reading: TypeAlias = Literal["number", "date", "duration", "category"]
 # Why a column is, or may be, categorical: the user lists it; its type is categorical; its type is
 # text; it holds objects, in a frame or in an array; or it may not be.
 Ground: TypeAlias = Literal["listed", "category", "text", "frame", "array", "none"]
+# The least and the greatest of a column's times, in seconds.
+Range: TypeAlias = tuple[float, float]
 
 _CERTAIN = ("listed", "category", "text")
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnSurvey:
     """What some rows of one column hold."""
 
     ground: Ground
     # The families of the values present. Text that spells a number is a "numeral".
     families: frozenset[str]
-    # The rows of each level, or None if they were not counted.
-    counts: Counter[Level] | None
+    # None if the levels were not counted.
+    tally: Tally | None = None
+    time_range: Range | None = None
 
     @classmethod
-    def of(cls, cells: NDArray[Any] | Coded, ground: Ground) -> "Survey":
-        if not isinstance(cells, Coded):
-            if np.isnan(cells).all() and array_family(cells) == "number":
-                return cls(ground, frozenset(), Counter())
-            return cls(ground, frozenset([array_family(cells)]), None)
-        families = frozenset(() if ground in _CERTAIN else map(_family, cells.values)) - {"missing"}
-        is_counted = cls(ground, families, None).reading == "category" or not families
-        return cls(ground, families, _count(cells) if is_counted else None)
+    def of(cls, cells: NDArray[Any] | Coded, ground: Ground, label: Any) -> Self:
+        if isinstance(cells, Coded):
+            families = frozenset(() if ground in _CERTAIN else map(_family, cells.values))
+        else:
+            is_empty = array_family(cells) == "number" and np.isnan(cells).all()
+            families = frozenset(() if is_empty else [array_family(cells)])
+        survey = cls(ground, families - {"missing"})
+        reading = survey.reading
+        if reading == "date" or reading == "duration":
+            return replace(survey, time_range=range_of(as_floats(cells, reading, label)))
+        if reading == "category" and isinstance(cells, Coded):
+            return replace(survey, tally=Tally.of(cells))
+        return survey if survey.families else replace(survey, tally=Tally(Counter(), {}))
 
-    def counted(self, table: Table, column: int) -> "Survey":
-        """With its levels, in case the text of another block makes the column categorical."""
-        if self.counts is not None or self.ground == "none" or not table.holds_objects(column):
-            return self
-        coded = table.coded(column)
-        counts = _count(coded) if len(coded.values) <= _core.MAX_LEVELS + 1 else None
-        return Survey(self.ground, self.families, counts)
-
-    def __add__(self, other: "Survey") -> "Survey":
-        ground = self.ground if self.ground in _CERTAIN or other.ground == "none" else other.ground
-        both = None if self.counts is None or other.counts is None else self.counts + other.counts
-        return Survey(ground, self.families | other.families, both)
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        grounds = [part.ground for part in parts if part.ground != "none"]
+        ground = next((each for each in grounds if each in _CERTAIN), (grounds or ["none"])[0])
+        tallies = [part.tally for part in parts if part.tally is not None]
+        ends = [end for part in parts for end in part.time_range or ()]
+        return cls(
+            ground,
+            frozenset().union(*(part.families for part in parts)),
+            Tally.merge(tallies) if len(tallies) == len(parts) else None,
+            range_of(np.array(ends)),
+        )
 
     @property
     def reading(self) -> Reading:
@@ -70,71 +81,78 @@ class Survey:
         return "duration" if families == {"duration"} else "number"
 
 
+_NUMBERS = ColumnSurvey("none", frozenset(["number"]))
+_EMPTY = ColumnSurvey("none", frozenset(), Tally(Counter(), {}))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What some rows of a table hold. It has every level, so it is never saved."""
+
+    n_features: int
+    names: tuple[str, ...] | None
+    # Of the columns that are not plain numbers.
+    columns: dict[int, ColumnSurvey]
+    collisions: Collisions = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Table, categorical_features: Any, *, is_part: bool = False) -> Self:
+        """With `is_part`, the table is one block of rows, and the survey is ready for `merge`."""
+        n_features, names = table.shape[1], names_of(table)
+        listed = set(listed_columns(categorical_features, n_features, table.labels))
+        every: Sequence[int] = range(n_features)
+        bulk, block = table.block(
+            [each for each in every if each not in listed] if listed else every
+        )
+        columns: dict[int, ColumnSurvey] = {}
+        for column in sorted(set(every).difference(bulk)) if len(bulk) < n_features else ():
+            ground = "listed" if column in listed else _ground(table, column, categorical_features)
+            cells = table.coded(column) if ground == "listed" else table.cells(column)
+            survey = ColumnSurvey.of(cells, ground, table.label(column))
+            columns[column] = _with_tally(survey, table, column) if is_part else survey
+        singles = [column for column, survey in columns.items() if survey.reading == "number"]
+        collisions = find_collisions(table, bulk, block, singles)
+        if is_part and isinstance(block, np.ndarray):
+            # A block with nothing in a column may have any type there.
+            columns |= {bulk[each]: _EMPTY for each in np.flatnonzero(np.isnan(block).all(axis=0))}
+        return cls(n_features, names, columns, collisions)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        """The survey of a table whose blocks of rows were surveyed apart."""
+        first = parts[0]
+        if any((part.n_features, part.names) != (first.n_features, first.names) for part in parts):
+            raise ValueError("The blocks of X do not all have the same columns.")
+        columns = {
+            column: ColumnSurvey.merge([part.columns.get(column, _NUMBERS) for part in parts])
+            for column in sorted({column for part in parts for column in part.columns})
+        }
+        collisions = {column: pair for part in parts for column, pair in part.collisions.items()}
+        return cls(first.n_features, first.names, columns, collisions)
+
+
+def range_of(seconds: NDArray[Any]) -> Range | None:
+    """None if all are missing."""
+    known = seconds[np.isfinite(seconds)]
+    return (float(known.min()), float(known.max())) if known.size else None
+
+
+def _ground(table: Table, column: int, categorical_features: Any) -> Ground:
+    storage = table.storage[column]
+    if not isinstance(categorical_features, str) or storage == "plain":
+        return "none"
+    return table.objects_ground if storage == "other" else storage
+
+
+def _with_tally(survey: ColumnSurvey, table: Table, column: int) -> ColumnSurvey:
+    """Counts the levels of objects, in case the text of another block makes them categories."""
+    if survey.tally is not None or survey.ground == "none" or not table.holds_objects(column):
+        return survey
+    coded = table.coded(column)
+    is_few = len(coded.values) <= _core.MAX_LEVELS + 1
+    return replace(survey, tally=Tally.of(coded)) if is_few else survey
+
+
 def _family(value: Any) -> str:
     family = family_of(value)
     return "numeral" if family == "text" and parse_number(value) is not None else family
-
-
-def _count(cells: Coded) -> Counter[Level]:
-    counts: Counter[Level] = Counter()
-    for value, n in zip(cells.values, np.bincount(cells.codes).tolist(), strict=False):
-        if n and (level := as_level(value)) is not None:
-            counts[level] += n
-    return counts
-
-
-def grounds(table: Table, categorical_features: Any) -> dict[int, Ground]:
-    """For each column that is not just numbers by its type, whether it may be categorical."""
-    by_type = isinstance(categorical_features, str)
-    objects: Ground = "frame" if table.labels is not None else "array"
-    found: dict[int, Ground] = {
-        column: "none" if not by_type else objects if storage == "other" else storage
-        for column, storage in enumerate(table.storage)
-        if storage != "plain"
-    }
-    listed = listed_columns(categorical_features, table.shape[1], table.labels)
-    return found | dict.fromkeys(listed, "listed")
-
-
-def listed_columns(choice: Any, n_features: int, labels: list[Any] | None) -> list[int]:
-    """The positions of the columns that `categorical_features` gives by name, position or mask."""
-    if choice is None or isinstance(choice, str) or len(choice) == 0:
-        return []
-    items = np.asarray(choice, dtype=object).tolist()
-    if all(isinstance(item, str) for item in items):
-        return _named_columns(items, labels)
-    array = np.asarray(items)
-    if array.dtype.kind not in "biu" or array.ndim != 1:
-        types = ", ".join(sorted({type(item).__name__ for item in items}))
-        raise ValueError(
-            f"categorical_features must be an array-like of bool, int or str, got: {types}."
-        )
-    if array.dtype.kind == "b":
-        if len(array) != n_features:
-            raise ValueError(
-                "categorical_features set as a boolean mask must have shape (n_features,), got: "
-                f"{array.shape} for {n_features} features."
-            )
-        array = np.flatnonzero(array)
-    elif array.min() < 0 or array.max() >= n_features:
-        raise ValueError(
-            "categorical_features set as integer indices must be in [0, n_features - 1]."
-        )
-    positions: list[int] = array.tolist()
-    return positions
-
-
-def _named_columns(names: list[str], labels: list[Any] | None) -> list[int]:
-    if labels is None:
-        raise ValueError(
-            "categorical_features should be passed as an array of integers or as a boolean mask "
-            "when the model is fitted on data without feature names."
-        )
-    positions = {label: column for column, label in enumerate(labels)}
-    for name in names:
-        if name not in positions:
-            raise ValueError(
-                f"categorical_features has an item value {name!r} which is not a valid feature "
-                f"name of the training data. Observed feature names: {labels}"
-            )
-    return [positions[name] for name in names]

@@ -15,20 +15,44 @@ Classes: TypeAlias = list[NDArray[Any]]
 MAX_TARGET = 1e100
 
 
+def require_complete(values: Any, name: str) -> None:
+    """Refuse the gaps that a conversion to NumPy could turn into values.
+
+    It drops a mask, and gives the nulls of a chunked Arrow dictionary the last of its values.
+    """
+    if hasattr(values, "isna"):
+        n_missing = np.count_nonzero(values.isna())
+    elif isinstance(values, np.ma.MaskedArray):
+        n_missing = np.ma.count_masked(values)
+    else:
+        parts = values.columns if hasattr(values, "column_names") else [values]
+        # In polars it is a method, and not needed.
+        counts = (getattr(part, "null_count", 0) for part in parts)
+        n_missing = sum(count for count in counts if isinstance(count, int))
+    if n_missing:
+        raise ValueError(
+            f"{name} has missing values: it contains NaN or null in {n_missing:,} of its cells. "
+            "Drop those rows, or fill them in."
+        )
+
+
 def as_target_table(y: Any, n_rows: int, who: str, dtype: Any = None) -> NDArray[Any]:
     """Labels or numbers with one or two dimensions, none of them missing."""
     if y is None:
-        raise ValueError(f"This {who} estimator requires y to be passed, but the target y is None.")
+        raise ValueError(
+            f"{who} learns from targets, so it requires y to be passed, but the target y is None."
+        )
     if issparse(y):
-        raise ValueError("sparse multilabel-indicator for y is not supported.")
+        raise ValueError("Pass y.toarray(): a sparse multilabel-indicator for y is not supported.")
     if getattr(y, "ndim", None) == 0 or np.isscalar(y):
         raise ValueError(f"y must hold one target a row, not the single value {y!r}.")
+    require_complete(y, "y")
     table: NDArray[Any] = check_array(
         y, ensure_2d=False, dtype=dtype, estimator=who, input_name="y"
     )
     if len(table) != n_rows:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: {[n_rows, len(table)]}"
+            f"X has {n_rows:,} rows and y has {len(table):,}: inconsistent numbers of samples."
         )
     return table if table.dtype.isnative else table.astype(table.dtype.newbyteorder("="))
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
-from gapforest._data.targets import Classes
+from gapforest._data.targets import Classes, require_complete
 
 # Within this, weighted sums of squares stay far from overflow.
 MAX_WEIGHT = 1e50
@@ -20,6 +20,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
+    require_complete(sample_weight, "sample_weight")
     weights = check_array(
         sample_weight,
         ensure_2d=False,
@@ -88,6 +89,7 @@ def as_groups(groups: Any, n_rows: int) -> NDArray[np.int32] | None:
     """By row, the number of its group, in order of appearance so that names do not matter."""
     if groups is None:
         return None
+    require_complete(groups, "groups")
     # NumPy would turn a NaN in a list of text into the name "nan".
     names = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
     if names.shape not in ((n_rows,), (n_rows, 1)):

@@ -22,7 +22,7 @@ def read_table(
 ) -> tuple[Columns, Features]:
     if earlier is None:
         return Columns.learn(X, options.categorical_features, options.who)
-    return earlier.columns.extend(X, options.who)
+    return earlier.columns.extend(X, options.categorical_features, options.who)
 
 
 def add_trees(

@@ -39,10 +39,8 @@ def restore(entries: Entries) -> Filler:
     require(typed(entries, "kind", str) in _core.ProximityKind.__members__, "kind")
     start = array(entries["start"], "start", (n_features,), np.float64)
     n_iter = typed(entries, "n_iter", int)
-    grains, fills = entries.get("grains"), entries.get("fills")
-    if grains is not None:
-        grains = array(grains, "grains", (n_features,), np.uint8)
-        require(bool((grains <= max(Grain)).all()), "grains")
+    grains, fills = array(entries["grains"], "grains", (n_features,), np.uint8), entries["fills"]
+    require(bool((grains <= max(Grain)).all()), "grains")
     _require_cells(start, np.arange(n_features), columns, "start")
     if fills is not None:
         require(donors is not None, "fills")

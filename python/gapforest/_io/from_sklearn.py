@@ -76,7 +76,8 @@ def _refusing_damage() -> Iterator[None]:
 
 def _trees_alone(source: Any) -> FittedForest:
     names = getattr(source, "feature_names_in_", None)
-    columns = Columns(int(source.n_features_in_), None if names is None else tuple(map(str, names)))
+    names = None if names is None else tuple(map(str, names))
+    columns = Columns(int(source.n_features_in_), names, times_as_counts=True)
     columns = Columns.from_entries(columns.entries())
     classes = _classes(source) if is_classifier(source) else None
     n_classes = None if classes is None else [len(each) for each in classes]

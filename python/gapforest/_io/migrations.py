@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gapforest._data.checks import Entries, typed
+from gapforest._io.old_columns import columns_3, grains_3, with_imputers_numbers
 from gapforest._io.old_weights import recover_sample_weight
 
 
@@ -41,14 +42,16 @@ def _fitted_2(name: str, _parameters: Entries, fitted: Entries) -> Entries:
 
 def _fitted_3(name: str, parameters: Entries, fitted: Entries) -> Entries:
     if name == "ForestImputer":
-        return fitted | {"forests": [_forest_3({}, each) for each in fitted["forests"]]}
+        forests = [_forest_3({}, with_imputers_numbers(each)) for each in fitted["forests"]]
+        added = {"forests": forests, "grains": grains_3(fitted), "fills": fitted.get("fills")}
+        return columns_3(fitted) | added
     return _forest_3(parameters, fitted)
 
 
 def _forest_3(parameters: Entries, fitted: Entries) -> Entries:
     """Sample weights are kept apart from class weights, and OOB shares record their voting."""
     sample_weight = recover_sample_weight(parameters.get("class_weight"), fitted)
-    return fitted | {
+    return columns_3(fitted) | {
         "training": fitted["training"] | {"sample_weight": sample_weight, "originals": None},
         "oob": fitted["oob"] | {"hard_voting": parameters.get("voting") == "hard"},
     }

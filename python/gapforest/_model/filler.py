@@ -24,7 +24,7 @@ class Filler:
     # None for missForest. Else the training table with its gaps, and the proximity to use.
     donors: NDArray[np.float64] | None
     kind: str
-    # By column, a `Grain`. None in a model of format version 1, which fills with any float.
-    grains: NDArray[np.uint8] | None
+    # By column, a `Grain`.
+    grains: NDArray[np.uint8]
     # After a fit with targets: the out-of-bag value of each gap in `donors`, row by row.
     fills: NDArray[np.float64] | None

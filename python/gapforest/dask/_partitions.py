@@ -16,6 +16,8 @@ from sklearn.utils import check_random_state
 
 from gapforest import _core
 from gapforest._data.columns import Columns
+from gapforest._data.survey import Survey
+from gapforest._data.tables import as_table
 from gapforest._data.targets import Classes
 from gapforest._data.weights import as_weights
 from gapforest._fit import supervised
@@ -63,7 +65,7 @@ class _Survey:
 
     n_rows: int
     # None if the block is empty.
-    columns: Columns | None
+    table: Survey | None
     digest: str
 
 
@@ -105,7 +107,7 @@ def fit_partitions(
     spans = [slice(end - length, end) for end, length in zip(ends, lengths, strict=True)]
     masses = lengths if weights is None else np.array([weights[span].sum() for span in spans])
 
-    columns = Columns.merge([each.columns for each in surveys if each.n_rows])
+    columns = Columns.decide(Survey.merge([each.table for each in surveys if each.n_rows]))
     classes = supervised.classes_of(options, targets)
     seeds = check_random_state(options.random_state).randint(2**31, size=len(blocks)).tolist()
     lean = replace(options, verbose=0, store_leaf_samples=False)
@@ -133,8 +135,8 @@ def fit_partitions(
 def _survey(block: Any, options: SupervisedOptions) -> _Survey:
     n_rows = block.shape[0]
     choice, who = options.categorical_features, options.who
-    columns = Columns.learn(block, choice, who, warn=False)[0] if n_rows else None
-    return _Survey(n_rows, columns, tokenize(block))
+    table = Survey.of(as_table(block, who), choice, is_part=True) if n_rows else None
+    return _Survey(n_rows, table, tokenize(block))
 
 
 def _share_out(n_trees: int, masses: NDArray[Any]) -> list[int]:

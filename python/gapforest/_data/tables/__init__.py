@@ -1,0 +1,69 @@
+"""Arrays, sparse matrices and data frames behind one interface, `Table`."""
+
+from typing import Any
+
+import numpy as np
+from narwhals import dependencies
+from scipy.sparse import issparse
+
+from gapforest._data.features import check_limits
+from gapforest._data.tables.arrays import ArrayTable, ListTable, SparseTable
+from gapforest._data.tables.base import Table
+from gapforest._data.tables.frames import ArrowTable, FrameTable
+from gapforest._data.tables.pandas import PandasTable
+
+__all__ = [
+    "ArrayTable",
+    "ArrowTable",
+    "FrameTable",
+    "ListTable",
+    "PandasTable",
+    "SparseTable",
+    "Table",
+    "as_table",
+]
+
+# The methods by which lazy frames and streams of batches are brought into memory.
+_COLLECTORS = ("collect", "compute", "read_all", "to_table", "to_arrow_table")
+
+
+def as_table(X: Any, who: str) -> Table:
+    """The one place that asks what kind of container X is. `who` names the estimator."""
+    if isinstance(X, Table):
+        return X
+    kind = _kind_of(X)
+    check_limits(X)
+    table = kind(X, who)
+    for size, name in zip(table.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(f"X has 0 {name}(s); at least 1 is required.")
+    return table
+
+
+def _kind_of(X: Any) -> type[Table]:
+    if isinstance(X, np.ndarray):
+        return ArrayTable
+    if isinstance(X, list | tuple):
+        return ListTable
+    if issparse(X):
+        return SparseTable
+    if dependencies.is_pandas_dataframe(X):
+        return PandasTable
+    arrow = dependencies.get_pyarrow()
+    if arrow is not None and isinstance(X, arrow.Table | arrow.RecordBatch):
+        return ArrowTable
+    if dependencies.is_into_dataframe(X):
+        return FrameTable
+    _refuse_lazy_frame(X)
+    return ArrayTable
+
+
+def _refuse_lazy_frame(X: Any) -> None:
+    # The type is asked, because a lazy frame may run its query to answer for itself.
+    kind = type(X)
+    method = next((name for name in _COLLECTORS if hasattr(kind, name)), None)
+    if method is not None and (hasattr(kind, "columns") or hasattr(kind, "schema")):
+        raise TypeError(
+            f"X is a lazy {kind.__name__}, whose rows are not in memory. Collect them first, with "
+            f"X.{method}()."
+        )

@@ -1,0 +1,192 @@
+"""Data frames, through narwhals; and Arrow's tables, whose rarer types narwhals does not know."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from gapforest._data.cells import Coded
+from gapforest._data.tables.arrays import ArrayTable
+from gapforest._data.tables.base import FEW_ROWS, Block, Storage, Table
+
+
+class FrameTable(Table):
+    """Any frame that narwhals knows, such as polars'."""
+
+    labels: list[Any]
+
+    def __init__(self, native: Any, who: str) -> None:
+        super().__init__(native, who)
+        self.shape, self.labels = native.shape, self._labels()
+
+    @cached_property
+    def frame(self) -> nw.DataFrame[Any]:
+        frame: nw.DataFrame[Any] = nw.from_native(self.native, eager_only=True)
+        return frame
+
+    @cached_property
+    def storage(self) -> Sequence[Storage]:
+        return [storage_of(dtype) for dtype in self.frame.schema.dtypes()]
+
+    @property
+    def objects_ground(self) -> Literal["frame"]:
+        return "frame"
+
+    def holds_objects(self, column: int) -> bool:
+        return self.series(column).dtype == nw.Object
+
+    def by_value(self, *, only_numbers: bool, skipped: Collection[int]) -> Table:
+        if only_numbers or self.shape[0] > FEW_ROWS:
+            return self
+        n_rows, cells = self.shape[0], np.empty(self.shape, object)
+        for column in range(self.shape[1]):
+            if column not in skipped:
+                cells[:, column] = np.fromiter(self._to_list(column), object, n_rows)
+        return ArrayTable(cells, self.who, self.labels)
+
+    def subset(self, columns: Sequence[int]) -> Any:
+        return self.native if len(columns) == self.shape[1] else self.frame[:, columns].to_native()
+
+    def series(self, column: int) -> nw.Series[Any]:
+        return self.frame.get_column(self.labels[column])
+
+    def _labels(self) -> list[Any]:
+        return self.frame.columns
+
+    def _to_list(self, column: int) -> list[Any]:
+        if nw.dependencies.is_polars_dataframe(self.native):
+            # narwhals takes several times as long to wrap a column as polars does to list it.
+            cells: list[Any] = self.native.to_series(column).to_list()
+            return cells
+        return self.series(column).to_list()
+
+    def _block(self, columns: Sequence[int]) -> Block:
+        plain = [column for column in columns if self.storage[column] == "plain"]
+        bulk = columns if len(plain) == len(columns) else plain
+        return bulk, self._numbers(bulk) if bulk else None
+
+    def _numbers(self, columns: Sequence[int]) -> NDArray[Any]:
+        return np.asarray(nw.from_native(self.subset(columns), eager_only=True).to_numpy())
+
+    def _array(self, column: int) -> NDArray[Any]:
+        series = self.series(column)
+        if series.dtype.is_nested():
+            raise TypeError(f"Column {self.label(column)!r} holds lists or records; unnest it.")
+        if series.dtype == nw.Boolean:
+            series = series.cast(nw.Float32)
+        elif series.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+            # By way of their digits, since the libraries' own conversions round differently.
+            series = series.cast(nw.String).cast(nw.Float64)
+        return series.to_numpy()
+
+    def _coded(self, column: int) -> Coded:
+        series = self.series(column)
+        if self.storage[column] not in ("category", "text"):
+            return Coded.of(np.fromiter(series.to_list(), object, len(series)))
+        values = series.unique().drop_nulls().to_list()
+        places = range(len(values))
+        codes = series.replace_strict(values, places, return_dtype=nw.Int32) if values else series
+        return Coded([*values, None], codes.cast(nw.Int32).fill_null(len(values)).to_numpy())
+
+
+class ArrowTable(FrameTable):
+    """A table or a record batch of pyarrow's."""
+
+    def __init__(self, native: Any, who: str) -> None:
+        arrow = nw.dependencies.get_pyarrow()
+        is_batch = isinstance(native, arrow.RecordBatch)
+        super().__init__(arrow.Table.from_batches([native]) if is_batch else native, who)
+
+    @cached_property
+    def storage(self) -> Sequence[Storage]:
+        return list(map(_storage_of_arrow, self.native.schema.types))
+
+    def series(self, column: int) -> nw.Series[Any]:
+        series: nw.Series[Any] = nw.from_native(self.chunks(column), series_only=True)
+        return series
+
+    def chunks(self, column: int) -> Any:
+        """The column in a layout that Arrow's own functions support."""
+        return _plain_layout(self.native.column(column))
+
+    def _labels(self) -> list[Any]:
+        names: list[Any] = self.native.schema.names
+        return names
+
+    def _to_list(self, column: int) -> list[Any]:
+        chunks = self.native.column(column)
+        cells: list[Any] = (
+            self.objects(column).tolist() if _is_extension(chunks) else chunks.to_pylist()
+        )
+        return cells
+
+    def _numbers(self, columns: Sequence[int]) -> NDArray[Any]:
+        return np.array([self.native.column(column).to_numpy() for column in columns]).T
+
+    def _array(self, column: int) -> NDArray[Any]:
+        is_extension = _is_extension(self.native.column(column))
+        return self.objects(column) if is_extension else super()._array(column)
+
+    def _coded(self, column: int) -> Coded:
+        chunks = self.chunks(column)
+        if hasattr(chunks.type, "index_type"):
+            # Its dictionaries may differ by chunk, and hold values that no row has.
+            chunks = chunks.cast(chunks.type.value_type)
+        kind = chunks.type
+        if _is_extension(chunks):
+            if kind.extension_name.startswith("pandas."):
+                # Only pandas knows that these numbers are periods or intervals.
+                return Coded.of(chunks.to_pandas().to_numpy(object))
+            chunks = chunks.cast(kind.storage_type)
+        if chunks.type.num_fields:
+            raise TypeError(f"unhashable type: {kind}")
+        encoded = chunks.dictionary_encode().combine_chunks()
+        values = encoded.dictionary.cast(kind).to_pylist()
+        return Coded([*values, None], encoded.indices.fill_null(len(values)).to_numpy())
+
+
+def storage_of(dtype: Any) -> Storage:
+    """Of a narwhals type."""
+    if dtype in (nw.Categorical, nw.Enum):
+        return "category"
+    if dtype == nw.String:
+        return "text"
+    is_plain = (dtype.is_integer() or dtype.is_float()) and dtype not in (nw.Int128, nw.UInt128)
+    return "plain" if is_plain else "other"
+
+
+def _storage_of_arrow(kind: Any) -> Storage:
+    types = nw.dependencies.get_pyarrow().types
+    if types.is_floating(kind) or types.is_integer(kind):
+        return "plain"
+    if types.is_dictionary(kind):
+        return "category"
+    is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+    return "text" if is_text else "other"
+
+
+def _is_extension(chunks: Any) -> bool:
+    """Such as a UUID: a type that gives its own meaning to the values of another."""
+    return hasattr(chunks.type, "storage_type")
+
+
+def _plain_layout(chunks: Any) -> Any:
+    if hasattr(chunks.type, "run_end_type"):
+        import pyarrow.compute
+
+        chunks = pyarrow.compute.run_end_decode(chunks)
+    plain = _plain_type(chunks.type)
+    return chunks if plain == chunks.type else chunks.cast(plain)
+
+
+def _plain_type(kind: Any) -> Any:
+    arrow = nw.dependencies.get_pyarrow()
+    if arrow.types.is_dictionary(kind):
+        return arrow.dictionary(kind.index_type, _plain_type(kind.value_type), kind.ordered)
+    if arrow.types.is_decimal(kind) and kind.bit_width < 128:
+        return arrow.decimal128(kind.precision, kind.scale)
+    views = {"string_view": arrow.large_string(), "binary_view": arrow.large_binary()}
+    return views.get(str(kind), kind)
