@@ -1,6 +1,7 @@
 """Fast random forests with scikit-learn's interface and RF-GAP proximities."""
 
 from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
 from typing import Any as _Any
 
 from gapforest._classifiers import ExtraTreesClassifier, RandomForestClassifier
@@ -32,7 +33,9 @@ __all__ = [
 def __getattr__(name: str) -> _Any:
     # These need extras, so they are imported on first use.
     if name == "report":
-        return _import_module(f"{__name__}._report").report
+        if not (_find_spec("jinja2") and _find_spec("pyarrow")):
+            raise ImportError('gapforest.report needs more packages: pip install "gapforest[cli]"')
+        return _import_module(f"{__name__}._report.page").report
     if name in ("dask", "plot"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,8 @@
-"""Every private name of scikit-learn that gapforest knows.
+"""The private modules and attributes of scikit-learn that gapforest uses.
 
-None is imported before it is used, and none is needed to import, fit, predict or load.
+Exports need those of its forests and trees; `_io/to_sklearn.py` also knows how a `Tree` is laid
+out. Three others serve the choice of `set_output`, the type of a parameter's error, and a check of
+imported forests; none of these raises if its name is gone. No private module is imported early.
 """
 
 from collections.abc import Iterator
@@ -39,7 +41,7 @@ class NoExportError(ValueError):
 
 @contextmanager
 def explaining_changes() -> Iterator[None]:
-    """Around an export, which is all that the names below serve."""
+    """Around an export: turns a change in scikit-learn's private interface into a clear error."""
     try:
         yield
     except NoExportError:

@@ -73,6 +73,36 @@ def test_an_unsuitable_file_gets_one_line(tmp_path, capsys, cause):
     assert cause in error.removeprefix(f"gapforest: {path}: ")
 
 
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fitt t.csv --target y", "There is no command 'fitt'. Did you mean fit?"),
+        ("grow", "There is no command 'grow'. It has fit, predict, audit."),
+        ("fit t.csv --target y --tree 5", "--tree 5; see gapforest fit --help"),
+        ("predict m", "TABLE; see gapforest predict --help"),
+        ("data.npz fit", "arguments: fit; see gapforest --help"),
+    ],
+)
+def test_a_mistyped_command_gets_one_line(capsys, words, message):
+    assert main(words.split()) == 1
+    output, error = capsys.readouterr()
+    assert (output, error.count("\n")) == ("", 1)
+    assert error.endswith(f"{message}\n")
+
+
+@pytest.mark.parametrize(("option", "expected"), [("--help", "audit +list"), ("--version", r"\d")])
+def test_the_program_describes_itself(capsys, option, expected):
+    with pytest.raises(SystemExit, match="0"):
+        main([option])
+    assert re.search(expected, capsys.readouterr().out)
+
+
+def test_a_file_needs_no_suffix_and_its_labels_are_no_terminal_codes(tmp_path, capsys):
+    (tmp_path / "data").write_bytes(archive(X=X, y=np.array(["\x1b[2J", "b"])[y]))
+    assert main([str(tmp_path / "data")]) == 0
+    assert {label for _, label, _ in listed(capsys.readouterr().out)} == {r"\x1b[2J", "b"}
+
+
 @pytest.mark.slow
 def test_mnist_shows_the_four_that_looks_like_a_seven(dataset, tmp_path, capsys):
     np.savez(tmp_path / "mnist.npz", **dataset("mnist"))

@@ -22,7 +22,7 @@ from numpy.testing import assert_array_equal
 import gapforest as gf
 from gapforest.__main__ import main
 from gapforest._cli import program, sources
-from gapforest._cli.arguments import command_parser
+from gapforest._cli.arguments import parse
 from gapforest._cli.dataset import read_dataset
 from gapforest._cli.notation import Notation
 
@@ -70,9 +70,7 @@ def write(content, name="t.csv"):
 
 def read(content, options=""):
     write(content)
-    return read_dataset(
-        command_parser("fit").parse_args(shlex.split(f"t.csv --target y {options}"))
-    )
+    return read_dataset(parse(shlex.split(f"fit t.csv --target y {options}")))
 
 
 def parsed(output):
@@ -380,7 +378,8 @@ def test_the_demonstration_needs_no_extra():
 
 @pytest.mark.parametrize("command", ["fit", "predict", "audit"])
 def test_the_examples_in_the_help_and_the_manual_parse(command):
-    parser = command_parser(command)
+    words = {"fit": "t --target y", "predict": "m t", "audit": "t"}[command].split()
+    parser = parse([command, *words]).parser
     manual = Path(__file__).parents[2].joinpath("docs/command-line.md").read_text(encoding="utf-8")
     lines = [line.strip() for line in (parser.format_help() + manual).splitlines()]
     examples = [
@@ -388,7 +387,7 @@ def test_the_examples_in_the_help_and_the_manual_parse(command):
     ]
     assert len(examples) >= 3
     for example in examples:
-        assert "." in parser.parse_args(shlex.split(example)[2:]).table
+        assert "." in parse(shlex.split(example)[1:]).table
     for action in parser._actions[1:]:
         assert all(flag in manual for flag in action.option_strings)
 

@@ -3,8 +3,10 @@
 import argparse
 import ast
 import codecs
-from collections.abc import Callable
-from typing import Any, NoReturn
+import difflib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
 
 from gapforest import __version__
 
@@ -14,19 +16,16 @@ USUAL_NA = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
 DEFAULT_TOP = 20
 
 _OVERVIEW = """\
-Random forests for tables, and what they know about your data.
-
-commands:
-  fit       Train on a table; print the error to expect, save a model and a report
-  predict   Apply a saved model to the rows of a table
-  audit     List the rows that are most likely to be wrong
-
+examples:
   gapforest fit customers.csv --target plan --model plan.gapforest --report plan.html
   gapforest predict plan.gapforest new.csv --output predictions.csv
   gapforest audit customers.csv --target plan
 
-`gapforest COMMAND --help` tells more. With no command, gapforest trains 200 trees on
-FILE.npz, then lists the rows of each class that fit it least."""
+`gapforest COMMAND --help` tells more.
+
+With no command, gapforest trains 200 trees on the arrays X and y of FILE.npz, or on
+scikit-learn's digits. It tests them on X_test and y_test if the file has those, and
+lists the rows of each class that fit it least."""
 
 _FIT = """\
 Train a random forest to predict one column of a table from the others.
@@ -69,39 +68,54 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}; see {self.prog} --help")
 
 
-def demo_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """The options, with `command` None for ``gapforest [FILE.npz]``."""
+    parser = _Parser(
         prog="gapforest",
-        usage="gapforest {fit,predict,audit} ...\n       gapforest [FILE.npz]",
-        description=_OVERVIEW,
+        usage="gapforest COMMAND ...\n       gapforest [FILE.npz]",
+        description="Random forests for tables, and what they know about your data.",
+        epilog=_OVERVIEW,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument(
-        "file",
-        nargs="?",
-        metavar="FILE.npz",
-        help="arrays X and y, and optionally X_test and y_test (default: scikit-learn's digits)",
     )
     parser.add_argument("--version", action="version", version=f"gapforest {__version__}")
-    return parser
+    parser.set_defaults(command=None, file=None, parser=parser)
+    # argparse cannot offer a command or a file in one place, so the first word decides.
+    first = next((word for word in words if not word.startswith("-")), None)
+    if first is None or first in _COMMANDS:
+        _add_commands(parser)
+    elif Path(first).suffix or Path(first).is_file():
+        parser.add_argument("file", metavar="FILE.npz")
+    else:
+        nearest = difflib.get_close_matches(first, _COMMANDS, n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else f"It has {', '.join(_COMMANDS)}."
+        raise UsageError(f"There is no command {first!r}. {hint}")
+    options, unknown = parser.parse_known_args(words)
+    if unknown:
+        # By the command's own parser, so that the message points to that command's help.
+        options.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return options
 
 
-def command_parser(command: str) -> argparse.ArgumentParser:
-    usage, description, add_own_options = COMMANDS[command]
-    parser = _Parser(
-        prog=f"gapforest {command}",
-        usage=f"gapforest {command} {usage} [options]",
-        description=description,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+def _add_commands(program: argparse.ArgumentParser) -> None:
+    commands = program.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", prog=program.prog
     )
-    add_own_options(parser)
-    add = parser.add_argument
-    add("table", metavar="TABLE", help="a CSV, TSV, Parquet or .npz file; - is standard input")
-    add("--jobs", type=_positive, metavar="N", help="threads to use (default: all)")
-    add("--json", action="store_true", help="print the results as one JSON object")
-    _add_reading(parser)
-    return parser
+    for name, command in _COMMANDS.items():
+        parser = commands.add_parser(
+            name,
+            help=command.summary,
+            usage=f"%(prog)s {command.usage} [options]",
+            description=command.description,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.set_defaults(parser=parser)
+        command.add_own_options(parser)
+        add = parser.add_argument
+        add("table", metavar="TABLE", help="a CSV, TSV, Parquet or .npz file; - is standard input")
+        add("--jobs", type=_positive, metavar="N", help="threads to use (default: all)")
+        add("--json", action="store_true", help="print the results as one JSON object")
+        _add_reading(parser)
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
@@ -232,8 +246,24 @@ def _column_kind(text: str) -> tuple[str, str]:
     return column, kind
 
 
-COMMANDS = {
-    "fit": ("TABLE --target COLUMN", _FIT, _add_fit),
-    "predict": ("MODEL TABLE", _PREDICT, _add_predict),
-    "audit": ("TABLE [--target COLUMN]", _AUDIT, _add_audit),
+class _Command(NamedTuple):
+    summary: str
+    usage: str
+    description: str
+    add_own_options: Callable[[argparse.ArgumentParser], None]
+
+
+_COMMANDS = {
+    "fit": _Command(
+        "train on a table; save a model and a report", "TABLE --target COLUMN", _FIT, _add_fit
+    ),
+    "predict": _Command(
+        "apply a saved model to the rows of a table", "MODEL TABLE", _PREDICT, _add_predict
+    ),
+    "audit": _Command(
+        "list the rows that are most likely to be wrong",
+        "TABLE [--target COLUMN]",
+        _AUDIT,
+        _add_audit,
+    ),
 }

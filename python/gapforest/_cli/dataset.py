@@ -1,7 +1,6 @@
 """A table file as what a fit takes: features, a target and groups."""
 
 from argparse import Namespace
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,27 +14,13 @@ from gapforest._cli.notation import Column, is_text
 from gapforest._cli.reading import Reader, is_empty, is_missing, kind_of, warn
 from gapforest._cli.sources import open_source
 from gapforest._cli.terminal import count, progress
+from gapforest._cli.training import Dataset
 from gapforest._report.findings import ambiguities
 
 # Whole numbers of at most this many distinct values are taken for classes.
 _MAX_NUMBERED_CLASSES = 20
 # Text is judged by this many rows: too few to pass a forest's limit on levels.
 _ROWS_JUDGED = 20_000
-
-
-@dataclass(frozen=True)
-class Dataset:
-    path: str
-    task: str
-    target: str | None
-    X: pa.Table
-    y: NDArray[Any] | None
-    groups: NDArray[Any] | None
-    # Where each row stands in the file's table, counting from 0.
-    rows: NDArray[np.intp]
-    n_without_target: int
-    # (column, message), with None for the table as a whole.
-    warnings: list[tuple[str | None, str]]
 
 
 def read_dataset(options: Namespace) -> Dataset:
@@ -83,7 +68,7 @@ def read_dataset(options: Namespace) -> Dataset:
     for _, message in messages:
         warn(message)
     members = None if groups is None else _groups(groups, cells[groups])
-    return Dataset(source.path, task, target, X, y, members, rows, n_filled - len(rows), messages)
+    return Dataset(source.path, task, target, X, y, rows, members, n_filled - len(rows), messages)
 
 
 def _all_cells(reader: Reader, names: list[str]) -> pa.Table:

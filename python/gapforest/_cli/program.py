@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 
-from gapforest._cli import demo
-from gapforest._cli.arguments import COMMANDS, UsageError, command_parser, demo_parser
+from gapforest._cli.arguments import UsageError, parse
 from gapforest._cli.terminal import printable
 
 _EXTRA_PACKAGES = ("duckdb", "jinja2", "pyarrow")
@@ -22,19 +21,11 @@ _PIPE_CLOSED = 128 + signal.SIGPIPE
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Labels that the locale cannot spell must still reach a pipe or a file intact.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    subject = ""
     try:
-        if words and words[0] in COMMANDS:
-            _run(words[0], command_parser(words[0]).parse_args(words[1:]))
-        else:
-            path = demo_parser().parse_args(words).file
-            subject = f"{path or 'digits'}: "
-            demo.run(path)
-        sys.stdout.flush()
+        _run(parse(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
@@ -42,15 +33,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (UsageError, ValueError, TypeError, MemoryError, OSError) as error:
-        _say(subject + _cause(error))
+        _say(_cause(error))
         return 1
     return 0
 
 
-def _run(command: str, options: Namespace) -> None:
-    if not all(map(find_spec, _EXTRA_PACKAGES)):
+def _run(options: Namespace) -> None:
+    command = options.command
+    if command and not all(map(find_spec, _EXTRA_PACKAGES)):
         raise UsageError(f'The command {command} needs more packages: pip install "gapforest[cli]"')
-    module = import_module(f"gapforest._cli.{command}")
+    module = import_module(f"gapforest._cli.{command or 'demo'}")
     # Held back until the end, where they are seen, and so that a failure prints one line only.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)

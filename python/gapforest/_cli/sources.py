@@ -117,16 +117,10 @@ def _rows_a_batch(names: Sequence[str]) -> int:
 
 
 def _arrays(path: str) -> Source:
-    data = read_arrays(path, ("X", "y"))
-    if "X" not in data or data["X"].ndim != 2:
-        raise ValueError("the archive must hold an array X of rows x features")
-    columns = {f"x{i}": column for i, column in enumerate(data["X"].T)}
-    if "y" in data:
-        if data["y"].size != len(data["X"]):
-            raise ValueError("y must hold one value for each row of X")
-        columns["y"] = data["y"].ravel()
-    for name, column in columns.items():
-        columns[name] = column.astype(str if column.dtype.kind == "S" else column.dtype.type)
+    X, y = read_arrays(path)
+    if X is None:
+        raise ValueError("the archive must hold an array named X")
+    columns = {f"x{i}": column for i, column in enumerate(X.T)} | ({} if y is None else {"y": y})
     table = pa.table(columns)
     return Source(path, table.column_names, lambda names: iter([table.select(names)]))
 

@@ -1,21 +1,20 @@
-"""What ``fit`` and ``audit`` share: a table file to a fitted forest, and an account of both."""
+"""From a dataset to a fitted forest and its outlying rows. Needs no extra package."""
 
 import difflib
 import time
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import gapforest as gf
-from gapforest._cli.dataset import Dataset, read_dataset
-from gapforest._cli.terminal import count, is_watched, print_table, printable
+from gapforest._cli.terminal import count, is_watched
 from gapforest._report.findings import Findings, with_leaf_samples
-from gapforest._report.page import Origin, render
-from gapforest._report.table import Table
 from gapforest._report.wording import number
 
 _ESTIMATORS = {
@@ -23,8 +22,22 @@ _ESTIMATORS = {
     "regress": "RandomForestRegressor",
     "unsupervised": "UnsupervisedForest",
 }
-# A terminal lists this many columns; --json lists them all.
-_COLUMNS_LISTED = 40
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: str
+    task: str
+    target: str | None
+    # An Arrow table, or an array.
+    X: Any
+    y: NDArray[Any] | None
+    # Where each row stands in the file's table, counting from 0.
+    rows: NDArray[np.intp]
+    groups: NDArray[Any] | None = None
+    n_without_target: int = 0
+    # (column, message), with None for the table as a whole.
+    warnings: Sequence[tuple[str | None, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -33,64 +46,43 @@ class Training:
     forest: Any
     seconds: float
 
+    @cached_property
     def findings(self) -> Findings:
         forest = self.forest
         if not forest.get_params().get("store_leaf_samples", True):
             forest = with_leaf_samples(forest, self.data.X, self.data.y)
         return Findings(forest, self.data.X, self.data.y)
 
-    def write_report(self, findings: Findings, path: str) -> None:
-        data = self.data
-        origin = Origin(Path(data.path).name, data.target, data.rows, data.warnings)
-        render(findings, origin, show_progress=is_watched()).save(path)
+    @property
+    def oob_score(self) -> float | None:
+        return _finite(getattr(self.forest, "oob_score_", np.nan))
 
-    def summary(self) -> dict[str, Any]:
-        data, forest = self.data, self.forest
-        summary = {
-            "task": data.task,
-            "target": data.target,
-            "n_rows": len(data.X),
-            "n_rows_without_target": data.n_without_target,
-            "columns": dict(zip(data.X.column_names, map(str, forest.feature_kinds_), strict=True)),
-            "n_trees": int(forest.n_estimators_),
-            "oob_error": self._oob_error(),
-            "oob_score": _finite(getattr(forest, "oob_score_", np.nan)),
-            "warnings": [message for _, message in data.warnings],
-        }
-        if data.task == "classify":
-            summary["classes"] = forest.classes_.tolist()
-        return summary
-
-    def _oob_error(self) -> float | None:
+    @property
+    def oob_error(self) -> float | None:
         if hasattr(self.forest, "oob_error_curve_"):
             return _finite(self.forest.oob_error_curve_[-1])
         return _finite(1 - getattr(self.forest, "oob_score_", np.nan))
 
-    def print_summary(self) -> None:
-        data, summary = self.data, self.summary()
-        print(f"Read {count(len(data.X), 'row')} of {printable(data.path)}\n")
-        table = Table(data.X, self.forest)
-        lines = [("column", "read as", "missing", "values")]
-        for position in range(min(len(table.names), _COLUMNS_LISTED)):
-            column = table.describe(position)
-            lines.append((column.name, column.kind, f"{column.n_missing:,}", column.values))
-        print_table(lines, right={2})
-        if len(table.names) > _COLUMNS_LISTED:
-            print(f"  and {len(table.names) - _COLUMNS_LISTED:,} more, which --json lists")
-        trees = f"{count(summary['n_trees'], 'tree')} in {self.seconds:.2f} s"
-        print(f"\nTrained {trees} {printable(self._purpose())}")
-        if summary["oob_error"] is not None:
-            print(self._verdict(summary["oob_error"], summary["oob_score"]))
+    def worst_first(self) -> dict[str, NDArray[Any]]:
+        """The columns of an audit's list, for every row that has a score."""
+        findings = self.findings
+        if findings.outlier_scores is None:
+            raise ValueError(
+                "An audit needs rows that are out of bag; do not --set bootstrap=False."
+            )
+        columns: dict[str, Any] = {"row": self.data.rows, "outlier_score": findings.outlier_scores}
+        if findings.oob_predictions is not None:
+            columns |= {"given": self.data.y, "predicted": findings.oob_predictions}
+        return {name: column[findings.most_outlying] for name, column in columns.items()}
 
-    def _purpose(self) -> str:
-        data = self.data
-        if data.y is None:
-            return "to tell the table from a copy with shuffled columns"
-        if data.task == "regress":
-            return f"to predict the number {data.target!r}"
-        purpose = f"to classify {data.target!r} into {len(self.forest.classes_):,} classes"
-        is_numeric = data.y.dtype.kind in "iuf" and len(self.forest.classes_) > 2
-        return purpose + (" (if it is a quantity, give --task regress)" if is_numeric else "")
+    def print_outcome(self) -> None:
+        n_rows, n_features = self.data.X.shape
+        print(
+            f"Trained {count(self.forest.n_estimators_, 'tree')} on {count(n_rows, 'row')} x "
+            f"{count(n_features, 'feature')} in {self.seconds:.2f} s"
+        )
+        if self.oob_error is not None:
+            print(self._verdict(self.oob_error, self.oob_score))
 
     def _verdict(self, error: float, score: float | None) -> str:
         y = self.data.y
@@ -107,13 +99,20 @@ def _finite(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def train(options: Namespace) -> Training:
-    # A mistyped parameter should not wait for a large file to be read.
-    _check_names(
-        dict(options.set), options.task or ("classify" if options.target else "unsupervised")
-    )
-    data = read_dataset(options)
-    forest = _estimator(data.task, options)
+def parameters_of(options: Namespace) -> dict[str, Any]:
+    """Checked at once, so that a mistyped name does not wait for a large file to be read."""
+    given = dict(options.set)
+    _check_names(given, options.task or ("classify" if options.target else "unsupervised"))
+    usual = {"n_estimators": options.trees, "random_state": options.seed, "n_jobs": options.jobs}
+    return usual | given
+
+
+def train(data: Dataset, parameters: dict[str, Any]) -> Training:
+    _check_names(parameters, data.task)
+    forest = getattr(gf, _ESTIMATORS[data.task])(verbose=is_watched())
+    if "oob_score" in forest.get_params():
+        forest.set_params(oob_score=bool(parameters.get("bootstrap", True)))
+    forest.set_params(**parameters)
     extra = {} if data.groups is None else {"groups": data.groups}
     start = time.perf_counter()
     with warnings.catch_warnings():
@@ -126,17 +125,6 @@ def train(options: Namespace) -> Training:
             causes = [message for name, message in data.warnings if f"olumn {name!r}" in str(error)]
             raise ValueError(" ".join([str(error).partition("\n")[0], *causes[:1]])) from error
     return Training(data, forest, time.perf_counter() - start)
-
-
-def _estimator(task: str, options: Namespace) -> Any:
-    forest = getattr(gf, _ESTIMATORS[task])(
-        options.trees, random_state=options.seed, n_jobs=options.jobs, verbose=is_watched()
-    )
-    given = dict(options.set)
-    _check_names(given, task)
-    if "oob_score" in forest.get_params():
-        forest.set_params(oob_score=bool(given.get("bootstrap", True)))
-    return forest.set_params(**given)
 
 
 def _check_names(given: dict[str, Any], task: str) -> None:

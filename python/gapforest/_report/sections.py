@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from gapforest._report.charts import CLASS_COLOURS, Axis, dots, shades, swarm
+from gapforest._report.columns import column_of, describe, numbers_of
 from gapforest._report.findings import MAX_DOTS, ROWS_LISTED, Findings
 from gapforest._report.wording import cell, number, percent
 
@@ -41,7 +42,7 @@ def columns(findings: Findings, origin: Origin) -> Section:
     table = findings.table
     listed = sorted(findings.ranked_features[:_MAX_COLUMNS])
     return {
-        "columns": [table.describe(position) for position in listed],
+        "columns": [describe(table, position) for position in listed],
         "warned": {name for name, _ in origin.warnings},
         "warnings": [message for _, message in origin.warnings[:_MAX_WARNINGS]],
         "n_warnings": len(origin.warnings),
@@ -185,7 +186,7 @@ def _swarms(
     lines = []
     for position in map(int, shown):
         places = axis.place(shap[:, position])
-        styles = shades(findings.table.numbers(position)[rows])
+        styles = shades(numbers_of(findings.table, position)[rows])
         marks = list(zip(places.tolist(), swarm(places).tolist(), styles, strict=True))
         lines.append({"name": findings.table.names[position], "dots": marks})
     return {"axis": axis, "lines": lines}
@@ -222,7 +223,7 @@ def _listing(
     if len(rows) == 0:
         return None
     table, shown = findings.table, findings.ranked_features[:_MAX_CELLS]
-    cells = [table.column(position) for position in shown]
+    cells = [column_of(table, position) for position in shown]
 
     def line(row: int) -> dict[str, Any]:
         return {
