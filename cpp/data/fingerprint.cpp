@@ -18,7 +18,7 @@ constexpr std::uint64_t kInfinityBits = std::uint64_t{0x7ff} << 53U;
 // of the visits does not matter.
 template <class View>
 std::uint64_t hash_rows(const View& view, const std::uint64_t* column_keys, std::size_t begin,
-                        std::size_t end) {
+                        std::size_t end, std::uint64_t* row_hashes) {
   // Of another type than the keys, so that the compiler may keep a row's sum in a register.
   struct RowSum {
     unsigned long long value;
@@ -37,13 +37,17 @@ std::uint64_t hash_rows(const View& view, const std::uint64_t* column_keys, std:
   });
   require(!has_infinity, kInfiniteFeature);
   std::uint64_t hash = 0;
-  for (std::size_t row = begin; row < end; ++row) hash += derive_seed(sums[row - begin].value, row);
+  for (std::size_t row = begin; row < end; ++row) {
+    hash += derive_seed(sums[row - begin].value, row);
+    if (row_hashes != nullptr) row_hashes[row] = sums[row - begin].value;
+  }
   return hash;
 }
 
 }  // namespace
 
-std::uint64_t fingerprint(const Matrix& matrix, const Execution& execution) {
+std::uint64_t fingerprint(const Matrix& matrix, const Execution& execution,
+                          std::uint64_t* row_hashes) {
   const Shape shape = shape_of(matrix);
   std::vector<std::uint64_t> column_keys(shape.n_columns);
   for (std::size_t column = 0; column < shape.n_columns; ++column) {
@@ -52,7 +56,10 @@ std::uint64_t fingerprint(const Matrix& matrix, const Execution& execution) {
   std::atomic<std::uint64_t> hash{derive_seed(shape.n_rows, shape.n_columns)};
   parallel_blocks(execution, {shape.n_rows, kRowsPerTask}, [&](std::size_t begin, std::size_t end) {
     hash += std::visit(
-        [&](const auto& view) { return hash_rows(view, column_keys.data(), begin, end); }, matrix);
+        [&](const auto& view) {
+          return hash_rows(view, column_keys.data(), begin, end, row_hashes);
+        },
+        matrix);
   });
   return hash;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
+#include <utility>
 
 #include "predict/predict.hpp"
 
@@ -11,8 +13,8 @@ namespace {
 // Fixed, so that losses are summed in the same order on any number of threads.
 constexpr std::size_t kBlockRows = 2048;
 
-// Lists the rows of begin .. end - 1 that are out of the bag. Checking their leaves in a loop of
-// its own also brings them into cache, many at a time.
+// Lists the rows of begin .. end - 1 that are out of the bag. Their leaves are validated in a
+// separate loop, which also serves as a prefetch: its loads are independent, so they overlap.
 Span<const RowId> list_out_of_bag(const model::Tree& tree, const model::RowLeaves::Cell* cells,
                                   std::size_t begin, std::size_t end, RowId* rows) {
   std::size_t count = 0;
@@ -29,136 +31,179 @@ Span<const RowId> list_out_of_bag(const model::Tree& tree, const model::RowLeave
   return listed;
 }
 
+// Eight independent partial sums, which the compiler can vectorise without reordering additions.
+double sum_range(const std::vector<double>& values, std::size_t begin, std::size_t end) {
+  constexpr std::size_t kLanes = 8;
+  std::array<double, kLanes> lanes{};
+  double total = 0;
+  std::size_t i = begin;
+  for (; i + kLanes <= end; i += kLanes) {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += values[i + lane];
+  }
+  for (; i < end; ++i) total += values[i];
+  for (const double lane : lanes) total += lane;
+  return total;
+}
+
 }  // namespace
 
-OobTracker::OobTracker(const Targets& targets, bool hard_voting)
+OobTracker::OobTracker(const Targets& targets, bool hard_voting, std::vector<double> weights,
+                       const std::vector<std::uint32_t>& strata)
     : targets_(&targets),
       hard_voting_(hard_voting),
       sums_(targets.n_rows * targets.outputs.n_slots()),
-      counts_(targets.n_rows),
-      losses_(targets.n_rows),
-      trees_to_cover_(targets.n_rows) {
+      weights_(std::move(weights)),
+      oob_counts_(targets.n_rows),
+      trees_to_cover_(targets.n_rows),
+      positions_(targets.n_rows),
+      weighted_losses_(targets.n_rows),
+      covered_weights_(targets.n_rows) {
   const Outputs& outputs = targets.outputs;
   require(!hard_voting || outputs.is_classification, "Only classifiers can vote.");
+  require(weights_.size() == targets.n_rows && strata.size() == targets.n_rows,
+          "Each row needs one weight and one stratum.");
+  sort_into_segments(strata);
   if (!outputs.is_classification) return;
-  standings_.resize(targets.n_rows * outputs.count());
-  for (std::size_t i = 0; i < standings_.size(); ++i) {
-    standings_[i].leader = outputs.first_slot[i % outputs.count()];
+  top_classes_.resize(targets.n_rows * outputs.count());
+  for (std::size_t i = 0; i < top_classes_.size(); ++i) {
+    top_classes_[i].slot = outputs.first_slot[i % outputs.count()];
   }
 }
 
+void OobTracker::sort_into_segments(const std::vector<std::uint32_t>& strata) {
+  const Blocks blocks{strata.size(), kBlockRows};
+  std::vector<RowId> rows;
+  for (std::size_t block = 0; block < blocks.count(); ++block) {
+    std::size_t position = blocks.begin(block);
+    rows.resize(blocks.end(block) - position);
+    std::iota(rows.begin(), rows.end(), static_cast<RowId>(position));
+    std::stable_sort(rows.begin(), rows.end(),
+                     [&](RowId a, RowId b) { return strata[a] < strata[b]; });
+    first_segments_.push_back(segments_.size());
+    for (const RowId row : rows) {
+      if (row == rows.front() || strata[row] != segments_.back().stratum) {
+        segments_.push_back({strata[row], position, position});
+        n_strata_ = std::max(n_strata_, std::size_t{strata[row]} + 1);
+      }
+      positions_[row] = static_cast<RowId>(position);
+      segments_.back().end = ++position;
+    }
+  }
+  first_segments_.push_back(segments_.size());
+}
+
+// The argmax of the row's means, with ties going to the first class, exactly as NumPy finds it in
+// `predictions`. Two sums that differ in their last bits may round to the same mean.
 Slot OobTracker::predicted_class(std::size_t row, std::size_t output) const {
   // Sums further apart than this stay apart when they are divided by the number of trees.
   constexpr double kNearTie = 1 - 0x1p-50;
   const Outputs& outputs = targets_->outputs;
   const double* sums = &sums_[row * outputs.n_slots()];
-  const Standing& standing = standings_[(row * outputs.count()) + output];
-  const double lead = sums[standing.leader];
-  if (standing.runner_up < lead * kNearTie) return standing.leader;
-  // The first of the largest means, which is what a user finds in `predictions`.
-  const double count = counts_[row];
+  const TopClass& top = top_classes_[(row * outputs.count()) + output];
+  const double top_sum = sums[top.slot];
+  if (top.second_sum < top_sum * kNearTie) return top.slot;
+  const double count = oob_counts_[row];
   Slot slot = outputs.first_slot[output];
-  while (slot < standing.leader &&
-         (sums[slot] < lead * kNearTie || sums[slot] / count < lead / count)) {
+  while (slot < top.slot &&
+         (sums[slot] < top_sum * kNearTie || sums[slot] / count < top_sum / count)) {
     ++slot;
   }
   return slot;
 }
 
-void OobTracker::add_votes(std::size_t row, const model::Tree& tree, const model::Node& leaf) {
+double OobTracker::add_votes(std::size_t row, const model::Tree& tree, const model::Node& leaf) {
   const Outputs& outputs = targets_->outputs;
   double* sums = &sums_[row * outputs.n_slots()];
-  std::size_t owner = 0;
+  std::size_t slot_output = 0;
   predict::for_each_contribution(tree, leaf, outputs, hard_voting_, [&](Slot slot, double value) {
-    while (slot >= outputs.first_slot[owner + 1]) ++owner;
-    Standing& standing = standings_[(row * outputs.count()) + owner];
+    while (slot >= outputs.first_slot[slot_output + 1]) ++slot_output;
+    TopClass& top = top_classes_[(row * outputs.count()) + slot_output];
     sums[slot] += value;
-    if (slot == standing.leader) return;
-    const double lead = sums[standing.leader];
-    standing.runner_up = std::max(standing.runner_up, std::min(lead, sums[slot]));
-    if (sums[slot] > lead) standing.leader = slot;
+    if (slot == top.slot) return;
+    const double top_sum = sums[top.slot];
+    top.second_sum = std::max(top.second_sum, std::min(top_sum, sums[slot]));
+    if (sums[slot] > top_sum) top.slot = slot;
   });
   std::size_t n_wrong = 0;
   for (std::size_t output = 0; output < outputs.count(); ++output) {
     n_wrong +=
         static_cast<std::size_t>(predicted_class(row, output) != targets_->slot(row, output));
   }
-  losses_[row] = static_cast<double>(n_wrong);
+  return static_cast<double>(n_wrong);
 }
 
-void OobTracker::add_values(std::size_t row, const model::Tree& tree, const model::Node& leaf) {
+double OobTracker::add_values(std::size_t row, const model::Tree& tree, const model::Node& leaf) {
   const std::size_t n_outputs = targets_->outputs.count();
   double* sums = &sums_[row * n_outputs];
   tree.for_each_value(leaf, [sums](Slot slot, double value) { sums[slot] += value; });
   double loss = 0;
   for (std::size_t output = 0; output < n_outputs; ++output) {
-    const double residual = (sums[output] / counts_[row]) - targets_->value(row, output);
+    const double residual = (sums[output] / oob_counts_[row]) - targets_->value(row, output);
     loss += residual * residual;
   }
-  losses_[row] = loss;
+  return loss;
 }
 
-// Summed afresh for each tree: a running total would keep the rounding of early, large losses.
-OobTracker::Tally OobTracker::tally(std::size_t begin, std::size_t end) const {
-  // Independent sums, which the compiler may vectorise without changing their order.
-  constexpr std::size_t kLanes = 8;
-  std::array<double, kLanes> lanes{};
-  Tally total;
-  std::size_t row = begin;
-  for (; row + kLanes <= end; row += kLanes) {
-    for (std::size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += losses_[row + lane];
-  }
-  for (; row < end; ++row) total.loss += losses_[row];
-  for (const double lane : lanes) total.loss += lane;
-  total.n_rows = end - begin - std::count(counts_.data() + begin, counts_.data() + end, 0U);
-  return total;
+void OobTracker::add_row(std::size_t row, const model::Tree& tree, const model::Node& leaf) {
+  const double loss = targets_->outputs.is_classification ? add_votes(row, tree, leaf)
+                                                          : add_values(row, tree, leaf);
+  weighted_losses_[positions_[row]] = weights_[row] * loss;
 }
 
-std::vector<double> OobTracker::add(const model::Forest& forest, const model::RowLeaves& leaves,
-                                    const Execution& execution) {
+StratumSums OobTracker::add(const model::Forest& forest, const model::RowLeaves& leaves,
+                            const Execution& execution) {
   const Outputs& outputs = targets_->outputs;
   require(forest.outputs == outputs && leaves.n_rows == targets_->n_rows,
           "The trees were not trained on these targets.");
   const Blocks blocks{leaves.n_rows, kBlockRows};
-  std::vector<Tally> tallies(blocks.count() * forest.size());
+  const std::size_t n_added = forest.size();
+  // Segments x trees: the loss and the weight of the covered rows.
+  std::vector<std::pair<double, double>> segment_sums(segments_.size() * n_added);
   parallel_for(execution, blocks.count(), [&](Tasks& tasks) {
     std::array<RowId, kBlockRows> listed{};
     while (const auto block = tasks.next()) {
       const std::size_t begin = blocks.begin(*block);
       const std::size_t end = blocks.end(*block);
-      for (std::size_t t = 0; t < forest.size(); ++t) {
+      for (std::size_t t = 0; t < n_added; ++t) {
         const model::Tree& tree = forest[t];
         const model::RowLeaves::Cell* cells = leaves.of_tree(t);
         for (const RowId row : list_out_of_bag(tree, cells, begin, end, listed.data())) {
-          if (counts_[row]++ == 0) trees_to_cover_[row] = n_trees_ + t + 1;
-          const model::Node& leaf = tree.nodes[model::RowLeaves::leaf(cells[row])];
-          outputs.is_classification ? add_votes(row, tree, leaf) : add_values(row, tree, leaf);
+          if (oob_counts_[row]++ == 0) {
+            trees_to_cover_[row] = n_trees_ + t + 1;
+            covered_weights_[positions_[row]] = weights_[row];
+          }
+          add_row(row, tree, tree.nodes[model::RowLeaves::leaf(cells[row])]);
         }
-        tallies[(*block * forest.size()) + t] = tally(begin, end);
+        // Summed afresh: a running total would keep the rounding errors of early, large losses.
+        for (std::size_t s = first_segments_[*block]; s < first_segments_[*block + 1]; ++s) {
+          const Segment& segment = segments_[s];
+          segment_sums[(s * n_added) + t] = {
+              sum_range(weighted_losses_, segment.begin, segment.end),
+              sum_range(covered_weights_, segment.begin, segment.end)};
+        }
         tasks.checkpoint((end - begin) * outputs.n_slots());
       }
     }
   });
-  n_trees_ += forest.size();
+  n_trees_ += n_added;
 
-  std::vector<double> errors;
-  for (std::size_t t = 0; t < forest.size(); ++t) {
-    Tally total;
-    for (std::size_t i = t; i < tallies.size(); i += forest.size()) {
-      total.loss += tallies[i].loss;
-      total.n_rows += tallies[i].n_rows;
+  const std::vector<double> zeros(n_added * n_strata_);
+  StratumSums result{n_strata_, zeros, zeros};
+  for (std::size_t s = 0; s < segments_.size(); ++s) {
+    for (std::size_t t = 0; t < n_added; ++t) {
+      const auto [loss, weight] = segment_sums[(s * n_added) + t];
+      result.losses[(t * n_strata_) + segments_[s].stratum] += loss;
+      result.weights[(t * n_strata_) + segments_[s].stratum] += weight;
     }
-    const auto n_cells = static_cast<double>(total.n_rows * outputs.count());
-    errors.push_back(total.n_rows == 0 ? kNaN : total.loss / n_cells);
   }
-  return errors;
+  return result;
 }
 
 std::vector<double> OobTracker::predictions() const {
   const std::size_t n_slots = targets_->outputs.n_slots();
   std::vector<double> means = sums_;
-  for (std::size_t row = 0; row < counts_.size(); ++row) {
-    const double count = counts_[row] == 0 ? kNaN : counts_[row];
+  for (std::size_t row = 0; row < oob_counts_.size(); ++row) {
+    const double count = oob_counts_[row] == 0 ? kNaN : oob_counts_[row];
     for (double& mean : Span<double>{&means[row * n_slots], n_slots}) mean /= count;
   }
   return means;

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn import ensemble
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import make_pipeline
 
 import gapforest as gf
@@ -80,7 +81,12 @@ def test_with_its_data_it_has_its_sources_bags(kind, parameters, weighted):
     forest = gf.from_sklearn(source, X, y, sample_weight=weights)
     assert_array_equal(forest.estimators_samples_, source.estimators_samples_)
     assert_allclose(oob_outputs(forest), oob_outputs(source), atol=1e-14)
-    assert forest.oob_score_ == pytest.approx(source.oob_score_)
+    # scikit-learn's own score ignores the weights.
+    if kind in CLASSIFIERS:
+        score = accuracy_score(y, oob_outputs(source).argmax(axis=1), sample_weight=weights)
+    else:
+        score = r2_score(y, oob_outputs(source), sample_weight=weights)
+    assert forest.oob_score_ == pytest.approx(score)
     targets = np.eye(3)[y] if kind in CLASSIFIERS else y
     assert_allclose(forest.proximity() @ targets, oob_outputs(source), atol=1e-5)
 

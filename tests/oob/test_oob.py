@@ -1,10 +1,9 @@
-"""Out-of-bag figures, the stopping rules, label audits and permutation importance."""
+"""Out-of-bag figures, the stopping rules, and margins."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.datasets import make_friedman1
 from sklearn.metrics import mean_absolute_error, r2_score
 
 import gapforest as gf
@@ -22,7 +21,8 @@ def per_tree_outputs(forest, X):
 def error(means, y, kind):
     covered = ~np.isnan(means[:, 0])
     if kind in CLASSIFIERS:
-        return np.mean(means[covered].argmax(axis=1) != y[covered])
+        counts = reference.oob_weights(np.ones(len(y)), covered, y, 0 * y)
+        return np.average(means.argmax(axis=1) != y, weights=counts)
     return np.mean((means[covered] - y.reshape(len(y), -1)[covered]) ** 2)
 
 
@@ -131,51 +131,11 @@ def test_label_issues_are_the_negative_margins_worst_first(store):
     is_own = np.eye(3, dtype=bool)[numbers]
     margin = shares[is_own] - np.where(is_own, -1, shares).max(axis=1)
     assert_allclose(forest.oob_margin_, margin)
-    issues = forest.label_issues()
+    issues = forest.label_issues(method="margin")
     assert_array_equal(issues.rows, np.argsort(margin, kind="stable")[: (margin < 0).sum()])
     assert_array_equal(issues.given, y[issues.rows])
     assert_array_equal(issues.suggested, forest.classes_[shares[issues.rows].argmax(axis=1)])
     assert_allclose(issues.margin, margin[issues.rows])
     if store:
         unscored = forest.set_params(oob_score=False).fit(X, y)
-        assert_array_equal(unscored.label_issues().rows, issues.rows)
-
-
-@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.ExtraTreesRegressor])
-def test_permutation_importance_agrees_with_the_reference(kind):
-    X, y = table(kind, 300)
-    X[:, 4] = 1
-    X[::7, 0] = np.nan
-    forest = kind(100, bootstrap=True, random_state=0).fit(X, y)
-
-    def loss(given, predicted):
-        return np.mean(given != predicted if kind in CLASSIFIERS else (given - predicted) ** 2)
-
-    expected = reference.permutation_importances(forest, X, y, loss, np.random.default_rng(0))
-    result = forest.oob_permutation_importance(X, y, random_state=0)
-    difference = result.importances - expected
-    assert (np.abs(difference.mean(axis=1)) <= 4 * difference.std(axis=1) / 10).all()
-    assert not result.importances[4].any()
-    assert result.z_scores[4] == 0
-    assert_allclose(
-        result.z_scores[:4], 10 * result.importances_mean[:4] / result.importances_std[:4]
-    )
-    positive = np.maximum(result.importances.mean(axis=1), 0)
-    assert_allclose(result.normalized, positive / positive.sum())
-
-
-@pytest.mark.parametrize("splitter", ["histogram", "oblique"])
-def test_friedmans_five_features_stand_above_the_noise(splitter):
-    X, y = make_friedman1(1500, 10, noise=1, random_state=0)
-    forest = gf.RandomForestRegressor(200, splitter=splitter, random_state=0).fit(X, y)
-    means = forest.oob_permutation_importance(X, y, random_state=0).importances_mean
-    assert means[:5].min() > 5 * np.abs(means[5:]).max()
-
-
-def test_permutation_importance_refuses_other_data():
-    X, y = table(gf.RandomForestRegressor)
-    forest = gf.RandomForestRegressor(3, store_leaf_samples=False).fit(X, y)
-    assert forest.oob_permutation_importance(X.astype(float), list(y)).importances.shape == (5, 3)
-    for other in [(X[::-1], y), (X, y[::-1]), (X[1:], y[1:])]:
-        with pytest.raises(ValueError, match="not the training data"):
-            forest.oob_permutation_importance(*other)
+        assert_array_equal(unscored.label_issues(method="margin").rows, issues.rows)

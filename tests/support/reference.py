@@ -57,24 +57,22 @@ def quantile(weights, y, level):
     return y[order][np.argmax(reached)]
 
 
+def oob_weights(weights, is_covered, classes, bands):
+    """Covered rows stand for their band of their class, and then for the class."""
+    counts = weights * is_covered
+    for label in np.unique(classes):
+        is_member = classes == label
+        for rows in [*(is_member & (bands == band) for band in np.unique(bands)), is_member]:
+            if counts[rows].any():
+                counts[rows] *= weights[rows].sum() / counts[rows].sum()
+    return counts
+
+
 def oob_means(per_tree, weights):
     """From trees x rows x slots, the mean over the trees that left each row out; else NaN."""
     is_out = (weights == 0)[:, :, None]
     with np.errstate(invalid="ignore"):
         return (per_tree * is_out).sum(axis=0) / is_out.sum(axis=0)
-
-
-def permutation_importances(forest, X, y, loss, generator):
-    """Features x trees."""
-    rises = np.zeros((X.shape[1], len(forest)))
-    for t, (tree, weight) in enumerate(zip(forest, bag_weights(forest, y), strict=True)):
-        rows, targets = X[weight == 0], y[weight == 0]
-        before = loss(targets, tree.predict(rows))
-        for feature in range(X.shape[1]):
-            shuffled = rows.copy()
-            shuffled[:, feature] = generator.permutation(rows[:, feature])
-            rises[feature, t] = loss(targets, tree.predict(shuffled)) - before
-    return rises
 
 
 def node_loss(y, w, criterion):

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._analysis import prediction, proximity
+from gapforest._analysis.oob import rows_by_class
 from gapforest._data.features import Features
+from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.oob import oob_means, warn_never_out_of_bag
 from gapforest._model import FittedForest
 from gapforest._model.figures import margins
@@ -24,23 +26,26 @@ def outlier_scores(
     normalize: bool,
     runtime: Runtime,
 ) -> NDArray[np.float64]:
-    """Breiman's scores of the training rows, or of new rows `X` as members of `classes`."""
+    """Breiman's scores of new rows `X`, or else of the training rows, as members of `classes`."""
     model.leaf_samples("outlier_scores")
     model.require_single_output("outlier_scores")
     assert model.training.y is not None
     own = model.training.y[: model.n_real_rows, 0].astype(np.intp)
-    if X is None or classes is None:
-        classes = own
+    classes = own if classes is None else classes
+    if X is None or normalize:
+        warn_if_flattered(model, runtime)
     raw = _raw_scores(model, X, classes, kind, runtime)
     if not normalize:
         return raw
-    # New rows come one batch after another, and all need the training rows' scale.
-    key = f"outlier scale, {kind}"
-    if key not in model.cache:
-        known = raw if X is None else _raw_scores(model, None, own, kind, runtime)
+
+    def training_scale() -> NDArray[np.float64]:
         assert model.classes is not None
-        model.cache[key] = _scale_by_class(known, own, len(model.classes[0]))
-    medians, deviations = model.cache[key]
+        is_at_hand = X is None and np.array_equal(classes, own)
+        known = raw if is_at_hand else _raw_scores(model, None, own, kind, runtime)
+        return _scale_by_class(known, own, model.training.row_weights(), len(model.classes[0]))
+
+    # New rows come one batch after another, and all need the training rows' scale.
+    medians, deviations = model.cache.get_or_build(f"outlier scale, {kind}", training_scale)
     scores: NDArray[np.float64] = (raw - medians[classes]) / (_EPSILON + deviations[classes])
     return np.maximum(scores, 0)
 
@@ -55,7 +60,20 @@ def _raw_scores(
     if model.n_real_rows is not None and kind == "gap":
         return _weight_on_shuffled_rows(model, X, runtime)
     closeness = proximity.closeness_to_class(model, X, classes, kind, runtime)
-    return (model.n_real_rows or model.training.n_rows) / (_EPSILON + closeness)
+    counts = model.training.row_weights()[: model.n_real_rows] > 0
+    raw = np.count_nonzero(counts) / (_EPSILON + closeness)
+    return raw if X is not None else np.where(counts, raw, np.nan)
+
+
+def are_real_rows(model: FittedForest, X: Features, runtime: Runtime) -> bool:
+    """Whether `X` is an unsupervised forest's table: each row reaches the leaves that it did.
+
+    The fingerprint cannot tell, because it takes in the shuffled copy too.
+    """
+    if X.shape[0] != model.n_real_rows:
+        return False
+    known = model.leaf_samples("outlier_scores")[:, : model.n_real_rows]
+    return np.array_equal(prediction.apply(model, X, runtime).T, known >> 1)
 
 
 def _weight_on_shuffled_rows(
@@ -73,17 +91,28 @@ def _weight_on_shuffled_rows(
 
 
 def _scale_by_class(
-    raw: NDArray[np.float64], classes: NDArray[np.intp], n_classes: int
+    raw: NDArray[np.float64],
+    classes: NDArray[np.intp],
+    weights: NDArray[np.float64],
+    n_classes: int,
 ) -> NDArray[np.float64]:
     """Each class's median and mean absolute deviation; NaN if none of its rows has a score."""
     scale = np.full((2, n_classes), np.nan)
-    scored = np.flatnonzero(~np.isnan(raw))
-    by_class = scored[np.argsort(classes[scored], kind="stable")]
-    for rows in np.split(by_class, np.flatnonzero(np.diff(classes[by_class])) + 1):
+    for number, members in enumerate(rows_by_class(classes, n_classes)):
+        rows = members[~np.isnan(raw[members])]
         if rows.size:
-            median = np.median(raw[rows])
-            scale[:, classes[rows[0]]] = median, np.abs(raw[rows] - median).mean()
+            median = _weighted_median(raw[rows], weights[rows])
+            scale[:, number] = median, np.average(np.abs(raw[rows] - median), weights=weights[rows])
     return scale
+
+
+def _weighted_median(values: NDArray[np.float64], weights: NDArray[np.float64]) -> float:
+    """With whole weights, the median of the values repeated that many times."""
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    # Where a total is the half but for rounding, the values on both sides are averaged.
+    middle = np.searchsorted(totals, totals[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
+    return float(values[order[middle]].mean())
 
 
 def most_outlying(

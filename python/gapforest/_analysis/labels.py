@@ -1,20 +1,31 @@
 """Rows whose label the forest doubts."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from gapforest._analysis import oob, prediction
+from gapforest._analysis import prediction
+from gapforest._analysis.oob import ClassShares, new_rows_or_none, own_shares, rows_by_class
 from gapforest._data.features import Features
+from gapforest._fit.oob import name_classes
 from gapforest._model import FittedForest
 from gapforest._model.figures import margins
-from gapforest._runtime import Runtime
+from gapforest._runtime import Runtime, warn
 
 Shares = NDArray[np.float64]
 ClassNumbers = NDArray[np.intp]
+
+# If the forest recognises less of a class than this, its vote against that label is no evidence.
+_MIN_RECALL = 0.25
+
+
+class UnauditedClassesWarning(UserWarning):
+    """Carries the labels, so that the report can name them."""
+
+    classes: NDArray[Any]
 
 
 def label_issues(
@@ -25,23 +36,31 @@ def label_issues(
     hard_voting: bool,
     runtime: Runtime,
 ) -> Bunch:
-    """Among the training rows, or among new rows `X` with the class numbers `y`."""
+    """Among the rows `X` with the class numbers `y`; by default, the training rows."""
     if method not in ("margin", "confident"):
         raise ValueError(f"method must be 'margin' or 'confident', not {method!r}.")
     model.require_single_output("label_issues")
-    if X is None or method == "confident":
+    if X is not None and y is None:
+        raise ValueError("label_issues needs the labels y of the rows X.")
+    X, known = new_rows_or_none(model, X, runtime), None
+    if X is None or method == "confident" or ClassShares.are_available(model):
         consequence = "their labels are not checked" if X is None else "they set no threshold"
-        shares, given = oob.class_shares(model, "label_issues", consequence, hard_voting, runtime)
-    rule = _ConfidentRule.learn(shares, given) if method == "confident" else None
+        purpose = "label_issues" if X is None else "label_issues with method='confident'"
+        known = ClassShares.of(model, purpose, consequence, hard_voting, runtime)
+        shares, given, hard_voting = known.shares, known.given, known.hard_voting
     if X is not None:
-        if y is None:
-            raise ValueError("label_issues needs the labels y of the new rows X.")
-        shares, given = prediction.means(model, X, hard_voting, runtime), y[:, 0].astype(np.intp)
+        shares = prediction.means(model, X, hard_voting, runtime)
+    if y is not None:
+        given = y[:, 0].astype(np.intp)
 
     margin = margins(shares, given)
     rows = np.flatnonzero(margin < 0)
-    if rule is not None:
-        rows = rows[rule.doubts(shares[rows], given[rows])]
+    if X is None:
+        rows = rows[model.training.row_weights()[rows] > 0]
+    if known is not None:
+        rows = rows[_is_auditable(model, known, given[rows])]
+        if method == "confident":
+            rows = rows[_ConfidentRule.learn(known).doubts(shares[rows], given[rows])]
     rows = rows[np.argsort(margin[rows], kind="stable")]
     assert model.classes is not None
     return Bunch(
@@ -50,6 +69,29 @@ def label_issues(
         suggested=model.classes[0][shares[rows].argmax(axis=1)],
         margin=margin[rows],
     )
+
+
+def _is_auditable(
+    model: FittedForest, known: ClassShares, labels: ClassNumbers
+) -> NDArray[np.bool_]:
+    """By label, whether the forest recognises its class out of bag. Warns of those it does not."""
+    n_classes, is_right = known.shares.shape[1], known.shares.argmax(axis=1) == known.given
+    totals = np.bincount(known.given, known.weights, n_classes)
+    recognised = np.bincount(known.given, known.weights * is_right, n_classes)
+    is_auditable = (totals > 0) & (recognised >= _MIN_RECALL * totals)
+    verdicts: NDArray[np.bool_] = is_auditable[labels]
+    if not verdicts.all():
+        assert model.classes is not None
+        numbers = np.unique(labels[~verdicts])
+        warning = UnauditedClassesWarning(
+            f"The labels of {name_classes(model, numbers)} cannot be audited, "
+            "and none of them is listed: out of bag, the forest recognises under "
+            f"{_MIN_RECALL:.0%} of such a class, so it votes against right labels too. An audit "
+            "needs more rows of the class, or features that set it apart."
+        )
+        warning.classes = model.classes[0][numbers]
+        warn(warning)
+    return verdicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,31 +107,40 @@ class _ConfidentRule:
     leads: dict[tuple[int, int], float]
 
     @classmethod
-    def learn(cls, shares: Shares, given: ClassNumbers) -> Self:
-        is_covered, n_classes = ~np.isnan(shares[:, 0]), shares.shape[1]
-        shares, given = shares[is_covered], given[is_covered]
-        counts = np.bincount(given, minlength=n_classes)
-        totals = np.bincount(given, oob.own_shares(shares, given), n_classes)
+    def learn(cls, known: ClassShares) -> Self:
+        counts, n_classes = known.weights > 0, known.shares.shape[1]
+        shares, given, weights = known.shares[counts], known.given[counts], known.weights[counts]
+        sizes = np.bincount(given, weights, n_classes)
+        totals = np.bincount(given, weights * own_shares(shares, given), n_classes)
         # A class that wins no vote at all is no evidence against any other.
-        thresholds = np.where(totals > 0, totals, np.nan) / np.maximum(counts, 1)
+        thresholds = np.divide(totals, sizes, out=np.full(n_classes, np.nan), where=totals > 0)
 
         is_confident = shares >= thresholds
         likeliest = np.where(is_confident, shares, -1).argmax(axis=1)
         leads = {}
-        for label, rows in enumerate(np.split(given.argsort(), np.cumsum(counts)[:-1])):
+        for label, rows in enumerate(rows_by_class(given, n_classes)):
             # The rows that reach some threshold stand for all the rows of their label.
-            verdicts = likeliest[rows[is_confident[rows].any(axis=1)]]
-            for rival, count in enumerate(np.bincount(verdicts).tolist()):
-                if count and rival != label:
-                    n_pruned = round(count * len(rows) / len(verdicts))
-                    lead = np.sort(shares[rows, rival] - shares[rows, label])[-n_pruned]
-                    leads[label, rival] = float(lead)
+            judged = rows[is_confident[rows].any(axis=1)]
+            verdicts = np.bincount(likeliest[judged], weights[judged])
+            for rival in np.flatnonzero(verdicts).tolist():
+                if rival != label:
+                    lead = shares[rows, rival] - shares[rows, label]
+                    noise_rate = verdicts[rival] / verdicts.sum()
+                    leads[label, rival] = _least_of_top(lead, weights[rows], noise_rate)
         return cls(thresholds, leads)
 
     def doubts(self, shares: Shares, given: ClassNumbers) -> NDArray[np.bool_]:
-        own = oob.own_shares(shares, given)
+        own = own_shares(shares, given)
         has_rival = (shares >= self.thresholds).any(axis=1)
         for (label, rival), lead in self.leads.items():
             has_rival |= (given == label) & (shares[:, rival] - own >= lead)
         is_doubted: NDArray[np.bool_] = has_rival & ~(own >= self.thresholds[given])
         return is_doubted
+
+
+def _least_of_top(values: Shares, weights: NDArray[np.float64], share: float) -> float:
+    """The least of the largest values that make up `share` of the weight, to the nearest row."""
+    order = np.argsort(-values)
+    midpoints = np.cumsum(weights[order]) - weights[order] / 2
+    count = np.searchsorted(midpoints, share * weights.sum(), side="right")
+    return float(values[order[max(count, 1) - 1]])

@@ -1,43 +1,78 @@
 """The training rows as the trees that left them out see them."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._data.features import Features
+from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.grower import route_training_rows
 from gapforest._fit.oob import oob_means, warn_never_out_of_bag
+from gapforest._fit.strata import Strata
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime
 
 
-def class_shares(
-    model: FittedForest, purpose: str, consequence: str, hard_voting: bool, runtime: Runtime
-) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Rows x classes of OOB shares, and each row's own class. Warns of rows without shares."""
-    training = model.bagged_training(purpose)
-    model.require_single_output(purpose)
-    shares = model.oob.decision_function
-    if shares is None:
-        model.leaf_samples(f"Without oob_score=True, {purpose}")
-        shares = oob_means(model, hard_voting, runtime)
-    if training.y is not None:
-        given = training.y[:, 0].astype(np.intp)
-    else:
-        assert model.oob.margin is not None
-        given = shares.argmax(axis=1)
-        given[~(model.oob.margin > 0)] = model.oob.untold_classes
-    warn_never_out_of_bag(
-        model, np.flatnonzero(np.isnan(shares[:, 0])), consequence, given[:, None]
-    )
-    return shares, given
+@dataclass(frozen=True, eq=False)
+class ClassShares:
+    """A classifier's out-of-bag votes, for one output."""
+
+    # Rows x classes; NaN for a row that was never out of bag.
+    shares: NDArray[np.float64]
+    # By row: its class, and what it counts for, which is 0 if it has no shares.
+    given: NDArray[np.intp]
+    weights: NDArray[np.float64]
+    # How the trees voted. New rows must be scored likewise to be held against these.
+    hard_voting: bool
+
+    @classmethod
+    def of(
+        cls, model: FittedForest, purpose: str, consequence: str, hard: bool, runtime: Runtime
+    ) -> Self:
+        """Those that the fit recorded, or else voted by `hard`. Warns of what they lack."""
+        training = model.bagged_training(purpose)
+        model.require_single_output(purpose)
+        if model.oob.decision_function is not None:
+            shares, hard = model.oob.decision_function, model.oob.hard_voting
+        else:
+            model.leaf_samples(f"Without oob_score=True, {purpose}")
+            shares = model.cache.get_or_build(
+                "oob shares", lambda: oob_means(model, hard, runtime), variant=hard
+            )
+        if training.y is not None:
+            given = training.y[:, 0].astype(np.intp)
+        else:
+            assert model.oob.margin is not None
+            given = shares.argmax(axis=1)
+            given[~(model.oob.margin > 0)] = model.oob.untold_classes
+        is_covered = ~np.isnan(shares[:, 0])
+        warn_never_out_of_bag(model, np.flatnonzero(~is_covered), consequence, given[:, None])
+        warn_if_flattered(model, runtime)
+        return cls(shares, given, Strata.of(training, given).row_weights(is_covered), hard)
+
+    @staticmethod
+    def are_available(model: FittedForest) -> bool:
+        is_bagged = not model.training.obstacle and model.training.bags.leave_rows_out
+        return is_bagged and (model.leaves is not None or model.oob.decision_function is not None)
 
 
 def own_shares(shares: NDArray[np.float64], given: NDArray[np.intp]) -> NDArray[np.float64]:
     """By row, the share of its given class."""
     return shares[np.arange(len(given)), given]
+
+
+def rows_by_class(classes: NDArray[np.intp], n_classes: int) -> list[NDArray[np.intp]]:
+    ends = np.cumsum(np.bincount(classes, minlength=n_classes))
+    return np.split(np.argsort(classes, kind="stable"), ends[:-1])
+
+
+def new_rows_or_none(
+    model: FittedForest, X: "Features | None", runtime: Runtime
+) -> "Features | None":
+    """`X`, or None if it is the training table, whose rows an audit must judge out of bag."""
+    return None if X is None or model.training.has_features(X, runtime) else X
 
 
 def training_targets(

@@ -19,7 +19,7 @@ from gapforest import _core
 from gapforest._analysis.prediction import leaves_of_new_rows
 from gapforest._data.features import Features
 from gapforest._fit.oob import warn_never_out_of_bag
-from gapforest._model import FittedForest
+from gapforest._model import FittedForest, Training
 from gapforest._runtime import Runtime, require_memory
 
 
@@ -160,7 +160,7 @@ def _index(model: FittedForest, kind: str, runtime: Runtime) -> _core.LeafIndex:
     def build() -> _core.LeafIndex:
         assert model.leaves is not None
         member, training = _core.ProximityKind[kind], model.training
-        sampling, targets = training.bags.sampling(), training.targets()
+        sampling, targets = training.bags.sampling(), _index_targets(training, kind)
         with runtime.running("Indexing leaves") as execution:
             return _core.LeafIndex(
                 member, model.forest, model.leaves, sampling, targets, execution, model.n_real_rows
@@ -168,6 +168,17 @@ def _index(model: FittedForest, kind: str, runtime: Runtime) -> _core.LeafIndex:
 
     # An index is as large as the leaf samples, so only that of the latest kind is kept.
     return model.cache.get_or_build("index", build, variant=kind)
+
+
+def _index_targets(training: Training, kind: str) -> _core.Targets:
+    """Rows of weight 0 go into an extra class, so that outlier scores count them in no other."""
+    weights, n_classes = training.sample_weight, training.n_classes
+    # RF-GAP gives such rows no weight anyway, and needs the true classes to redraw the bags.
+    if kind == "gap" or weights is None or weights.all() or n_classes is None:
+        return training.targets()
+    assert training.y is not None
+    classes = np.where(weights[:, None] > 0, training.y[:, :1], n_classes[0])
+    return _core.Targets(classes, [n_classes[0] + 1])
 
 
 def _n_queries(model: FittedForest, X: "Features | None") -> int:

@@ -18,6 +18,7 @@ from gapforest._analysis.row_sketch import Sketcher
 from gapforest._data.columns import Columns
 from gapforest._data.features import Features
 from gapforest._fit import supervised
+from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.loop import without_leaf_samples
 from gapforest._fit.oob import oob_means, warn_never_out_of_bag
 from gapforest._fit.options import RegressorOptions
@@ -62,9 +63,8 @@ class Residuals:
             "residuals", lambda: cls._fit(model, leaves, purpose, runtime)
         )
         lacking = np.flatnonzero(np.isnan(found.sizes[:, 0]))
-        if lacking.size and (weights := model.training.sample_weight) is not None:
-            consequence += f"; they have {weights[lacking].sum() / weights.sum():.0%} of the weight"
         warn_never_out_of_bag(model, lacking, consequence)
+        warn_if_flattered(model, runtime)
         return found
 
     @classmethod

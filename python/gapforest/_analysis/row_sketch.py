@@ -21,6 +21,7 @@ from gapforest import _core
 from gapforest._analysis import prediction
 from gapforest._data.columns import Columns
 from gapforest._data.features import Features
+from gapforest._fit.oob import Tracker
 from gapforest._model import FittedForest, Leaves
 from gapforest._runtime import Runtime
 
@@ -86,8 +87,8 @@ class Sketcher:
             cells |= n_absences > self.n_trees
         trees = model.forest.head(len(leaves))
         if not self.is_even:
-            tracker = _core.OobTracker(model.training.targets(), False)
-            tracker.add(trees, leaves, runtime.step())
+            tracker = Tracker(model.training, False)
+            tracker.add(trees, leaves, runtime)
             means = np.where(n_absences[:, None] > 0, tracker.predictions(), means)
         return self._sketch(trees, leaves, means, runtime)
 

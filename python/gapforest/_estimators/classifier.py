@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Bunch, Tags
 
-from gapforest._analysis import audit, labels, prediction, uncertainty
+from gapforest._analysis import audit, labels, oob, prediction, sets
 from gapforest._data.targets import without_bytes
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.options import ClassifierOptions
@@ -109,12 +109,12 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         return float(accuracy_score(given, predicted, sample_weight=sample_weight))
 
     def predict_set(
-        self, X: Any = None, *, coverage: float = 0.9, per_class: bool = False
+        self, X: Any = None, *, coverage: float = 0.9, per_class: bool = True
     ) -> NDArray[np.bool_]:
         """Predict a set of classes that holds the true one for a given share of rows.
 
-        Sets are calibrated on the out-of-bag shares. They need `bootstrap`, and `oob_score` or
-        leaf samples.
+        Sets are calibrated on the out-of-bag shares, weighted by `sample_weight`. They need
+        `bootstrap`, and `oob_score` or leaf samples.
 
         Parameters
         ----------
@@ -122,29 +122,35 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
             New rows. By default the training rows, out of bag.
         coverage : float, default=0.9
             The share of rows like the training rows whose class is to be in its set.
-        per_class : bool, default=False
-            Whether that is to hold within each class, however rare, and not only overall.
+        per_class : bool, default=True
+            Whether that is to hold within each class, and not only overall, where a rare class
+            can be left out of every set. A class with too few rows for `coverage` takes the
+            overall limit, with a warning.
 
         Returns
         -------
         members : ndarray of bool, of shape (n_queries, n_classes)
-            Columns are in the order of `classes_`. A set may be empty.
+            Columns are in the order of `classes_`. A set always holds the predicted class.
         """
         model, features, runtime = self._fitted(), self._read_new(X), self._runtime()
         hard_voting = self._votes_hard()
-        return uncertainty.label_set(model, features, coverage, per_class, hard_voting, runtime)
+        return sets.predict_set(model, features, coverage, per_class, hard_voting, runtime)
 
-    def label_issues(self, X: Any = None, y: Any = None, *, method: str = "margin") -> Bunch:
+    def label_issues(self, X: Any = None, y: Any = None, *, method: str = "confident") -> Bunch:
         """List the rows whose label the forest doubts, worst first.
+
+        A class of which the forest recognises under a quarter, out of bag, cannot be audited: none
+        of its rows is listed, and a warning says so. Nor is a training row of weight 0 listed.
 
         Parameters
         ----------
         X, y : optional
-            New rows and their labels. By default the training rows, judged out of bag, for which
-            the forest must have been fitted with `oob_score` or hold leaf samples.
-        method : {"margin", "confident"}, default="margin"
-            "margin" lists every row whose vote goes against its label. "confident" measures each
-            share against what is usual for that class, and so is fair to rare classes.
+            Rows and their labels; by default the training rows. The training table, whole and in
+            its order, is always judged out of bag. Any other table counts as new rows.
+        method : {"confident", "margin"}, default="confident"
+            "confident" measures each share against what is usual for that class, and so is fair
+            to rare classes. "margin" lists every row whose vote goes against its label. Only
+            "margin" on new rows works without `bootstrap`, and `oob_score` or leaf samples.
 
         Returns
         -------
@@ -163,9 +169,10 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         Parameters
         ----------
         X : {array-like, sparse matrix, data frame} of shape (n_queries, n_features), optional
-            New rows. By default the training rows.
+            New rows. By default the training rows, which are also recognised if passed whole and
+            in their order, and are judged out of bag.
         y : array-like of shape (n_queries,), optional
-            The labels of `X`. By default the predicted ones.
+            The labels of `X`. By default the predicted ones, or the training rows' own.
         kind : {"gap", "original", "oob"}, default="gap"
             As for `proximity`. The matrix is never held.
         normalize : bool, default=True
@@ -175,10 +182,11 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         Returns
         -------
         scores : ndarray of shape (n_queries,)
-            The higher, the odder; NaN for a row without proximities.
+            The higher, the odder; NaN for a training row of weight 0, or without proximities.
         """
         model, runtime = self._fitted(), self._runtime()
         features, given = self._read_labelled(X, y)
+        features = oob.new_rows_or_none(model, features, runtime)
         classes = None if given is None else given[:, 0].astype(np.intp)
         if features is not None and classes is None:
             classes = prediction.means(model, features, self._votes_hard(), runtime).argmax(axis=1)

@@ -1,5 +1,6 @@
 """Out-of-bag predictions, the figures made of them, and the rows that have none."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,18 +10,40 @@ from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
 from gapforest import _core
-from gapforest._model import FittedForest, OutOfBag
+from gapforest._fit.strata import Strata
+from gapforest._model import FittedForest, Leaves, OutOfBag, Training
 from gapforest._model.figures import margins
 from gapforest._runtime import Runtime, warn
 
 _MAX_NAMED_CLASSES = 10
+# For a scorer without `sample_weight`, rows are repeated at most this many times on average.
+_MAX_MEAN_REPEATS = 16
+
+
+class Tracker:
+    """The OOB predictions and the weighted OOB error of a forest, as it gains trees."""
+
+    def __init__(self, training: Training, hard_voting: bool) -> None:
+        assert training.y is not None
+        self._n_outputs = training.y.shape[1]
+        self._strata = strata = Strata.of(training)
+        self._core = _core.OobTracker(
+            training.targets(), hard_voting, strata.weights, strata.numbers
+        )
+        self.predictions = self._core.predictions
+        self.trees_to_cover = self._core.trees_to_cover
+
+    def add(self, forest: _core.Forest, leaves: Leaves, runtime: Runtime) -> NDArray[np.float64]:
+        """The error after each of these trees, averaged over outputs."""
+        losses, covered = self._core.add(forest, leaves, runtime.step())
+        return self._strata.mean_losses(losses, covered) / self._n_outputs
 
 
 def oob_means(model: FittedForest, hard_voting: bool, runtime: Runtime) -> NDArray[np.float64]:
     """Rows x slots, from the leaf samples; NaN for rows that were in every bag."""
     assert model.leaves is not None
-    tracker = _core.OobTracker(model.training.targets(), hard_voting)
-    tracker.add(model.forest, model.leaves, runtime.step())
+    tracker = Tracker(model.training, hard_voting)
+    tracker.add(model.forest, model.leaves, runtime)
     return tracker.predictions()
 
 
@@ -31,7 +54,7 @@ def score_oob(
     assert model.training.y is not None
     given = model.drop_single_output(model.training.y)
     is_covered = ~np.isnan(means[:, 0])
-    consequence = "their OOB predictions are NaN and count in no OOB figure"
+    consequence = "their OOB predictions are NaN, and the OOB score rests on the other rows"
     warn_never_out_of_bag(model, np.flatnonzero(~is_covered), consequence)
 
     if model.classes is None:
@@ -44,10 +67,29 @@ def score_oob(
         margin = margins(shares, given)
         untold = given[~(margin > 0)].astype(np.int32) if model.n_outputs == 1 else None
         figures = replace(model.oob, decision_function=shares, margin=margin, untold_classes=untold)
-    if not is_covered.any():
+    weights = Strata.of(model.training).row_weights(is_covered)
+    counts = weights > 0
+    if not counts.any():
         return replace(figures, score=float("nan"))
     scorer = scorer or (r2_score if model.classes is None else _accuracy)
-    return replace(figures, score=scorer(given[is_covered], predicted[is_covered]))
+    score = _weighted_score(scorer, given[counts], predicted[counts], weights[counts])
+    return replace(figures, score=score)
+
+
+def _weighted_score(
+    scorer: Callable[..., Any],
+    given: NDArray[Any],
+    predicted: NDArray[Any],
+    weights: NDArray[np.float64],
+) -> Any:
+    if weights.min() == weights.max():
+        return scorer(given, predicted)
+    if "sample_weight" in inspect.signature(scorer).parameters:
+        return scorer(given, predicted, sample_weight=weights)
+    # Systematic resampling: each row is repeated in proportion to its weight, to within one.
+    unit = max(weights.min(), weights.mean() / _MAX_MEAN_REPEATS)
+    repeats = np.diff(np.rint(np.cumsum(weights / unit)).astype(np.intp), prepend=0)
+    return scorer(given.repeat(repeats, axis=0), predicted.repeat(repeats, axis=0))
 
 
 def _padded_shares(model: FittedForest, means: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -59,9 +101,21 @@ def _padded_shares(model: FittedForest, means: NDArray[np.float64]) -> NDArray[n
     return model.drop_single_output(shares)
 
 
-def _accuracy(given: NDArray[Any], predicted: NDArray[Any]) -> float:
+def _accuracy(
+    given: NDArray[Any], predicted: NDArray[Any], sample_weight: NDArray[np.float64] | None = None
+) -> float:
     """The share of rows whose every output is right."""
-    return float((given == predicted).reshape(len(given), -1).all(axis=1).mean())
+    is_right = (given == predicted).reshape(len(given), -1).all(axis=1)
+    return float(np.average(is_right, weights=sample_weight))
+
+
+def name_classes(model: FittedForest, numbers: NDArray[np.intp]) -> str:
+    """For a message: "class a", or "classes a, b"."""
+    assert model.classes is not None
+    names = ", ".join(str(label) for label in model.classes[0][numbers[:_MAX_NAMED_CLASSES]])
+    n_more = len(numbers) - _MAX_NAMED_CLASSES
+    more = f" and {n_more:,} more" if n_more > 0 else ""
+    return f"class {names}" if len(numbers) == 1 else f"classes {names}{more}"
 
 
 def warn_never_out_of_bag(
@@ -71,6 +125,8 @@ def warn_never_out_of_bag(
     y: NDArray[Any] | None = None,
 ) -> None:
     """One warning about these training rows, if any. `y` stands in for targets not held."""
+    weights = model.training.sample_weight
+    rows = rows if weights is None else rows[weights[rows] > 0]
     if not rows.size:
         return
     y, bags = model.training.y if y is None else y, model.training.bags
@@ -80,15 +136,19 @@ def warn_never_out_of_bag(
         worst = np.argsort(-counts, kind="stable")[:_MAX_NAMED_CLASSES]
         parts = [f"{counts[i]} of class {model.classes[0][numbers[i]]}" for i in worst]
         by_class = f" ({', '.join(parts)}{', ...' if len(counts) > len(worst) else ''})"
+    if weights is not None:
+        by_class += f", with {weights[rows].sum() / weights.sum():.0%} of the weight"
     if not bags.leave_rows_out:
         advice = "Fit with bootstrap=True, or use kind='original'."
-    elif model.classes is not None and bags.weights is not None and bags.groups is None:
+    elif bags.weights is None or bags.groups is not None:
+        advice = "Grow more trees, or lower max_samples."
+    elif np.array_equal(bags.weights, weights):
+        advice = "A heavy sample weight puts a row in every bag; lower max_samples or add trees."
+    else:
         advice = (
             "Heavy weights, as a rare class has under class_weight='balanced', put a row in every "
             "bag; use 'balanced_subsample', a lower max_samples or more trees."
         )
-    else:
-        advice = "Grow more trees, or lower max_samples."
     warn(
         f"Some inputs do not have OOB scores: {len(rows)} of {bags.n_rows} rows were never out "
         f"of bag{by_class}, so {consequence}. {advice}"

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest import _core
+from gapforest._fit.oob import Tracker
 from gapforest._fit.options import SupervisedOptions
 from gapforest._model import Leaves, Training
 
@@ -22,7 +23,7 @@ class OutOfBagRun:
     def __init__(self, options: SupervisedOptions, training: Training) -> None:
         self._options = options
         self._training = training
-        self._tracker = _core.OobTracker(training.targets(), options.votes_hard)
+        self._tracker = Tracker(training, options.votes_hard)
         self._n_tracked = 0
         self._best_error = math.inf
         self._n_trees_at_best = 0
@@ -43,7 +44,7 @@ class OutOfBagRun:
 
     def add(self, forest: _core.Forest, leaves: Leaves, may_stop: bool = True) -> None:
         """Take in further trees. Unless `may_stop`, all of them are kept."""
-        errors = self._tracker.add(forest, leaves, self._options.runtime.step()).tolist()
+        errors = self._tracker.add(forest, leaves, self._options.runtime).tolist()
         self._n_tracked += len(forest)
         first_judged = self._trees_to_cover_enough() if self.has_rule else math.inf
         for error in errors:
@@ -69,7 +70,9 @@ class OutOfBagRun:
 
     def _trees_to_cover_enough(self) -> float:
         has_fair_chance = self._training.bags.chances_of_absence() >= _FAIR_CHANCE
-        counts = self._tracker.trees_to_cover()[has_fair_chance]
+        counts = self._tracker.trees_to_cover()[
+            has_fair_chance & (self._training.row_weights() > 0)
+        ]
         if not counts.size:
             return 1
         waits = np.where(counts > 0, counts, np.inf)

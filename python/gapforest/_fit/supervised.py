@@ -13,6 +13,7 @@ from gapforest._data.columns import Columns
 from gapforest._data.features import Features
 from gapforest._data.targets import Classes
 from gapforest._data.weights import as_groups, as_weights, with_class_weight
+from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.counts import draw_count
 from gapforest._fit.grower import GrowerFactory, LocalGrower, Plan
 from gapforest._fit.loop import NO_NEW_TREES, add_trees, read_table, without_leaf_samples
@@ -167,6 +168,7 @@ def grow(
     model = replace(model, classes=classes)
     if run is not None:
         model = replace(model, oob=OutOfBag(np.array(run.errors), hard_voting=options.votes_hard))
+        warn_if_flattered(model, options.runtime)
     if run is not None and options.oob_score:
         means = run.means()
         if means is None:

@@ -12,11 +12,12 @@ from sklearn.base import is_classifier
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted
 
-from gapforest import _compat, _core
+from gapforest import _compat
 from gapforest._data.columns import Columns
 from gapforest._data.targets import Classes
+from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.grower import route_training_rows
-from gapforest._fit.oob import score_oob
+from gapforest._fit.oob import Tracker, score_oob
 from gapforest._fit.options import ClassifierOptions, RegressorOptions, SupervisedOptions
 from gapforest._fit.supervised import describe, read_targets
 from gapforest._io.sklearn_trees import as_forest, node_order
@@ -118,9 +119,10 @@ def _with_training(
     model = replace(model, training=training, leaves=leaves, oob=OutOfBag())
     if not options.needs_oob:
         return model
-    tracker = _core.OobTracker(training.targets(), False)
-    curve = tracker.add(model.forest, leaves, runtime.step())
+    tracker = Tracker(training, False)
+    curve = tracker.add(model.forest, leaves, runtime)
     model = replace(model, oob=OutOfBag(error_curve=curve))
+    warn_if_flattered(model, runtime)
     scorer = options.oob_score if callable(options.oob_score) else None
     return replace(model, oob=score_oob(model, tracker.predictions(), scorer))
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest import _core
+from gapforest._data.copies import find_originals
 from gapforest._data.features import Features
 from gapforest._runtime import Runtime
 
@@ -74,7 +75,7 @@ class Training:
     obstacle: str = ""
     # As given to `fit`, without class weights: what a row counts for in every OOB figure.
     sample_weight: NDArray[np.float64] | None = None
-    # None unless equal rows are too many for chance. Then, by row, the first row that equals it.
+    # None unless rows are repeated beyond chance. Then, by row, the first of its copies or itself.
     originals: NDArray[np.int32] | None = None
 
     @classmethod
@@ -89,8 +90,13 @@ class Training:
     ) -> Self:
         """Fingerprint validated data, which is also the pass that refuses infinite features."""
         execution = runtime.step()
-        fingerprints = _core.fingerprint(X, execution), _core.fingerprint(y, execution)
-        return cls(*fingerprints, y, n_classes, bags, sample_weight=sample_weight)
+        x_fingerprint, hashes = _core.hash_rows(X, execution)
+        fingerprints, originals = (x_fingerprint, _core.fingerprint(y, execution)), None
+        if bags.leave_rows_out:
+            originals = find_originals(X, hashes, y, n_classes is not None, execution)
+        return cls(
+            *fingerprints, y, n_classes, bags, sample_weight=sample_weight, originals=originals
+        )
 
     @property
     def n_rows(self) -> int:
