@@ -41,6 +41,9 @@ class Execution(metaclass=_Bound):
 # Data
 
 def fingerprint(X: _Features, execution: Execution, /) -> int: ...
+def hash_rows(X: _Features, execution: Execution, /) -> tuple[int, NDArray[np.uint64]]:
+    """The fingerprint, and a hash of each row that is a sum over its cells."""
+
 def draw_subspace(tree_seed: int, n_features: int, count: int, /) -> NDArray[np.int32]: ...
 
 class Targets(metaclass=_Bound):
@@ -185,9 +188,13 @@ def impurity_importances(forest: Forest, /) -> NDArray[np.float64]: ...
 # Out of bag
 
 class OobTracker(metaclass=_Bound):
-    def __init__(self, targets: Targets, hard_voting: bool) -> None: ...
-    def add(self, forest: Forest, leaves: _Leaves, execution: Execution, /) -> _Reals:
-        """The error after each of these further trees."""
+    def __init__(
+        self, targets: Targets, hard_voting: bool, weights: NDArray[Any], strata: NDArray[Any]
+    ) -> None: ...
+    def add(
+        self, forest: Forest, leaves: _Leaves, execution: Execution, /
+    ) -> tuple[_Reals, _Reals]:
+        """Trees x strata: the covered rows' weighted loss and weight, after each tree."""
 
     def trees_to_cover(self) -> NDArray[np.uint32]:
         """By row, the number of trees that it took to be out of a bag, or 0."""
@@ -201,19 +208,34 @@ class Scoring(Enum):
     neg_mean_squared_error = 3
     neg_mean_absolute_error = 4
 
+class Folds(metaclass=_Bound):
+    def __init__(self, count: int, fold_of: NDArray[np.int32], weights: _Reals, /) -> None: ...
+
+def split_features(forest: Forest, /) -> NDArray[np.int32]: ...
+def gain_sums(
+    forest: Forest,
+    leaves: _Leaves,
+    entries: csr_array[Any],
+    offset: _Reals,
+    folds: Folds,
+    execution: Execution,
+    /,
+) -> _Reals: ...
 def permutation_importances(
     forest: Forest,
     X: _Features,
     targets: Targets,
     leaves: _Leaves,
+    folds: Folds,
     scoring: Scoring,
+    residual_scale: float,
     group_of: NDArray[np.int32],
     n_groups: int,
     seed: int,
     execution: Execution,
     /,
-) -> _Reals:
-    """Trees x groups. `group_of` numbers each feature's group, or is -1."""
+) -> tuple[_Reals, _Reals]:
+    """`group_of` numbers each feature's group, or is -1."""
 
 def sketch_rows(
     forest: Forest,
