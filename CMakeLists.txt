@@ -2,7 +2,11 @@ cmake_minimum_required(VERSION 3.20)
 project(gapforest LANGUAGES CXX)
 
 option(GAPFOREST_BINDINGS "Build the Python module, not only the core" ON)
-option(GAPFOREST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(GAPFOREST_TESTS "Build the C++ unit tests, which need doctest" OFF)
+set(GAPFOREST_SANITIZE "" CACHE STRING "address (with undefined behaviour), or thread")
+
+# A folder may include only itself and those before it; .ci/check_includes.py checks this.
+set(core_folders base simd data model task split train predict proximity oob explain)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -15,10 +19,15 @@ include_directories(cpp)
 # Without contraction into fused multiply-adds, every instruction set rounds alike.
 add_compile_options(-Wall -Wextra -Werror=switch -ffp-contract=off -fno-math-errno)
 if(GAPFOREST_SANITIZE)
+  set(sanitizers ${GAPFOREST_SANITIZE})
+  if(GAPFOREST_SANITIZE STREQUAL "address")
+    set(sanitizers address,undefined)
+    add_compile_definitions(GAPFOREST_ADDRESS_SANITIZER)
+  endif()
   # -O1 compiles far sooner than -O3, and drops fewer of the reads that are to be checked.
   set(sanitizer_flags
-      -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=address,undefined)
+      -O1 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${sanitizers})
 endif()
 
 add_library(core STATIC)
@@ -26,8 +35,8 @@ target_compile_options(core PRIVATE ${sanitizer_flags})
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
 
-# Kernels are compiled once for each instruction set, and simd/dispatch.hpp picks one at run time. Lanes
-# past the end of an array hold anything, so their arithmetic must be free to wrap.
+# Kernels are compiled once for each instruction set, and simd/dispatch.hpp picks one at run time.
+# Lanes past the end of an array hold anything, so their arithmetic must be free to wrap.
 function(add_instruction_set isa)
   add_library(kernels_${isa} OBJECT)
   target_compile_definitions(kernels_${isa} PRIVATE GAPFOREST_KERNEL_ISA=${isa})
@@ -50,9 +59,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(core PUBLIC GAPFOREST_X86_KERNELS)
 endif()
 
-foreach(folder base simd data model split train predict proximity oob explain)
-  add_subdirectory(cpp/${folder})
+foreach(folder IN LISTS core_folders)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/cpp/${folder})
+    add_subdirectory(cpp/${folder})
+  endif()
 endforeach()
+
+if(GAPFOREST_TESTS)
+  add_subdirectory(tests/cpp)
+endif()
 
 if(GAPFOREST_BINDINGS)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)

@@ -133,6 +133,12 @@ class Gapforest(ScikitLearn):
     def instruction_set() -> str:
         return str(library("gapforest._core").instruction_set())
 
+    @classmethod
+    def cap_instruction_set(cls, widest: str) -> str:
+        """Returns the set that is used from now on."""
+        library("gapforest._core").cap_instruction_set(widest)
+        return cls.instruction_set()
+
     def leaves(self) -> int:
         # Not through estimators_, which would export every tree.
         return int(((self.model._model.forest.node_counts + 1) // 2).sum())

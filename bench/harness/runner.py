@@ -60,8 +60,7 @@ def machine() -> str:
 
 def prepare(job: Job, data: Data, seed: int, scratch: Path, cache: Path) -> Peer:
     if job.isa:
-        os.environ["GAPFOREST_ISA"] = job.isa
-        if Gapforest.instruction_set() != job.isa:
+        if Gapforest.cap_instruction_set(job.isa) != job.isa:
             raise Unavailable(f"this processor lacks {job.isa}")
 
     def build(data: Data, trees: int) -> Peer:

@@ -1,5 +1,6 @@
 target_sources(core PRIVATE
-  buffer.cpp
+  code_path.cpp
   parallel.cpp
+  system.cpp
   targets.cpp
   team.cpp)

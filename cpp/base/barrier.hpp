@@ -2,8 +2,8 @@
 
 namespace gapforest::base {
 
-// Makes the compiler forget what it knows of a variable, where that would lead to slower code. Most
-// often it would gather several into a vector, piece by piece.
+// Forces an integer into a general register, and hides its value from the optimiser. This stops the
+// compiler from assembling scalar loads into a vector lane by lane, which is slower.
 template <class T>
 [[gnu::always_inline]] inline void optimization_barrier(T& variable) {
   asm volatile("" : "+r"(variable));

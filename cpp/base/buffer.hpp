@@ -1,16 +1,18 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
 #include <type_traits>
 
+#include "base/system.hpp"
+
+#ifdef GAPFOREST_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace gapforest::base {
 
-// Aligned to a cache line, and on huge pages if large. Release with std::free.
-void* allocate_aligned(std::size_t bytes);
-
-// An array that is not initialised, so pages that are never used cost nothing.
+// An aligned array that is not initialised, so pages that are never used cost nothing.
 template <class T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -18,11 +20,18 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(std::size_t size)
-      : data_(static_cast<T*>(allocate_aligned(size * sizeof(T)))), size_(size) {}
+      : data_(static_cast<T*>(allocate_aligned(size * sizeof(T)))), size_(size), capacity_(size) {}
 
-  // Makes room for `size` elements. The contents are lost when the buffer has to grow.
+  // For scratch space: sets the size, and allocates only if there has never been as much room. The
+  // contents are lost when it does. Only `size` elements may be used until the next call, even if
+  // an earlier call asked for more; AddressSanitizer reports any access beyond them.
   T* at_least(std::size_t size) {
-    if (size > size_) *this = Buffer(size + (size / 4));
+    if (size > capacity_) *this = Buffer(size + (size / 4));
+#ifdef GAPFOREST_ADDRESS_SANITIZER
+    if (size < size_) __asan_poison_memory_region(data() + size, (size_ - size) * sizeof(T));
+    if (size > size_) __asan_unpoison_memory_region(data() + size_, (size - size_) * sizeof(T));
+#endif
+    size_ = size;
     return data();
   }
 
@@ -32,11 +41,12 @@ class Buffer {
 
  private:
   struct Free {
-    void operator()(T* memory) const { std::free(memory); }
+    void operator()(T* memory) const { free_aligned(memory); }
   };
 
   std::unique_ptr<T, Free> data_;
   std::size_t size_ = 0;
+  std::size_t capacity_ = 0;
 };
 
 }  // namespace gapforest::base

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <variant>
 
+#include "base/search.hpp"
 #include "base/types.hpp"
 
 namespace gapforest::base {
@@ -43,11 +44,21 @@ struct DenseMatrix : Shape {
   }
 };
 
-// Row r holds entries offsets[r] .. offsets[r + 1] - 1, each column at most once; the rest is zero.
+// Canonical CSR: row r holds entries offsets[r] .. offsets[r + 1] - 1, whose columns rise strictly.
+// All other cells are zero.
 struct SparseMatrix : Shape {
   const std::int64_t* offsets = nullptr;
   const FeatureId* columns = nullptr;
   const double* values = nullptr;
+
+  [[nodiscard]] double at(std::size_t row, std::size_t column) const {
+    const auto wanted = static_cast<FeatureId>(column);
+    const std::int64_t first = offsets[row];
+    const std::int64_t count = offsets[row + 1] - first;
+    const std::int64_t found =
+        partition_point(count, [&](std::int64_t i) { return columns[first + i] < wanted; });
+    return found < count && columns[first + found] == wanted ? values[first + found] : 0;
+  }
 
   // As for a dense matrix, but only the stored cells.
   template <class Visit>

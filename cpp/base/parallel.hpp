@@ -27,7 +27,7 @@ struct Execution {
 
 class Loop;
 
-// One thread's share of a loop.
+// One thread's handle on a loop's queue of tasks, which are numbered from 0.
 class Tasks {
  public:
   Tasks(Loop& loop, bool is_caller) : loop_(&loop), is_caller_(is_caller) {}
@@ -35,14 +35,20 @@ class Tasks {
   // Finishes the current task and claims another. Tasks are handed out in rising order.
   std::optional<std::size_t> next();
 
-  // Long tasks report the cells they have touched; this throws once the loop is cancelled.
+  // A long task calls this now and then with the number of cells that it has touched since the last
+  // call. It throws if the loop has been cancelled.
   void checkpoint(std::size_t work) {
     unchecked_work_ += work;
     if (unchecked_work_ >= kWorkBetweenChecks) check();
   }
 
+  // For a loop inside the current task, which is to stop when this loop is cancelled.
+  Execution nested(std::size_t threads) {
+    return {threads, [this] { check(); }, nullptr};
+  }
+
  private:
-  // Around a millisecond, which makes reading the clock free.
+  // Around a millisecond of work, beside which reading the clock costs nothing.
   static constexpr std::size_t kWorkBetweenChecks = 1U << 17U;
 
   void check();
@@ -53,7 +59,8 @@ class Tasks {
   std::size_t unchecked_work_ = 0;
 };
 
-// Calls `work` once on each thread; it sets up its scratch space, then drains `Tasks::next`.
+// Calls `work` once on each thread, the caller's included. `work` sets up its scratch space, then
+// calls `Tasks::next` until no task is left. Fewer threads than were asked for may take part.
 // The first exception cancels the other threads and is rethrown here.
 void parallel_for(const Execution& execution, std::size_t n_tasks,
                   const std::function<void(Tasks&)>& work);

@@ -1,3 +1,4 @@
+// A least-significant-digit radix sort of (key, index) pairs.
 #pragma once
 
 #include <algorithm>
@@ -34,7 +35,8 @@ bool insertion_sort(Keyed<Key>* items, std::size_t count, std::size_t max_moves)
   return true;
 }
 
-// Sorts by the bits first_bit .. end_bit - 1 of the keys, with digits of at most `widest_digit`.
+// Sorts by the bits first_bit .. end_bit - 1 of the keys, in digits of at most `widest_digit` bits.
+// Each pass swaps the two pointers, so `items` points to the result.
 template <class Key>
 void sort_by_bits(Keyed<Key>*& items, Keyed<Key>*& spare, std::size_t count, unsigned first_bit,
                   unsigned end_bit, unsigned widest_digit) {
@@ -64,8 +66,8 @@ template <class Key>
 Keyed<Key>* radix_sort(Keyed<Key>* items, Keyed<Key>* spare, std::size_t count) {
   // Below this, clearing the counters costs more than sorting by insertion.
   constexpr std::size_t kFewItems = 32;
-  // Leading bits beyond those that number the items. With them, few keys of floats are left tied.
-  constexpr unsigned kTellingBits = 9;
+  // Sorting on this many leading bits more than log2(count) leaves few keys of floats tied.
+  constexpr unsigned kExtraBits = 9;
 
   if (count <= kFewItems) {
     insertion_sort(items, count, count * count);
@@ -79,7 +81,8 @@ Keyed<Key>* radix_sort(Keyed<Key>* items, Keyed<Key>* spare, std::size_t count) 
   const unsigned first_bit = __builtin_ctzll(varying);
   const unsigned end_bit = bit_width(varying);
   const unsigned digit = std::min<unsigned>(kMaxDigitBits, bit_width(count));
-  const unsigned n_leading = divide_up(bit_width(count) + kTellingBits, digit) * digit;
+  const unsigned n_leading = divide_up(bit_width(count) + kExtraBits, digit) * digit;
+  // Sort on the leading bits alone, and finish by insertion unless too many items are out of place.
   if (first_bit + n_leading < end_bit) {
     sort_by_bits(items, spare, count, end_bit - n_leading, end_bit, digit);
     if (insertion_sort(items, count, count / 2)) return items;

@@ -18,13 +18,15 @@ constexpr std::uint64_t scramble(std::uint64_t bits) {
   return bits ^ (bits >> 31U);
 }
 
+// An independent seed for each `key`.
 constexpr std::uint64_t derive_seed(std::uint64_t seed, std::uint64_t key) {
   return scramble(scramble(seed + kGoldenGamma) + ((key + 1) * kGoldenGamma));
 }
 
-// One stream a purpose, so that using one never shifts another.
+// A tree has a stream for each purpose, so that drawing from one never shifts another.
 enum class Stream : std::uint8_t { bag, subspace, splits, permutation };
 
+// The SplitMix64 generator.
 class Rng {
  public:
   Rng(std::uint64_t tree_seed, Stream stream)
@@ -35,7 +37,7 @@ class Rng {
   // Uniform on [0, 1).
   double uniform() { return fraction_of(bits()); }
 
-  // Uniform on 0 .. bound - 1.
+  // Uniform on 0 .. bound - 1: the high word of a 128-bit product, as in Lemire's method.
   std::size_t below(std::size_t bound) { return static_cast<std::size_t>(scaled(bound) >> 64U); }
 
   // The result of `below`, and a uniform fraction made from the bits it leaves over.
@@ -45,7 +47,7 @@ class Rng {
             fraction_of(static_cast<std::uint64_t>(product))};
   }
 
-  // Moves a uniform sample of `count` items, in random order, to the front.
+  // A partial Fisher-Yates shuffle: moves a uniform sample of `count` items to the front.
   template <class T>
   void shuffle_front(Span<T> items, std::size_t count) {
     for (std::size_t i = 0; i < count; ++i) std::swap(items[i], items[i + below(items.size - i)]);

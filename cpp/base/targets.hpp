@@ -20,6 +20,7 @@ struct Outputs {
   }
 };
 
+// Both throw if there is no output, or if there are more than kMaxClasses slots.
 Outputs class_outputs(const std::vector<std::size_t>& n_classes);
 Outputs numeric_outputs(std::size_t count);
 
@@ -33,6 +34,7 @@ struct Targets {
     return values[(row * outputs.count()) + output];
   }
 
+  // The slot of the row's class. Only for classification.
   [[nodiscard]] Slot slot(std::size_t row, std::size_t output) const {
     return outputs.first_slot[output] + static_cast<Slot>(value(row, output));
   }

@@ -21,7 +21,7 @@ class Team {
   }
 
  private:
-  // Its destructor waits for the threads.
+  // The thread that opens the team. The future's destructor waits for it, and so for all.
   std::future<void> opener_;
 };
 

@@ -1,3 +1,4 @@
+// The types, limits and small helpers that every folder uses.
 #pragma once
 
 #include <cstddef>
@@ -38,18 +39,18 @@ struct Span {
   [[nodiscard]] T* end() const { return data + size; }
 };
 
-// Work refused, before it starts, for its size. Python sees a MemoryError.
+// Thrown before work starts whose result would not fit in memory. Python sees a MemoryError.
 class TooLarge : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// Python sees a ValueError.
+// Checks input, in every build. Python sees a ValueError.
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
-// Always inlined, so that kernels may call it.
+// C++20's std::bit_cast. Always inlined, so that kernels may call it.
 template <class To, class From>
 [[gnu::always_inline]] inline To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
@@ -58,6 +59,7 @@ template <class To, class From>
   return to;
 }
 
+// The quotient, rounded up.
 constexpr std::size_t divide_up(std::size_t value, std::size_t divisor) {
   return (value + divisor - 1) / divisor;
 }

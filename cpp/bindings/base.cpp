@@ -1,6 +1,8 @@
 #include <memory>
 #include <optional>
+#include <string>
 
+#include "base/code_path.hpp"
 #include "base/parallel.hpp"
 #include "bindings/areas.hpp"
 #include "simd/dispatch.hpp"
@@ -32,6 +34,12 @@ Execution make_execution(std::size_t threads, const std::optional<py::function>&
   return {threads, raise_pending_signal, progress ? reporter(*progress) : nullptr, memory};
 }
 
+py::dict take_code_paths() {
+  py::dict paths;
+  for (const auto& [name, has_run] : CodePath::take_all()) paths[name] = has_run;
+  return paths;
+}
+
 }  // namespace
 
 void bind_base(py::module_& module) {
@@ -41,6 +49,9 @@ void bind_base(py::module_& module) {
   module.attr("MAX_LEVELS") = kMaxLevels;
   module.def("allowed_threads", allowed_threads);
   module.def("instruction_set", [] { return simd::name_of(simd::chosen_isa()); });
+  module.def("cap_instruction_set",
+             [](const std::string& name) { simd::cap_isa(simd::isa_named(name)); });
+  module.def("take_code_paths", take_code_paths);
 
   py::class_<Execution>(module, "Execution")
       .def(py::init(&make_execution), py::arg("threads"), py::arg("progress") = py::none(),

@@ -1,8 +1,8 @@
 #include "bindings/convert.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 namespace gapforest::bindings {
 namespace {
@@ -28,11 +28,15 @@ void validate_indices(const SparseMatrix& matrix, std::size_t n_offsets, std::si
               std::is_sorted(offsets, offsets + n_offsets) &&
               static_cast<std::size_t>(offsets[matrix.n_rows]) <= n_entries,
           "The sparse matrix X has a damaged index pointer.");
-  require(std::all_of(matrix.columns, matrix.columns + offsets[matrix.n_rows],
-                      [&](FeatureId column) {
-                        return static_cast<std::size_t>(column) < matrix.n_columns;
-                      }),
-          "The sparse matrix X has a column index out of range.");
+  for (std::size_t row = 0; row < matrix.n_rows; ++row) {
+    const FeatureId* first = matrix.columns + offsets[row];
+    const FeatureId* last = matrix.columns + offsets[row + 1];
+    if (first == last) continue;
+    require(*first >= 0 && static_cast<std::size_t>(last[-1]) < matrix.n_columns,
+            "The sparse matrix X has a column index out of range.");
+    require(std::adjacent_find(first, last, std::greater_equal<>()) == last,
+            "The sparse matrix X has unsorted or repeated column indices; call sum_duplicates().");
+  }
 }
 
 // Set while this thread is inside `without_gil`.
@@ -48,7 +52,7 @@ auto or_sleep_for_ever(Call call) {
   try {
     return call();
   } catch (...) {
-    while (true) pause();
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 

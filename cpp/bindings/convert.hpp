@@ -23,8 +23,8 @@ constexpr unsigned kAligned = py::detail::npy_api::NPY_ARRAY_ALIGNED_;
 template <class T>
 using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
-// A view of a 2-D uint8, float32 or float64 array, or of a SciPy CSR matrix without duplicates,
-// which keeps the viewed memory alive.
+// A view of a 2-D uint8, float32 or float64 array, or of a SciPy CSR matrix in canonical format.
+// It keeps the viewed memory alive.
 class HeldMatrix {
  public:
   explicit HeldMatrix(const py::object& features);
@@ -60,8 +60,9 @@ py::array_t<T> to_array(std::vector<T> items) {
   return py::array_t<T>(static_cast<py::ssize_t>(kept->size()), kept->data(), owner);
 }
 
-// Lets go of the GIL while it lives. Once the interpreter is shutting down, a thread that wants the
-// GIL back sleeps until the process ends; with pybind11's guards it would abort the process.
+// Releases the GIL for as long as it lives. Once the interpreter is shutting down, a thread that
+// wants the GIL back sleeps until the process ends; with pybind11's guards it would abort the
+// process.
 class ReleasedGil {
  public:
   ReleasedGil();

@@ -10,10 +10,12 @@
 namespace gapforest::data {
 
 using Code = std::int32_t;
-// In a column that has NaN, its code. In others, that of the least value.
+// The code of NaN in a column that has any. In other columns, the lowest value may have this code.
 constexpr Code kMissingCode = 0;
+// Above every real code.
 constexpr Code kNoCode = std::numeric_limits<Code>::max();
 
+// Both ends are included.
 struct CodeRange {
   Code low;
   Code high;

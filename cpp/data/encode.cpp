@@ -64,7 +64,7 @@ class Encoder {
   // Leaves threads to the sorting of a column only if there are too few columns to occupy them.
   [[nodiscard]] Ranker make_ranker(Tasks& tasks) const {
     const std::size_t threads = divide_up(execution_->threads, table_->columns.size());
-    return Ranker(within_task(tasks, threads));
+    return Ranker(tasks.nested(threads));
   }
 
   // A width that the table needs at least, from the start of its first column.
@@ -101,7 +101,7 @@ template <class Real>
 void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) {
   if (is_categorical(column)) std::for_each(values.begin(), values.end(), require_level);
   Column& described = table_->columns[column] = ranker.rank(values, values.size < rows_.size);
-  if (need_ == Need::short_ranks) ranker.shorten(described);
+  if (need_ == Need::short_ranks) ranker.merge_ranks(described);
   if (table_->values.empty()) return;
 
   std::vector<double> by_code(ranker.highest() + 1);
@@ -129,7 +129,7 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
   const std::size_t share = matrix.n_columns / (2 * std::max<std::size_t>(execution_->threads, 2));
   const Blocks groups{matrix.n_columns, std::clamp<std::size_t>(share, 1, kMaxGroup)};
   const std::size_t n_rows = rows_.size;
-  table_->lay_out(width);
+  table_->allocate(width);
   const std::size_t stride = table_->column_stride();
   const bool has_columns = table_->by_column.size() > 0;
   std::vector<std::vector<Entry>> lists(matrix.n_columns * width > kShortRow ? matrix.n_columns
@@ -269,12 +269,12 @@ void Encoder::operator()(const SparseMatrix& matrix) {
 
 }  // namespace
 
-Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool is_skimmed,
+Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool wants_column_copy,
              const std::vector<bool>& categorical, const Execution& execution) {
   Table table;
   table.source = matrix;
   table.source_rows = rows;
-  table.is_skimmed = is_skimmed;
+  table.wants_column_copy = wants_column_copy;
   table.columns.resize(shape_of(matrix).n_columns);
   if (need == Need::ranks_and_values || need == Need::values) {
     table.values.resize(table.columns.size());

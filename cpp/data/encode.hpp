@@ -1,3 +1,4 @@
+// Turns the user's matrix into a Table of codes, once a fit.
 #pragma once
 
 #include <vector>
@@ -11,20 +12,17 @@ namespace gapforest::data {
 enum class Need : std::uint8_t {
   // Ranks, merged so as to fit two bytes: half the memory, and half the cache misses.
   short_ranks,
+  // A code for each distinct value.
   ranks,
+  // The same, and the value of each code, for oblique splits.
   ranks_and_values,
-  // Any coding from which values can be had.
+  // Any coding whose codes can be turned back into values, for random thresholds.
   values,
 };
 
-// For a loop inside a task, which is to stop when the task's own loop is cancelled.
-inline Execution within_task(Tasks& tasks, std::size_t threads) {
-  return {threads, [&tasks] { tasks.checkpoint(kMaxRows); }, nullptr};
-}
-
 // Only `rows` of `matrix` are ever read. `categorical` is empty, or has one entry a column.
-// `is_skimmed` is as in Table.
-Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool is_skimmed,
+// `wants_column_copy` is as in Table.
+Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool wants_column_copy,
              const std::vector<bool>& categorical, const Execution& execution);
 
 }  // namespace gapforest::data

@@ -1,6 +1,9 @@
-// Two-byte codes that need no sorting. A column's values are counted in steps from its origin,
-// which is zero or the value nearest to that. The first 4,096 steps each have a code; further out,
-// every doubling of the distance has 2,048. So skewed columns keep their detail.
+// Two-byte codes that need no sorting, for random thresholds.
+//
+// A column's values are counted in equal steps from its origin, which is zero or the value nearest
+// to zero. The count is then rounded like a small floating-point number: each of the first 2,048
+// steps has a code, and every doubling of (steps + 2,048) beyond has 2,048 more. So a skewed column
+// keeps its detail near the origin.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +17,8 @@ namespace gapforest::data {
 
 constexpr Code kOriginCode = 1U << 15U;
 
-// A code, taken from kOriginCode, is the exponent and leading mantissa of this plus its distance.
+// |code - kOriginCode| = (bits(steps + kEvenSteps) - bits(kEvenSteps)) >> kDroppedBits, where
+// bits() is a float's bit pattern.
 constexpr float kEvenSteps = 2048;
 constexpr unsigned kDroppedBits = 12;
 
@@ -27,7 +31,7 @@ constexpr unsigned kDroppedBits = 12;
   return __builtin_copysignf(steps, static_cast<float>(offset));
 }
 
-// A cut of the codes from `low` to `high`, placed uniformly by value, as the other two decide.
+// A code c with low <= c < high, uniform by value, drawn from a hash of `feature` and `seed`.
 // Free of branches, so that a loop over it becomes vector code.
 [[gnu::always_inline]] inline Code random_cut(Code low, Code high, FeatureId feature,
                                               std::uint32_t seed) {
@@ -46,25 +50,25 @@ constexpr unsigned kDroppedBits = 12;
   return below_high > low ? below_high : low;
 }
 
-// A step is a power of two, and no value is 2^53 of them from zero, so all arithmetic is exact.
+// A step is a power of two, and every value is under 2^53 steps from zero, so arithmetic is exact.
 class Grid {
  public:
   Grid() = default;
 
   // For a column with these finite extremes.
-  Grid(double least, double greatest) {
+  Grid(double lowest, double highest) {
     // Fifteen doublings leave the codes within two bytes, and clear of kMissingCode.
     constexpr int kDistanceBits = 26;
     constexpr int kExactBits = 53;
-    constexpr int kLeastExponent = -1022;
+    constexpr int kMinExponent = -1022;
     const auto bits_above = [](double size) {
-      return size > 0 ? std::ilogb(size) + 1 : kLeastExponent;
+      return size > 0 ? std::ilogb(size) + 1 : kMinExponent;
     };
-    const double origin = std::clamp(0.0, least, greatest);
+    const double origin = std::clamp(0.0, lowest, highest);
     const int exponent = std::max({
-        bits_above(std::max(greatest - origin, origin - least)) - kDistanceBits,
-        bits_above(std::max(greatest, -least)) - kExactBits,
-        kLeastExponent,
+        bits_above(std::max(highest - origin, origin - lowest)) - kDistanceBits,
+        bits_above(std::max(highest, -lowest)) - kExactBits,
+        kMinExponent,
     });
     step_ = std::ldexp(1.0, exponent);
     per_step_ = 1 / step_;
@@ -74,17 +78,18 @@ class Grid {
   // For a value between the extremes.
   [[nodiscard]] Code code_of(double value) const {
     const auto steps = static_cast<Code>(steps_from_zero(value) - origin_);
+    // A double's mantissa has 29 more bits than a float's.
     constexpr unsigned kDropped = kDroppedBits + 29;
     const auto beyond = bit_cast<std::int64_t>(std::abs(steps) + double{kEvenSteps}) -
                         bit_cast<std::int64_t>(double{kEvenSteps});
-    // Lifted above zero, to be rounded up by a shift.
+    // Adding kLift makes the number positive, and makes the shift round up.
     constexpr std::int64_t kLift = ((std::int64_t{kOriginCode} + 1) * (1ULL << kDropped)) - 1;
     const auto lifted = static_cast<std::uint64_t>(kLift + (steps < 0 ? -beyond : beyond));
     return static_cast<Code>(lifted >> kDropped);
   }
 
   // A value is at most this if, and only if, its code is at most `code`.
-  [[nodiscard]] double top_of(Code code) const {
+  [[nodiscard]] double upper_edge(Code code) const {
     return static_cast<double>(origin_ + static_cast<std::int64_t>(steps_to(code))) * step_;
   }
 

@@ -70,7 +70,7 @@ Code code_of_level(double value) {
 
 bool any_is_rounded(const Grid& grid, Span<const double> values, const std::uint16_t* codes) {
   for (std::size_t i = 0; i < values.size; ++i) {
-    if (values[i] < grid.top_of(codes[i])) return true;
+    if (values[i] < grid.upper_edge(codes[i])) return true;
   }
   return false;
 }
@@ -85,7 +85,7 @@ void encode_dense(Table& table, const DenseMatrix<T>& matrix, const std::vector<
     table.columns[column] = {least == 0 ? kOriginCode : kNoCode, Coding::grid, true, false, false};
   }
 
-  table.lay_out(sizeof(std::uint16_t));
+  table.allocate(sizeof(std::uint16_t));
   std::vector<std::atomic<bool>> merges_values(matrix.n_columns);
   for_each_tile(table, execution, [&](const Tile tile) {
     const std::size_t count = tile.end - tile.begin;

@@ -84,7 +84,7 @@ Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
 template Column Ranker::rank(Span<const float>, bool);
 template Column Ranker::rank(Span<const double>, bool);
 
-void Ranker::shorten(Column& column) {
+void Ranker::merge_ranks(Column& column) {
   constexpr Code kGreatestShort = std::numeric_limits<std::uint16_t>::max();
   // The ranks at each end stay exact, since a cut often sets a few extreme rows apart.
   constexpr Code kExact = 256;

@@ -13,7 +13,7 @@ namespace gapforest::data {
 
 class Ranker {
  public:
-  // A cell that is not zero: its code, and its place among the column's values.
+  // A cell that is not zero: `key` is its code, and `index` its position in `values`.
   using Cell = Keyed<std::uint32_t>;
 
   // A long column is sorted on all the threads of `execution`.
@@ -23,14 +23,15 @@ class Ranker {
   template <class Real>
   Column rank(Span<const Real> values, bool has_more_zeros);
 
-  // Of the column just ranked: by rising code; and the greatest code of all.
+  // The cells of the column just ranked, by rising code.
   [[nodiscard]] Span<Cell> cells() const { return cells_; }
+  // Its highest code, which may be that of zero.
   [[nodiscard]] Code highest() const { return highest_; }
 
   // Lets neighbouring ranks share codes, if they do not fit two bytes.
-  void shorten(Column& column);
+  void merge_ranks(Column& column);
 
-  // The cells by rising place. This spoils `cells`.
+  // The cells by rising position. Afterwards `cells` is no longer valid.
   std::vector<Entry> entries();
 
  private:

@@ -5,23 +5,8 @@
 #include "simd/transpose.hpp"
 
 namespace gapforest::data {
-namespace {
 
-template <class T>
-double cell_of(const DenseMatrix<T>& matrix, std::size_t row, std::size_t column) {
-  return matrix.at(row, column);
-}
-
-double cell_of(const SparseMatrix& matrix, std::size_t row, std::size_t column) {
-  const FeatureId* last = matrix.columns + matrix.offsets[row + 1];
-  const FeatureId* found =
-      std::find(matrix.columns + matrix.offsets[row], last, static_cast<FeatureId>(column));
-  return found == last ? 0 : matrix.values[found - matrix.columns];
-}
-
-}  // namespace
-
-void Table::lay_out(std::size_t code_width) {
+void Table::allocate(std::size_t code_width) {
   // A longer row is no denser in drawn features than a column is in a small node's rows.
   constexpr std::size_t kLongRow = 4096;
   // The large nodes of a table that overflows the cache waste most of each row that they fetch.
@@ -40,9 +25,10 @@ void Table::lay_out(std::size_t code_width) {
   if (row_bytes <= kLongRow) {
     by_row = Buffer<std::uint8_t>((row_stride * width * n_rows()) + kCacheLine);
   }
-  const bool wastes_rows = row_bytes > kShortRow || (is_skimmed && by_row.size() > kCachedBytes);
+  const bool wastes_rows =
+      row_bytes > kShortRow || (wants_column_copy && by_row.size() > kCachedBytes);
   if (row_bytes > kLongRow || (wastes_rows && width < 4)) {
-    by_column = Buffer<std::uint8_t>((row_bytes * column_stride()) + kPickedBytes);
+    by_column = Buffer<std::uint8_t>((row_bytes * column_stride()) + kColumnPadding);
   }
 }
 
@@ -70,8 +56,8 @@ template void Table::store(const std::uint16_t*, std::size_t, Extent, Extent);
 template void Table::store(const Code*, std::size_t, Extent, Extent);
 
 double Table::value(RowId row, std::size_t column) const {
-  return std::visit([&](const auto& matrix) { return cell_of(matrix, source_rows[row], column); },
-                    source);
+  return std::visit(
+      [&](const auto& matrix) -> double { return matrix.at(source_rows[row], column); }, source);
 }
 
 // Short loops, in which the processor waits for many misses at once.
@@ -80,7 +66,7 @@ void Table::look_up(std::vector<TableCell>& cells, std::vector<double>& found) c
   found.resize(cells.size());
   const auto read = [&](const auto& matrix) {
     std::transform(cells.begin(), cells.end(), found.begin(),
-                   [=](TableCell cell) { return cell_of(matrix, cell.row, cell.column); });
+                   [=](TableCell cell) { return matrix.at(cell.row, cell.column); });
   };
   std::visit(read, source);
 }

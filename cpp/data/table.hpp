@@ -14,8 +14,8 @@ namespace gapforest::data {
 // A row of up to this many bytes is read whole, whichever features are drawn.
 constexpr std::size_t kShortRow = 2 * kCacheLine;
 
-// Kernels may read this far from any cell of a table stored by column.
-constexpr int kPickedBytes = 512;
+// Kernels may read this many bytes from any cell of `by_column`, so as many follow its last column.
+constexpr int kColumnPadding = 512;
 
 // What the codes of a column are.
 enum class Coding : std::uint8_t {
@@ -24,7 +24,7 @@ enum class Coding : std::uint8_t {
   ranks,
   // The value itself, which is a small whole number.
   counts,
-  // Those of its Grid; but a level's code is its number plus one.
+  // The codes of the column's Grid. In a categorical column, the level's number plus one.
   grid,
 };
 
@@ -36,10 +36,11 @@ struct Column {
   bool has_missing = false;
   // Whether rows with one code may differ in value.
   bool merges_values = false;
-  // Whether the table lists the cells that are not zero.
+  // Whether Table::entries lists the column's cells that are not zero.
   bool has_entries = false;
 };
 
+// A cell of a sparse column that is not zero.
 struct Entry {
   RowId row;
   Code code;
@@ -62,12 +63,13 @@ struct Table {
   Span<const RowId> source_rows;
   std::vector<Column> columns;
 
-  // Whether many trees will read it, a few columns at a time.
-  bool is_skimmed = false;
+  // Set if many trees will each read a few columns at a time. A large table of short rows then gets
+  // a copy by column too.
+  bool wants_column_copy = false;
 
   // A code for every cell, of `width` bytes, in either order or both. A sparse table has neither.
   std::size_t width = 0;
-  // The distance between the rows of `by_row`.
+  // The distance between the rows of `by_row`, in codes.
   std::size_t row_stride = 0;
   // Kernels may read a cache line past its last row.
   Buffer<std::uint8_t> by_row;
@@ -85,8 +87,8 @@ struct Table {
 
   [[nodiscard]] std::size_t n_rows() const { return source_rows.size; }
 
-  // The distance between the columns of `by_column`: an odd number of cache lines, or the columns
-  // would compete for the same few cache sets.
+  // The distance between the columns of `by_column`, in codes. It is an odd number of cache lines,
+  // or the columns would compete for the same few cache sets.
   [[nodiscard]] std::size_t column_stride() const {
     return (divide_up(n_rows() * width, kCacheLine) | 1U) * kCacheLine / width;
   }
@@ -104,17 +106,18 @@ struct Table {
     return use(static_cast<Code*>(data));
   }
 
-  // Makes room for codes of `code_width` bytes: in no more than four bytes a cell, or six if the
-  // table is skimmed.
-  void lay_out(std::size_t code_width);
+  // Chooses the layouts for codes of `code_width` bytes, and allocates them. That takes at most
+  // four bytes a cell, or six with `wants_column_copy`.
+  void allocate(std::size_t code_width);
 
-  // Copies a block of codes, whose columns lie `stride` apart, to wherever it is not yet.
+  // Copies a block of codes, whose columns lie `stride` apart, into each layout that the table has.
+  // `codes` may point to the block's own place in `by_column`.
   template <class Packed>
   void store(const Packed* codes, std::size_t stride, Extent rows, Extent some_columns);
 
-  // From the source, which is rarely in the cache.
+  // The value of a cell in `source`. This is usually a cache miss.
   [[nodiscard]] double value(RowId row, std::size_t column) const;
-  // The same for many cells, which it spoils.
+  // The same for many cells, whose misses overlap. Overwrites the row numbers in `cells`.
   void look_up(std::vector<TableCell>& cells, std::vector<double>& found) const;
 };
 

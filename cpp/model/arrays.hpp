@@ -67,10 +67,10 @@ struct TreeArrays {
   }
 };
 
-// The sizes of the arrays of `forest`, without any memory.
+// Views with the sizes that `forest` needs, and null pointers for the caller to set.
 TreeArrays measure_arrays(const Forest& forest);
 
-// Fills arrays of those sizes.
+// Fills arrays of the sizes that measure_arrays gave.
 void flatten(const Forest& forest, TreeArrays arrays);
 
 // Trusts nothing: throws unless the arrays are exactly one or more valid trees.

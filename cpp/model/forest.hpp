@@ -24,6 +24,7 @@ struct Forest {
 // Together with the redrawn bags, these are the leaf samples.
 struct RowLeaves {
   using Cell = std::uint32_t;
+  // An out-of-bag row whose leaf has not been found yet.
   static constexpr Cell kUnrouted = ~Cell{0};
 
   static Cell pack(NodeId leaf, bool in_bag) { return (leaf << 1U) | static_cast<Cell>(in_bag); }

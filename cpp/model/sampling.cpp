@@ -76,7 +76,7 @@ Sampling::Sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws,
 }
 
 void Sampling::index_groups(const std::vector<RowId>& groups) {
-  constexpr const char* kMisnumbered = "Groups must be numbered from 0, without gaps.";
+  constexpr const char* kMisnumbered = "Groups must be numbered from 0, with none skipped.";
   require(scheme_ == Scheme::with_replacement, "Groups need bootstrap=True.");
   require(groups.size() == n_rows_, "There must be one group a row.");
   const auto [lowest, highest] = std::minmax_element(groups.begin(), groups.end());
@@ -156,22 +156,22 @@ void Sampling::build_alias_table() {
 }
 
 // A bound on the total weight of any bag, before its classes are balanced.
-double Sampling::heaviest_bag() const {
+double Sampling::max_bag_weight() const {
   if (scheme_ == Scheme::all_rows) {
     return weights_.empty() ? static_cast<double>(n_rows_)
                             : std::accumulate(weights_.begin(), weights_.end(), 0.0);
   }
-  double heaviest_draw =
+  double max_draw_weight =
       weights_multiply_counts() ? *std::max_element(weights_.begin(), weights_.end()) : 1;
   for (std::size_t group = 0; group < n_groups(); ++group) {
-    heaviest_draw = std::max(heaviest_draw, total_weight(rows_of_group(group)));
+    max_draw_weight = std::max(max_draw_weight, total_weight(rows_of_group(group)));
   }
-  return heaviest_draw * static_cast<double>(n_draws_);
+  return max_draw_weight * static_cast<double>(n_draws_);
 }
 
 bool Sampling::has_whole_weights(double limit) const {
   const auto is_whole = [](double weight) { return weight == std::floor(weight); };
-  return !balance_ && heaviest_bag() <= limit &&
+  return !balance_ && max_bag_weight() <= limit &&
          (!weights_multiply_counts() || std::all_of(weights_.begin(), weights_.end(), is_whole));
 }
 
@@ -188,7 +188,7 @@ std::vector<RowId> Sampling::distinct_draws(std::uint64_t tree_seed) const {
   Rng rng(tree_seed, Stream::bag);
   std::vector<RowId> rows;
   if (weights_.empty()) {
-    // Floyd's algorithm makes one draw a chosen row, however many there are to choose from.
+    // Floyd's algorithm needs one random number for each chosen row, however many rows there are.
     std::vector<bool> taken(n_rows_);
     for (std::size_t last = n_rows_ - n_draws_; last < n_rows_; ++last) {
       const std::size_t drawn = rng.below(last + 1);
@@ -197,7 +197,8 @@ std::vector<RowId> Sampling::distinct_draws(std::uint64_t tree_seed) const {
     }
     return rows;
   }
-  // The first to arrive in a race with exponential times are a weighted sample.
+  // Efraimidis and Spirakis: give each row an exponential time at the rate of its weight. The
+  // earliest rows are a weighted sample without replacement.
   std::vector<std::pair<double, RowId>> race;
   for (const RowId row : positive_rows()) {
     race.emplace_back(-std::log(1 - rng.uniform()) / weights_[row], row);
@@ -278,8 +279,9 @@ void Sampling::count_by_sorting(std::uint64_t tree_seed, const RowOrder& order, 
 
 void Sampling::count_in_place(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const {
   const std::size_t n_ordered = order.rows.size();
-  // By row of the source, so that a draw touches just one random place; and in bytes, so that the
-  // place is in the cache. A row is listed each time that its byte starts again at 1.
+  // Counts are indexed by source row, so that a draw makes just one random access, and are bytes,
+  // so that they stay in the cache. A count that would pass 255 restarts at 1, and is noted in
+  // `wrapped`.
   std::vector<std::uint8_t> counts(n_rows_);
   std::vector<RowId> wrapped;
   if (scheme_ == Scheme::all_rows) {

@@ -12,6 +12,7 @@
 
 namespace gapforest::model {
 
+// `stored` is for imported forests, whose bags cannot be redrawn.
 enum class Scheme : std::uint8_t { all_rows, with_replacement, without_replacement, stored };
 
 // The distinct rows that a tree trains on, rising, with their positive weights.
@@ -31,8 +32,9 @@ struct RowOrder {
 class Sampling {
  public:
   // Each vector may be empty.
-  // `weights` are draw probabilities where single rows are drawn here. Otherwise they multiply a
-  // row's count, and a row can be drawn, so not out of bag, and yet train nothing.
+  // If single rows are drawn at random, `weights` are their chances. With groups, stored bags or
+  // all rows, they multiply each row's count instead. A row of weight 0 can then be drawn with its
+  // group or stored bag: it is not out of bag, although it trains nothing.
   // `balance` reweights the classes of each bag to equal totals.
   // `groups` numbers each row's group from 0. Whole groups are then drawn, `n_draws` of them.
   // `stored_draws` is trees x n_draws, for Scheme::stored; a tree's seed is its row there.
@@ -50,7 +52,7 @@ class Sampling {
   // The rows drawn for a tree, with repeats.
   [[nodiscard]] std::vector<RowId> draws(std::uint64_t tree_seed) const;
 
-  // Rising: the rows whose weight is not zero.
+  // The rows whose weight is not zero, in rising order.
   [[nodiscard]] std::vector<RowId> positive_rows() const;
 
   // How many rows `draws` returns, on average.
@@ -74,7 +76,7 @@ class Sampling {
   [[nodiscard]] Span<const RowId> rows_of_group(std::size_t group) const;
   [[nodiscard]] Span<const RowId> stored_bag(std::uint64_t tree_seed) const;
   [[nodiscard]] double total_weight(Span<const RowId> rows) const;
-  [[nodiscard]] double heaviest_bag() const;
+  [[nodiscard]] double max_bag_weight() const;
 
   void index_groups(const std::vector<RowId>& groups);
   void check_stored_draws() const;
@@ -102,7 +104,8 @@ class Sampling {
   std::vector<RowId> stored_draws_;
 };
 
-// Marks every row that a tree drew as in its bag, whatever the row weighs. All cells are routed.
+// Marks every row that a tree drew as in its bag, whatever the row weighs. No cell may be
+// kUnrouted.
 void mark_drawn_rows(const Forest& forest, const Sampling& sampling, const Execution& execution,
                      const RowLeaves& leaves);
 

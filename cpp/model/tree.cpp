@@ -10,7 +10,7 @@ bool is_index(double value, std::size_t count) {
          value == static_cast<double>(static_cast<std::int64_t>(value));
 }
 
-// The lists must tile `items`, and each must rise strictly.
+// The offsets must cut `items` into consecutive lists, each of which rises strictly.
 template <class T>
 void validate_lists(const std::vector<std::uint64_t>& offsets, const std::vector<T>& items) {
   require(!offsets.empty() && offsets.front() == 0 && offsets.back() == items.size() &&
@@ -85,6 +85,15 @@ void validate(const Tree& tree, std::size_t n_features, const Outputs& outputs) 
   }
 }
 
+std::vector<NodeId> node_parents(const Tree& tree) {
+  std::vector<NodeId> parents(tree.nodes.size());
+  for (NodeId id = 0; id < parents.size(); ++id) {
+    const Node& node = tree.nodes[id];
+    if (!node.is_leaf()) parents[node.left] = parents[node.left + 1] = id;
+  }
+  return parents;
+}
+
 std::vector<std::uint32_t> node_depths(const Tree& tree) {
   std::vector<std::uint32_t> depths(tree.nodes.size());
   for (std::size_t id = 0; id < depths.size(); ++id) {
@@ -92,6 +101,23 @@ std::vector<std::uint32_t> node_depths(const Tree& tree) {
     if (!node.is_leaf()) depths[node.left] = depths[node.left + 1] = depths[id] + 1;
   }
   return depths;
+}
+
+std::vector<std::uint32_t> leaf_ranks(const Tree& tree) {
+  const std::vector<Node>& nodes = tree.nodes;
+  std::vector<std::uint32_t> n_leaves(nodes.size(), 1);
+  for (std::size_t id = nodes.size(); id-- > 0;) {
+    const NodeId left = nodes[id].left;
+    if (!nodes[id].is_leaf()) n_leaves[id] = n_leaves[left] + n_leaves[left + 1];
+  }
+  std::vector<std::uint32_t> ranks(nodes.size());
+  for (std::size_t id = 0; id < nodes.size(); ++id) {
+    if (nodes[id].is_leaf()) continue;
+    const NodeId left = nodes[id].left;
+    ranks[left] = ranks[id];
+    ranks[left + 1] = ranks[id] + n_leaves[left];
+  }
+  return ranks;
 }
 
 std::vector<double> node_values(const Tree& tree, std::size_t n_slots) {

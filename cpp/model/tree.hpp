@@ -28,8 +28,8 @@ enum class NodeKind : std::uint8_t {
   vector_leaf,
 };
 
-// Children are adjacent and come after their parent. A leaf has left == 0 and feature == 0, so a
-// walk may test it like a split and ask afterwards.
+// The right child is node left + 1, and children come after their parent. A leaf has left == 0 and
+// feature == 0, so a walk can safely read a leaf's feature before it checks for a leaf.
 struct Node {
   static constexpr std::uint32_t kFeatureMask = (1U << 28U) - 1;
 
@@ -52,17 +52,19 @@ struct Node {
 
   [[nodiscard]] NodeKind kind() const { return static_cast<NodeKind>(kind_bits); }
   [[nodiscard]] bool is_leaf() const { return left == 0; }
+  // `value` as the number of a level set or of a leaf vector.
   [[nodiscard]] std::uint32_t index() const { return static_cast<std::uint32_t>(value); }
 };
 static_assert(sizeof(Node) == 16, "four nodes to a cache line");
 
-// A weighted sum of features. A table with fewer than three repeats the first with weight 0.
+// A weighted sum of up to three features. A spare term repeats the first feature, with weight 0.
 struct Projection {
   static constexpr std::size_t kTerms = 3;
 
   std::array<FeatureId, kTerms> features{};
   std::array<double, kTerms> weights{};
 
+  // row(feature) is a value.
   template <class Row>
   [[nodiscard]] double of(Row row) const {
     double sum = 0;
@@ -71,6 +73,7 @@ struct Projection {
   }
 };
 
+// The number of one category of a categorical feature.
 using Level = std::uint16_t;
 
 struct Tree {
@@ -94,7 +97,7 @@ struct Tree {
 
   std::vector<Projection> projections;
 
-  // Both return the number of what they add.
+  // Both return the index of the new entry.
   std::uint32_t add_level_set(Span<const Level> set) {
     levels.insert(levels.end(), set.begin(), set.end());
     level_offsets.push_back(levels.size());
@@ -111,7 +114,7 @@ struct Tree {
     return level_offsets.size() == 1 && projections.empty();
   }
 
-  // Where the split `node` sends a row; row(feature) is a value.
+  // Whether the split `node` sends a row to its right child; row(feature) is a value.
   template <class Row>
   [[nodiscard]] bool goes_right(const Node& node, Row row) const {
     const bool missing_goes_right = node.missing_goes_right != 0;
@@ -149,27 +152,33 @@ struct Tree {
   template <class Use>
   void for_each_vote(const Node& leaf, const Outputs& outputs, Use use) const {
     std::size_t output = 0;
-    Slot leader = -1;
-    double lead = 0;
+    Slot best_slot = -1;
+    double best_value = 0;
     for_each_value(leaf, [&](Slot slot, double value) {
       for (; slot >= outputs.first_slot[output + 1]; ++output) {
-        if (leader >= 0) use(leader, 1.0);
-        leader = -1;
+        if (best_slot >= 0) use(best_slot, 1.0);
+        best_slot = -1;
       }
-      if (leader < 0 || value > lead) {
-        leader = slot;
-        lead = value;
+      if (best_slot < 0 || value > best_value) {
+        best_slot = slot;
+        best_value = value;
       }
     });
-    if (leader >= 0) use(leader, 1.0);
+    if (best_slot >= 0) use(best_slot, 1.0);
   }
 };
 
 // Throws unless every index and length in `tree` is safe to use.
 void validate(const Tree& tree, std::size_t n_features, const Outputs& outputs);
 
+// By node, its parent. The root is its own.
+std::vector<NodeId> node_parents(const Tree& tree);
+
 // By node, its distance from the root.
 std::vector<std::uint32_t> node_depths(const Tree& tree);
+
+// By node, how many leaves lie to its left. This numbers the leaves from left to right.
+std::vector<std::uint32_t> leaf_ranks(const Tree& tree);
 
 // Nodes x slots. A split gets the weighted mean of its children.
 std::vector<double> node_values(const Tree& tree, std::size_t n_slots);

@@ -9,7 +9,6 @@
 #include <array>
 #include <cstdint>
 
-#include "predict/decision_paths.hpp"
 
 namespace gapforest::oob {
 namespace {
@@ -94,7 +93,7 @@ class GainAdder {
   // Fills what holds for all slots. The edges get the steps of a slot that no leaf predicts.
   void prepare_nodes() {
     const std::size_t n_nodes = tree_->nodes.size();
-    const std::vector<NodeId> parents = predict::node_parents(*tree_);
+    const std::vector<NodeId> parents = model::node_parents(*tree_);
     edges_.resize(n_nodes);
     offsets_.assign(n_nodes, 0);
     values_.assign(n_nodes, 0);

@@ -18,7 +18,6 @@
 #include <vector>
 
 #include "base/random.hpp"
-#include "predict/decision_paths.hpp"
 #include "predict/walk.hpp"
 
 namespace gapforest::oob {
@@ -66,7 +65,7 @@ struct PathSplit {
 class Path {
  public:
   Path(const model::Tree& tree, const std::vector<FeatureId>& group_of)
-      : tree_(&tree), group_of_(&group_of), parents_(predict::node_parents(tree)) {}
+      : tree_(&tree), group_of_(&group_of), parents_(model::node_parents(tree)) {}
 
   const std::vector<PathSplit>& move_to(NodeId leaf) {
     // Climbs from the leaf until it meets the old path. Node numbers rise along a path, so an old

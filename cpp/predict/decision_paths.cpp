@@ -7,15 +7,6 @@
 
 namespace gapforest::predict {
 
-std::vector<NodeId> node_parents(const model::Tree& tree) {
-  std::vector<NodeId> parents(tree.nodes.size());
-  for (std::size_t id = 0; id < parents.size(); ++id) {
-    const model::Node& node = tree.nodes[id];
-    if (!node.is_leaf()) parents[node.left] = parents[node.left + 1] = static_cast<NodeId>(id);
-  }
-  return parents;
-}
-
 DecisionPaths::DecisionPaths(const model::Forest& forest, const Matrix& features,
                              const Execution& execution)
     : n_rows_(shape_of(features).n_rows),
@@ -25,7 +16,7 @@ DecisionPaths::DecisionPaths(const model::Forest& forest, const Matrix& features
   std::vector<std::vector<std::uint32_t>> depths(forest.size());
   parallel_for(execution.quiet(), forest.size(), [&](Tasks& tasks) {
     while (const auto tree = tasks.next()) {
-      parents_[*tree] = node_parents(forest[*tree]);
+      parents_[*tree] = model::node_parents(forest[*tree]);
       depths[*tree] = model::node_depths(forest[*tree]);
     }
   });

@@ -10,9 +10,6 @@
 
 namespace gapforest::predict {
 
-// By node, its parent; the root is its own.
-std::vector<NodeId> node_parents(const model::Tree& tree);
-
 // The nodes that each row passes, as a CSR matrix of rows x the nodes of all trees. It is made in
 // two steps, so that the caller can allocate the entries once their number is known.
 class DecisionPaths {

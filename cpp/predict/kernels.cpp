@@ -248,7 +248,7 @@ void sift(const Key* strip, const CrownSplit* splits, std::size_t n_splits, Key*
 
 // Interleaves two vectors from lane kFirst on.
 template <std::size_t kFirst, class Line, std::size_t... kLane>
-Line interleaved(Line a, Line b, std::index_sequence<kLane...> /*lanes*/) {
+Line interleave(Line a, Line b, std::index_sequence<kLane...> /*lanes*/) {
   return Line{(kLane % 2 == 0 ? a[kFirst + (kLane / 2)] : b[kFirst + (kLane / 2)])...};
 }
 
@@ -264,9 +264,9 @@ void transpose(const Key* rows, std::size_t n_columns, Key* strip) {
     for (std::size_t done = 1; done < kSide; done *= 2) {
       Line shuffled[kSide];
       for (std::size_t i = 0; i < kSide / 2; ++i) {
-        shuffled[2 * i] = interleaved<0>(square[i], square[i + (kSide / 2)], kLaneNumbers);
+        shuffled[2 * i] = interleave<0>(square[i], square[i + (kSide / 2)], kLaneNumbers);
         shuffled[(2 * i) + 1] =
-            interleaved<kSide / 2>(square[i], square[i + (kSide / 2)], kLaneNumbers);
+            interleave<kSide / 2>(square[i], square[i + (kSide / 2)], kLaneNumbers);
       }
       for (std::size_t i = 0; i < kSide; ++i) square[i] = shuffled[i];
     }

@@ -56,7 +56,7 @@ void add_block(double* sums, const Block& block, double scale) {
   static_assert(offsetof(Block, counts) == 0 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
   const auto word = load<std::uint64_t>(&block);
   for (std::ptrdiff_t first = 0; first < kBlockLength; first += kDoubleLanes) {
-    const Words shifts = (lane_numbers<Words>() + first) * Block::kCountBits;
+    const Words shifts = (iota<Words>() + first) * Block::kCountBits;
     const Words masks = (Words{} + Block::kMostCount) << shifts;
     const Words powers = bit_cast<std::uint64_t>(0x1p52) - (shifts << kMantissaBits);
     const Doubles counts = bit_cast<Doubles>((word & masks) | powers) - bit_cast<Doubles>(powers);
@@ -98,7 +98,7 @@ void add_to_tile(double* sums, RowId first, const CountedLeaf* leaves, std::size
     for (std::ptrdiff_t block = 0; block < kTileLength; block += kBlockLength) {
       const Words word = Words{} + load<std::uint64_t>(counts + block);
       for (std::ptrdiff_t lane = 0; lane < kBlockLength; lane += kDoubleLanes) {
-        const Words bytes = (word >> ((lane_numbers<Words>() + lane) * 8U)) & 255U;
+        const Words bytes = (word >> ((iota<Words>() + lane) * 8U)) & 255U;
         const Doubles weights =
             bit_cast<Doubles>(bytes | bit_cast<std::uint64_t>(kCarrier)) - kCarrier;
         double* target = sums + first + block + lane;
@@ -141,7 +141,7 @@ void find_peaks(const double* sums, RowId begin, RowId end, double* peaks) {
     const auto greater_of = [](Ints a, Ints b) {
       return bit_cast<Ints>(max(bit_cast<Doubles>(a), bit_cast<Doubles>(b)));
     };
-    peaks[first / kTileLength] = bit_cast<Doubles>(fold<2>(bit_cast<Ints>(lanes), greater_of))[0];
+    peaks[first / kTileLength] = bit_cast<Doubles>(reduce<2>(bit_cast<Ints>(lanes), greater_of))[0];
   }
 }
 
@@ -154,8 +154,8 @@ std::size_t list_from(const double* sums, RowId begin, RowId end, float floor, R
       wanted[part] = greater(bits_as_floats(&sums[first + (part * kLanes)]), too_light);
     }
     for (int part = 0; part < kTileLength / kLanes; ++part) {
-      list_lanes(positions + count, first + (part * kLanes), wanted[part]);
-      count += count_lanes(wanted[part]);
+      store_true_indices(positions + count, first + (part * kLanes), wanted[part]);
+      count += count_true(wanted[part]);
     }
   }
   return count;
@@ -175,10 +175,10 @@ std::size_t take_weights(double* sums, RowId begin, RowId end, const RowId* row_
     for (int part = 0; part < kTileLength / kLanes; ++part) {
       const Mask positive = greater(bits[part], Ints{});
       std::int32_t packed[kLanes] = {};
-      compress(packed, bits[part], positive);
+      compress_store(packed, bits[part], positive);
       store(weights + count, load(packed));
-      compress(rows + count, own_rows[part], positive);
-      count += count_lanes(positive);
+      compress_store(rows + count, own_rows[part], positive);
+      count += count_true(positive);
     }
   }
   return count;

@@ -1,12 +1,33 @@
 #include "simd/dispatch.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+#include <array>
+#include <atomic>
 #include <stdexcept>
 #include <string>
 
+#include "base/code_path.hpp"
+
 namespace gapforest::simd {
 namespace {
+
+// Both are in the order of Isa.
+constexpr std::array kNames{"baseline", "avx2", "avx512"};
+const std::array kPaths{CodePath("isa.baseline"), CodePath("isa.avx2"), CodePath("isa.avx512")};
+
+std::atomic<Isa> widest_allowed{Isa::avx512};
+
+}  // namespace
+
+const char* name_of(Isa isa) { return kNames[static_cast<std::size_t>(isa)]; }
+
+Isa isa_named(std::string_view name) {
+  for (std::size_t i = 0; i < kNames.size(); ++i) {
+    if (name == kNames[i]) return static_cast<Isa>(i);
+  }
+  throw std::invalid_argument("GAPFOREST_ISA must be baseline, avx2 or avx512, not '" +
+                              std::string(name) + "'.");
+}
 
 Isa supported_isa() {
 #ifdef GAPFOREST_X86_KERNELS
@@ -19,28 +40,10 @@ Isa supported_isa() {
 #endif
 }
 
-}  // namespace
+void cap_isa(Isa widest) { widest_allowed = widest; }
 
-Isa chosen_isa() {
-  const char* variable = std::getenv("GAPFOREST_ISA");
-  const std::string cap = variable == nullptr ? "" : variable;
-  if (cap.empty()) return supported_isa();
-  for (const Isa isa : {Isa::baseline, Isa::avx2, Isa::avx512}) {
-    if (cap == name_of(isa)) return std::min(isa, supported_isa());
-  }
-  throw std::invalid_argument("GAPFOREST_ISA must be baseline, avx2 or avx512, not '" + cap + "'.");
-}
+Isa chosen_isa() { return std::min(widest_allowed.load(), supported_isa()); }
 
-const char* name_of(Isa isa) {
-  switch (isa) {
-    case Isa::baseline:
-      return "baseline";
-    case Isa::avx2:
-      return "avx2";
-    case Isa::avx512:
-      return "avx512";
-  }
-  __builtin_unreachable();
-}
+void mark_used(Isa isa) { kPaths[static_cast<std::size_t>(isa)].mark(); }
 
 }  // namespace gapforest::simd

@@ -278,7 +278,7 @@ int ColumnReader::list_entries(Span<const data::Entry> entries, std::int32_t* pl
     for (int i = 0; i < count_; ++i) {
       const auto is_before = [&, row = rows_[i]](int entry) { return entries[entry].row < row; };
       const data::Entry entry =
-          entries[count_leading(static_cast<int>(entries.size) - 1, is_before)];
+          entries[partition_point(static_cast<int>(entries.size) - 1, is_before)];
       places[n_listed] = i;
       codes[n_listed] = entry.code;
       n_listed += static_cast<int>(entry.row == rows_[i]);

@@ -58,8 +58,8 @@ void read_cells(const ColumnCells& table, const RowId* rows, int begin, int end)
       pick_cells<1, Packed>(table, start, offsets, i);
     } else if (span < std::ptrdiff_t{2} * kPieceBytes) {
       pick_cells<2, Packed>(table, start, offsets, i);
-    } else if (span < data::kPickedBytes) {
-      pick_cells<data::kPickedBytes / kPieceBytes, Packed>(table, start, offsets, i);
+    } else if (span < data::kColumnPadding) {
+      pick_cells<data::kColumnPadding / kPieceBytes, Packed>(table, start, offsets, i);
     } else {
       load_cells<Packed>(table, some, i);
     }

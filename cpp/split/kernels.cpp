@@ -39,8 +39,8 @@ void cover(Code* const* columns, int n_columns, int begin, int end, Code* lows, 
         high[j] = max(high[j], load(codes[j] + i));
       }
     }
-    const Quad lowest = fold_four(low, min<Ints>);
-    const Quad highest = fold_four(high, max<Ints>);
+    const Quad lowest = reduce_four(low, min<Ints>);
+    const Quad highest = reduce_four(high, max<Ints>);
     store(lows + first, begin == 0 ? lowest : min(lowest, load<Quad>(lows + first)));
     store(highs + first, begin == 0 ? highest : max(highest, load<Quad>(highs + first)));
   }
@@ -112,11 +112,11 @@ Neighbours neighbours(const Code* codes, int count, Code cut) {
     const auto place = [=](Mask mask) { return first + __builtin_ctz(mask | Mask{1} << 31U); };
     found.left = is_left != 0 ? place(is_left) : found.left;
     found.right = is_right != 0 ? place(is_right) : found.right;
-    n_found += count_lanes(is_left | is_right);
+    n_found += count_true(is_left | is_right);
   };
   const int last = (count - 1) / kLanes * kLanes;
-  look_at(last, first_lanes(count - last));
-  for (int i = last - kLanes; i >= 0; i -= kLanes) look_at(i, first_lanes(kLanes));
+  look_at(last, first_n(count - last));
+  for (int i = last - kLanes; i >= 0; i -= kLanes) look_at(i, first_n(kLanes));
   found.are_shared = n_found > 2;
   return found;
 }
@@ -133,7 +133,7 @@ Moments moments(const double* weights, const double* targets, int count, double 
       auto weight = load<Doubles>(weights + first);
       auto offset = load<Doubles>(targets + first) - origin;
       if (is_last) {
-        const Longs exists = lane_numbers<Doubles>() < count - first;
+        const Longs exists = iota<Doubles>() < count - first;
         weight = exists ? weight : Doubles{};
         offset = exists ? offset : Doubles{};
       }
@@ -159,7 +159,7 @@ int count_below(const RowId* rows, int count, RowId end) {
   for (; count > kLanes; count -= count / 2) {
     first += rows[first + (count / 2)] < end ? count / 2 : 0;
   }
-  return first + count_lanes(greater(broadcast(end), load(rows + first)) & first_lanes(count));
+  return first + count_true(greater(broadcast(end), load(rows + first)) & first_n(count));
 }
 
 Group leading_group(const RowId* rows, const std::int32_t* weights, int count, RowId end) {
@@ -168,15 +168,15 @@ Group leading_group(const RowId* rows, const std::int32_t* weights, int count, R
   for (; first + kLanes < count && rows[first + kLanes] < end; first += kLanes) {
     sums += load(weights + first);
   }
-  const Ints last = lane_numbers() < count - first ? load(rows + first) : broadcast(end);
+  const Ints last = iota() < count - first ? load(rows + first) : broadcast(end);
   sums = add_if_greater(sums, load(weights + first), broadcast(end), last);
-  return {first + count_lanes(greater(broadcast(end), last)), sum_of(sums)};
+  return {first + count_true(greater(broadcast(end), last)), reduce_sum(sums)};
 }
 
 // Moves the items of `mask`, each of type T, to the front of the vector.
 template <class T>
 Ints chosen_items(Ints items, Mask mask) {
-  if constexpr (sizeof(T) == sizeof(Code)) return compressed(items, mask);
+  if constexpr (sizeof(T) == sizeof(Code)) return compress_lanes(items, mask);
 #ifdef __AVX512F__
   return bit_cast<Ints>(_mm512_maskz_compress_epi64(static_cast<__mmask8>(mask), raw(items)));
 #else
@@ -185,7 +185,7 @@ Ints chosen_items(Ints items, Mask mask) {
       0x00, 0x03, 0x0c, 0x0f, 0x30, 0x33, 0x3c, 0x3f,
       0xc0, 0xc3, 0xcc, 0xcf, 0xf0, 0xf3, 0xfc, 0xff,
   };
-  return compressed(items, kDoubled[mask]);
+  return compress_lanes(items, kDoubled[mask]);
 #endif
 }
 
@@ -195,7 +195,7 @@ int partition(const Code* codes, int count, Code cut, T* items, void* room) {
   constexpr int kItems = sizeof(Ints) / sizeof(T);
   constexpr int kParts = kLanes / kItems;
   const auto part_of = [](Mask mask, int part) {
-    return (mask >> static_cast<Mask>(part * kItems)) & first_lanes(kItems);
+    return (mask >> static_cast<Mask>(part * kItems)) & first_n(kItems);
   };
   const int last = (count - 1) / kLanes * kLanes;
   T* const spare = static_cast<T*>(room);
@@ -207,8 +207,8 @@ int partition(const Code* codes, int count, Code cut, T* items, void* room) {
       const Ints some = load(source);
       const Mask mask = part_of(goes_right, part);
       store(spare + n_spared, chosen_items<T>(some, mask));
-      store(source - n_spared, chosen_items<T>(some, mask ^ first_lanes(kItems)));
-      n_spared += count_lanes(mask);
+      store(source - n_spared, chosen_items<T>(some, mask ^ first_n(kItems)));
+      n_spared += count_true(mask);
     }
   }
 
@@ -216,15 +216,15 @@ int partition(const Code* codes, int count, Code cut, T* items, void* room) {
   for (int part = 0; part < kParts; ++part) rest[part] = load(items + last + (part * kItems));
   T* next = items + last - n_spared;
   const auto append = [&](Ints some, int n_items) {
-    store_first(next, some, n_items * kParts);
+    store_n(next, some, n_items * kParts);
     next += n_items;
   };
   const auto append_rest = [&](Mask mask) {
     for (int part = 0; part < kParts; ++part) {
-      append(chosen_items<T>(rest[part], part_of(mask, part)), count_lanes(part_of(mask, part)));
+      append(chosen_items<T>(rest[part], part_of(mask, part)), count_true(part_of(mask, part)));
     }
   };
-  const Mask exists = first_lanes(count - last);
+  const Mask exists = first_n(count - last);
   const Mask goes_right = greater(load(codes + last), broadcast(cut)) & exists;
   append_rest(exists ^ goes_right);
   const auto n_left = static_cast<int>(next - items);

@@ -138,7 +138,7 @@ const Cells& NodeAmounts::listed_cells(const NodeColumn& column) {
   listed.group_ends[screen_.n_groups - 1] = column.count;
   for (int group = screen_.n_groups - 2; group >= 0; --group) {
     const auto is_within = [&, end = cells_.group_ends[group]](int i) { return places[i] < end; };
-    listed.group_ends[group] = count_leading(listed.group_ends[group + 1], is_within);
+    listed.group_ends[group] = partition_point(listed.group_ends[group + 1], is_within);
   }
   return listed;
 }

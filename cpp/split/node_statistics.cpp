@@ -58,7 +58,7 @@ double NodeStatistics::constrained_value() const {
 
 Slot NodeStatistics::lean_class_of(RowId row) const {
   const std::vector<RowId>& ends = problem_->class_ends;
-  return count_leading(static_cast<int>(ends.size()) - 1, [&](int c) { return ends[c] <= row; });
+  return partition_point(static_cast<int>(ends.size()) - 1, [&](int c) { return ends[c] <= row; });
 }
 
 void NodeStatistics::count_lean_groups() {

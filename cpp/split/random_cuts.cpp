@@ -81,13 +81,13 @@ double RandomCuts::cut_codes(data::CodeRange present, Drawing& drawing) const {
   const auto threshold_within = [&](double low, double high) {
     const data::CodeRange codes{grid.code_of(low), grid.code_of(high)};
     if (codes.high - codes.low < kFewGridCodes) return between(low, high, drawing.rng.uniform());
-    return grid.top_of(cut_grid(codes.low, codes.high));
+    return grid.upper_edge(cut_grid(codes.low, codes.high));
   };
   double threshold = 0;
   switch (table_->columns[feature].coding) {
     case data::Coding::grid:
       drawing.cut = cut_grid(present.low, present.high);
-      threshold = grid.top_of(drawing.cut);
+      threshold = grid.upper_edge(drawing.cut);
       break;
     case data::Coding::counts:
       threshold = threshold_within(present.low, present.high);
@@ -98,7 +98,7 @@ double RandomCuts::cut_codes(data::CodeRange present, Drawing& drawing) const {
       const int span = present.high - present.low;
       threshold = threshold_within(values[0], values[span]);
       const auto goes_left = [=](int i) { return values[i] <= threshold; };
-      drawing.cut = present.low + count_leading(span, goes_left) - 1;
+      drawing.cut = present.low + partition_point(span, goes_left) - 1;
       break;
     }
   }

@@ -39,7 +39,7 @@ class RandomCuts {
   // For one of those, until the next draw.
   [[nodiscard]] RandomCut describe(const Batch& batch, int j) const {
     if (contains(by_hand_, j)) return drawn_[j];
-    return {table_->grids[batch.features[j]].top_of(batch.cuts[j]), data::kNoCode};
+    return {table_->grids[batch.features[j]].upper_edge(batch.cuts[j]), data::kNoCode};
   }
 
  private:

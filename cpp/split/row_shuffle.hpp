@@ -27,10 +27,10 @@ inline Ints twice(const void* source) {
 inline void transpose(Ints (&pairs)[kHalf]) {
   for (int first = 0; first < kHalf; first += 4) {
     Ints* four = pairs + first;
-    const Pair upper = interleaved(four[0], four[1]);
-    const Pair lower = interleaved(four[2], four[3]);
-    const Pair left = interleaved_in_twos(upper.first, lower.first);
-    const Pair right = interleaved_in_twos(upper.second, lower.second);
+    const Pair upper = interleave(four[0], four[1]);
+    const Pair lower = interleave(four[2], four[3]);
+    const Pair left = interleave_pairs(upper.first, lower.first);
+    const Pair right = interleave_pairs(upper.second, lower.second);
     four[0] = left.first;
     four[1] = left.second;
     four[2] = right.first;
@@ -47,7 +47,7 @@ inline void transpose(Ints (&pairs)[kHalf]) {
 // The given words of two rows, each of at most kBytes.
 template <std::size_t kBytes>
 Ints words_of(const std::uint8_t* upper, const std::uint8_t* lower, Ints words) {
-  const Ints is_lower = lane_numbers() >= kHalf;
+  const Ints is_lower = iota() >= kHalf;
   const auto start = [](const std::uint8_t* row) {
     if constexpr (kBytes >= sizeof(Ints)) return load(row);
     return twice(row);
@@ -106,8 +106,8 @@ void read_columns(const RowCells& table, const RowId* rows, int begin, int end, 
     }
   }
   using Half = std::int32_t __attribute__((vector_size(4 * kHalf)));
-  lows = min(lows, shifted<kHalf>(lows));
-  highs = max(highs, shifted<kHalf>(highs));
+  lows = min(lows, shift_down<kHalf>(lows));
+  highs = max(highs, shift_down<kHalf>(highs));
   const auto low = load<Half>(&lows);
   const auto high = load<Half>(&highs);
   store(batch.lows + first, begin == 0 ? low : min(low, load<Half>(batch.lows + first)));
@@ -189,7 +189,7 @@ class Picker {
 inline void deal_rows(const Shorts* codes, int i, const Batch& batch) {
   for (int first = 0; first < batch.size; first += 2 * kHalf) {
     // Two columns travel in each lane.
-    const Ints sources = lane_numbers() + (first / 2) + ((lane_numbers() >= kHalf) & kHalf);
+    const Ints sources = iota() + (first / 2) + ((iota() >= kHalf) & kHalf);
     Ints pairs[kHalf];
     for (int r = 0; r < kHalf; ++r) {
       pairs[r] = pick(bit_cast<Ints>(codes[r]), bit_cast<Ints>(codes[r + kHalf]), sources);

@@ -17,9 +17,9 @@ namespace {
 struct ColumnList {
   explicit ColumnList(ColumnSet set) {
     for (unsigned first = 0; first < kMaxBatch && set >> first != 0; first += kLanes) {
-      const Mask some = (set >> first) & first_lanes(kLanes);
-      list_lanes(items + count, static_cast<int>(first), some);
-      count += count_lanes(some);
+      const Mask some = (set >> first) & first_n(kLanes);
+      store_true_indices(items + count, static_cast<int>(first), some);
+      count += count_true(some);
     }
     store(items + count, broadcast(__builtin_ctz(set)));
   }
@@ -106,7 +106,7 @@ Finding try_every_cut(const Screen& node, const Cells& cells, const Batch& batch
 int count_cuts_above(const Strips& strips, int column, Amount size) {
   int count = 0;
   for (int s = column * kSpreadStrips; s < (column + 1) * kSpreadStrips; ++s) {
-    count += count_lanes(greater(strips.right_sizes[s], broadcast(size)));
+    count += count_true(greater(strips.right_sizes[s], broadcast(size)));
   }
   return count;
 }
@@ -147,13 +147,13 @@ void spread_over(const Code* codes, Code low, Code high, Spread spread, Strips& 
   const auto step = static_cast<int>(1U << shift);
   const auto top = static_cast<int>(static_cast<unsigned>(n_inner + step - 1) >> shift);
   const auto spare = static_cast<float>(max(top + 1 - kSpreadCuts, 0));
-  bytes.squeezes[strips.count / kSpreadStrips] = {-low - 1 - (kGreatestByte * step), shift, high};
+  bytes.squeezes[strips.count / kSpreadStrips] = {-low - 1 - (kMaxByte * step), shift, high};
   for (int first = 0; first < kSpreadCuts; first += kLanes, ++strips.count) {
     const Ints spread_out = to_ints(load<Floats>(spread.shares + first) * spare);
-    const Ints places = min(lane_numbers() + first + spread_out, broadcast(top));
+    const Ints places = min(iota() + first + spread_out, broadcast(top));
     strips.codes[strips.count] = codes;
     strips.cuts[strips.count] = min((places << shift) + low, broadcast(high - 1));
-    bytes.cuts[strips.count] = (places ^ (kGreatestByte + 1)) * kEveryByte;
+    bytes.cuts[strips.count] = (places ^ (kMaxByte + 1)) * kEveryByte;
   }
 }
 
@@ -220,10 +220,10 @@ void sum_given_cuts(const Screen& node, const Cells& cells, const Batch& batch,
       }
     };
     for (; begin + kLanes < end; begin += kLanes) add(begin, load(amounts + begin));
-    add(begin, lane_numbers() < static_cast<int>(end - begin) ? load(amounts + begin) : Ints{});
+    add(begin, iota() < static_cast<int>(end - begin) ? load(amounts + begin) : Ints{});
     for (int j = 0; j < kFolded; j += 4) {
       store(out + (plane * kPlaneStride) + j,
-            fold_four(sums + j, [](Ints a, Ints b) { return a + b; }));
+            reduce_four(sums + j, [](Ints a, Ints b) { return a + b; }));
     }
   });
 }
@@ -244,8 +244,7 @@ Finding try_given_cuts(const Screen& node, const Cells& cells, const Batch& batc
   Finding found{kNoGain, 0, 0, {0, 0}};
   for (int first = 0; first < columns.count; first += kLanes) {
     const Floats gains = score_strip(node, node.sums + first).gains;
-    const Ints bits =
-        bit_cast<Ints>(lane_numbers() < columns.count - first ? gains : Floats{} + kNoGain);
+    const Ints bits = bit_cast<Ints>(iota() < columns.count - first ? gains : Floats{} + kNoGain);
     const std::int32_t best = reduce_max(bits);
     const int column = first + __builtin_ctz(equal(bits, broadcast(best)));
     found.column = bit_cast<float>(best) > found.gain ? column : found.column;
@@ -270,13 +269,13 @@ void narrow(const Screen& node, const Cells& cells, const Code* codes, Window wi
       const Mask is_kept =
           greater(lanes, broadcast(window.floor)) & ~greater(lanes, broadcast(window.top));
       above = add_if_greater(above, load(amounts + i), lanes, broadcast(window.top));
-      compress(kept_amounts + count, load(amounts + i), is_kept);
-      if (is_group) compress(kept_codes + count, lanes, is_kept);
-      count += count_lanes(is_kept);
+      compress_store(kept_amounts + count, load(amounts + i), is_kept);
+      if (is_group) compress_store(kept_codes + count, lanes, is_kept);
+      count += count_true(is_kept);
     };
     for (; begin + kLanes < end; begin += kLanes) take(begin, load(codes + begin));
-    take(begin, lane_numbers() < end - begin ? load(codes + begin) : broadcast(window.floor));
-    to.carried[plane] = cells.carried[plane] + sum_of(above);
+    take(begin, iota() < end - begin ? load(codes + begin) : broadcast(window.floor));
+    to.carried[plane] = cells.carried[plane] + reduce_sum(above);
     if (is_group) to.group_ends[plane] = count;
   });
   kept.count = count;
@@ -287,11 +286,11 @@ template <class AmountsOf>
 Amount fill_amounts(int count, Amount* amounts, AmountsOf amounts_of) {
   Ints total{};
   for (int i = 0; i < count; i += kLanes) {
-    const Ints lanes = lane_numbers() < count - i ? amounts_of(i) : Ints{};
+    const Ints lanes = iota() < count - i ? amounts_of(i) : Ints{};
     store(amounts + i, lanes);
     total += lanes;
   }
-  return sum_of(total);
+  return reduce_sum(total);
 }
 
 // reals_of(i) gives half a vector of numbers, from the i-th on.

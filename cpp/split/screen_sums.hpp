@@ -22,7 +22,7 @@ struct Squeeze {
   Code high;
 
   [[nodiscard]] Ints of(Ints codes) const {
-    return codes == high ? broadcast(kGreatestByte) : (codes + offset) >> shift;
+    return codes == high ? broadcast(kMaxByte) : (codes + offset) >> shift;
   }
 };
 
@@ -68,11 +68,11 @@ void add_cells_in_bytes(const Tile& tile, Stretch cells, int run, Ints* sums) {
     const int count = static_cast<int>(min<std::ptrdiff_t>(cells.end - first, run));
     for (int i = 0; i < count; i += kLanes) {
       const Ints amounts = load(cells.amounts + first + i);
-      store_bytes(&bytes[kColumns][i], lane_numbers() < count - i ? amounts : Ints{});
+      store_saturated(&bytes[kColumns][i], iota() < count - i ? amounts : Ints{});
 #pragma GCC unroll 8
       for (std::ptrdiff_t j = 0; j < kColumns; ++j) {
         const Ints codes = load(tile.codes[j * kSpreadStrips] + first + i);
-        store_bytes(&bytes[j][i], tile.squeezes[j].of(codes));
+        store_saturated(&bytes[j][i], tile.squeezes[j].of(codes));
       }
     }
     Bytes partial[kStrips] = {};
@@ -84,7 +84,7 @@ void add_cells_in_bytes(const Tile& tile, Stretch cells, int run, Ints* sums) {
                                     bit_cast<Bytes>(tile.byte_cuts[s]));
       }
     }
-    for (int s = 0; s < kStrips; ++s) sums[s] += sums_of_bytes(partial[s]);
+    for (int s = 0; s < kStrips; ++s) sums[s] += sum_bytes(partial[s]);
   }
 }
 

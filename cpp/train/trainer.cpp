@@ -209,7 +209,7 @@ split::Problem Trainer::make_problem(const std::vector<RowId>& rows,
   // With fewer trees, or more of the features at a split, a second copy does not repay its memory.
   constexpr std::size_t kManyTrees = 16;
   constexpr std::size_t kFeaturesPerDrawn = 4;
-  const bool is_skimmed =
+  const bool wants_column_copy =
       trees_.size() >= kManyTrees &&
       options_.max_features <= shape_of(features_).n_columns / kFeaturesPerDrawn;
   split::Problem problem;
@@ -223,8 +223,8 @@ split::Problem Trainer::make_problem(const std::vector<RowId>& rows,
   } else {
     problem.targets = reordered(targets_, rows);
   }
-  problem.table = data::encode(features_, {rows.data(), rows.size()}, need_of(problem), is_skimmed,
-                               options_.categorical, execution);
+  problem.table = data::encode(features_, {rows.data(), rows.size()}, need_of(problem),
+                               wants_column_copy, options_.categorical, execution);
   if (options_.splitter == split::Splitter::oblique)
     problem.scales = split::standard_scales(problem, execution);
   return problem;
@@ -284,7 +284,7 @@ void Trainer::grow_on_own_tables(Harvest& harvest, const Execution& execution) c
       std::vector<RowId> rows = bag.rows;
       for (RowId& row : rows) row = order_.rows[row];
       std::iota(bag.rows.begin(), bag.rows.end(), 0);
-      const split::Problem problem = make_problem(rows, data::within_task(tasks, 1));
+      const split::Problem problem = make_problem(rows, tasks.nested(1));
       Grower grower(problem, tasks);
       Sapling sapling(problem);
       sapling.plant(seed, bag);

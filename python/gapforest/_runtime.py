@@ -26,6 +26,10 @@ _GO_BETWEENS = frozenset({"gapforest", "sklearn", "joblib", "contextlib"})
 # More than any machine has cores, and few enough to start in a moment.
 _MAX_THREADS = 4096
 
+# Read once, here: the core runs without the GIL, while other threads may change the environment.
+if _isa := os.environ.get("GAPFOREST_ISA"):
+    _core.cap_instruction_set(_isa)
+
 
 @dataclass(frozen=True, slots=True)
 class Runtime:

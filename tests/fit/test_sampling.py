@@ -78,7 +78,7 @@ def test_a_stored_bag_is_found_by_the_trees_seed():
     [
         (DRAWN, {"groups": int32([0, 1])}, "one group a row"),
         (DRAWN, {"groups": int32([])}, "one group a row"),
-        (DRAWN, {"groups": int32([0, 2, 2])}, "without gaps"),
+        (DRAWN, {"groups": int32([0, 2, 2])}, "none skipped"),
         (DRAWN, {"groups": int32([-1, 0, 1])}, "from 0"),
         (DRAWN, {"groups": int32([0, 1, 2**31 - 1])}, "from 0"),
         (DRAWN, {"groups": int32([0, 0, 1]), "n_draws": 10**9}, "at most 1,000,000,000 rows"),

@@ -1,0 +1,148 @@
+// The AVX-512 back end (F, VL, BW and DQ). Include lanes.hpp, which describes the operations.
+//
+// Some intrinsics are written in their `maskz` form with a full mask. The instruction is the same,
+// but the plain form makes GCC 12 warn of an uninitialised variable in its own header.
+#pragma once
+
+#include <immintrin.h>
+
+#include "simd/vector.hpp"
+
+#define GAPFOREST_WIDE_SHUFFLES
+
+namespace gapforest::simd {
+inline namespace GAPFOREST_KERNEL_ISA {
+
+constexpr bool kHasMaskRegisters = true;
+
+template <class Vector>
+__m512i raw(Vector lanes) {
+  return bit_cast<__m512i>(lanes);
+}
+
+// GCC 12 can fuse a comparison with the widening of its mask, spill 16 bits of the result and read
+// back 32. The empty statement keeps the two apart.
+inline Mask widened(__mmask16 mask) {
+  asm("" : "+k"(mask));
+  return mask;
+}
+
+inline int count_true(Mask mask) { return __builtin_popcount(mask); }
+
+inline Mask greater(Ints a, Ints b) { return widened(_mm512_cmpgt_epi32_mask(raw(a), raw(b))); }
+inline Mask equal(Ints a, Ints b) { return widened(_mm512_cmpeq_epi32_mask(raw(a), raw(b))); }
+inline Mask greater(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_GT_OQ); }
+inline Mask less_equal(Doubles a, Doubles b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+
+using BlendMask = __mmask8;
+
+inline BlendMask blend_mask(std::uint64_t bits) { return static_cast<BlendMask>(bits); }
+
+inline Doubles blend(BlendMask mask, Doubles a, Doubles b) {
+  return _mm512_mask_blend_pd(mask, b, a);
+}
+
+inline Ints add_if_greater(Ints sums, Ints amounts, Ints a, Ints b) {
+  const auto where = static_cast<__mmask16>(greater(a, b));
+  return bit_cast<Ints>(_mm512_mask_add_epi32(raw(sums), where, raw(sums), raw(amounts)));
+}
+
+inline Bytes add_if_greater(Bytes sums, Bytes amounts, Bytes a, Bytes b) {
+  const __mmask64 where = _mm512_cmpgt_epi8_mask(raw(a), raw(b));
+  return bit_cast<Bytes>(_mm512_mask_add_epi8(raw(sums), where, raw(sums), raw(amounts)));
+}
+
+inline Ints to_ints(Doubles low, Doubles high) {
+  const __m512i first = _mm512_castsi256_si512(_mm512_maskz_cvttpd_epi32(0xff, low));
+  return bit_cast<Ints>(_mm512_inserti32x8(first, _mm512_maskz_cvttpd_epi32(0xff, high), 1));
+}
+
+inline Ints sum_bytes(Bytes bytes) {
+  const __m512i twos = _mm512_maddubs_epi16(raw(bytes), _mm512_set1_epi8(1));
+  return bit_cast<Ints>(_mm512_madd_epi16(twos, _mm512_set1_epi16(1)));
+}
+
+inline void store_n(void* target, Ints lanes, int count) {
+  _mm512_mask_storeu_epi32(target, static_cast<__mmask16>(first_n(count)), raw(lanes));
+}
+
+inline void store_saturated(void* target, Ints lanes) {
+  store(target, _mm512_maskz_cvtsepi32_epi8(0xffff, raw(lanes)));
+}
+
+inline Pair interleave(Ints a, Ints b) {
+  return {
+      bit_cast<Ints>(_mm512_maskz_unpacklo_epi32(0xffff, raw(a), raw(b))),
+      bit_cast<Ints>(_mm512_maskz_unpackhi_epi32(0xffff, raw(a), raw(b))),
+  };
+}
+
+inline Pair interleave_pairs(Ints a, Ints b) {
+  return {
+      bit_cast<Ints>(_mm512_maskz_unpacklo_epi64(0xff, raw(a), raw(b))),
+      bit_cast<Ints>(_mm512_maskz_unpackhi_epi64(0xff, raw(a), raw(b))),
+  };
+}
+
+template <int kBy>
+Ints shift_down(Ints lanes) {
+  return bit_cast<Ints>(_mm512_maskz_alignr_epi32(0xffff, raw(Ints{}), raw(lanes), kBy));
+}
+
+inline Ints compress_lanes(Ints lanes, Mask mask) {
+  return bit_cast<Ints>(_mm512_maskz_compress_epi32(static_cast<__mmask16>(mask), raw(lanes)));
+}
+
+inline Ints compress_longs(Ints lanes, Mask mask) {
+  return bit_cast<Ints>(_mm512_maskz_compress_epi64(static_cast<__mmask8>(mask), raw(lanes)));
+}
+
+inline Ints true_indices(Mask mask) { return compress_lanes(iota(), mask); }
+
+// ---- The wide shuffles, which no other back end has
+
+// Lane i gets lane indices[i] mod 32 of `a` followed by `b`.
+inline Ints permute(Ints a, Ints b, Ints indices) {
+  return bit_cast<Ints>(_mm512_permutex2var_epi32(raw(a), raw(indices), raw(b)));
+}
+
+// Lane i gets lane indices[i] mod 32 of `source` if it is in `mask`, and otherwise others[i].
+inline Shorts masked_permute(Shorts others, Mask mask, Shorts source, Shorts indices) {
+  return bit_cast<Shorts>(
+      _mm512_mask_permutexvar_epi16(raw(others), mask, raw(indices), raw(source)));
+}
+
+// The lanes of `mask` where a == b.
+inline Mask masked_equal(Mask mask, Shorts a, Shorts b) {
+  return _mm512_mask_cmpeq_epi16_mask(mask, raw(a), raw(b));
+}
+
+// Loads half a vector into both halves.
+inline Ints load_half_twice(const void* source) {
+  return bit_cast<Ints>(_mm512_maskz_broadcast_i32x8(0xffff, load<__m256i>(source)));
+}
+
+// Transposes two 8 x 8 matrices in place: the lower halves of eight vectors, and their upper
+// halves.
+inline void transpose_halves(Ints* vectors) {
+  for (int first = 0; first < kLanes / 2; first += 4) {
+    Ints* four = vectors + first;
+    const Pair upper = interleave(four[0], four[1]);
+    const Pair lower = interleave(four[2], four[3]);
+    const Pair left = interleave_pairs(upper.first, lower.first);
+    const Pair right = interleave_pairs(upper.second, lower.second);
+    four[0] = left.first;
+    four[1] = left.second;
+    four[2] = right.first;
+    four[3] = right.second;
+  }
+  const Ints indices{0, 1, 2, 3, 16, 17, 18, 19, 8, 9, 10, 11, 24, 25, 26, 27};
+  for (int j = 0; j < 4; ++j) {
+    const Ints upper = vectors[j];
+    vectors[j] = permute(upper, vectors[j + 4], indices);
+    vectors[j + 4] = permute(upper, vectors[j + 4], indices + 4);
+  }
+}
+
+}  // namespace GAPFOREST_KERNEL_ISA
+}  // namespace gapforest::simd
