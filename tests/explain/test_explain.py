@@ -227,7 +227,8 @@ def test_data_holds_levels_and_an_unseen_one_is_missing(flats):
     new = frame[:3].assign(town=["c", "unseen", None])
     explanation = pickle.loads(pickle.dumps(forest.explain(new)))
     assert explanation.feature_names == ["town", "area"]
-    assert list(map(str, explanation.data[:, 0])) == ["c", "nan", "nan"]
+    assert explanation.display_data[:, 0].tolist() == ["c", "missing", "missing"]
+    assert_array_equal(explanation.data[:, 0], [2, np.nan, np.nan])
     assert_array_equal(explanation.data[:, 1], new["area"])
     assert_allclose(total(explanation), forest.predict(new))
 
@@ -239,8 +240,8 @@ def test_data_holds_times_and_both_waterfalls_show_them():
     days = pandas.to_timedelta([1, 2, 3, None], unit="D")
     frame = pandas.DataFrame({"sold": pandas.Timestamp("1950-01-01") + days, "listed": days})
     explanation = gf.ExtraTreesRegressor(3, random_state=0).fit(frame, range(4)).explain(frame)
-    assert explanation.data[:3].tolist() == frame[:3].to_numpy().tolist()
-    assert pandas.isna(explanation.data[3]).all()
+    assert explanation.display_data[:3].tolist() == frame[:3].to_numpy().tolist()
+    assert pandas.isna(explanation.display_data[3]).all()
     labels = gf.plot.contributions(explanation, row=0).get_yticklabels()
     assert "sold = 1950-01-02" in [label.get_text() for label in labels]
     assert len(np.unique(gf.plot.contributions(explanation).collections[0].get_fc(), axis=0)) == 4

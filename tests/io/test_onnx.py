@@ -1,6 +1,9 @@
 """ONNX Runtime predicts what the exported forest does."""
 
+import pickle
 import sys
+from datetime import time
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -161,3 +164,26 @@ def test_what_cannot_be_exported_says_why(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"gapforest\[onnx\]"):
         forest.to_onnx()
+
+
+DAYS = pd.date_range("2020-01-01", periods=4, freq="QS")
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        DAYS,
+        DAYS.tz_localize("Asia/Tokyo") + pd.Timedelta("90min"),
+        DAYS.to_period("Q"),
+        DAYS - DAYS[0],
+        [Decimal(text) for text in ("0.10", "1.50", "2.00", "1E+2")],
+        [time(hour) for hour in range(4)],
+        np.float32([0.1, 0.2, 0.3, 0.4]),
+    ],
+    ids=["dates", "zoned", "periods", "durations", "decimals", "clock", "float32"],
+)
+def test_levels_are_known_by_the_text_of_their_cells(levels):
+    X = pd.DataFrame({"x": pd.Categorical(levels)[np.arange(40) % 4]})
+    forest = gf.RandomForestRegressor(3, random_state=0).fit(X, np.arange(40) % 4)
+    texts = pd.DataFrame({"x": list(map(str, levels))})
+    assert run(pickle.loads(pickle.dumps(forest)), texts)["prediction"].tolist() == [0, 1, 2, 3]

@@ -42,28 +42,36 @@ def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtim
         unit = _core.expected_depth(model.isolation.max_samples)
         values *= unit
         base_values *= unit
-    names = model.columns.names
+    names, (data, display_data) = model.columns.names, _data(model.columns, X)
     return Explanation(  # type: ignore[no-untyped-call]
         values=model.drop_single_output(values),
         base_values=model.drop_single_output(np.tile(base_values, (n_rows, 1))),
-        data=_as_seen(model.columns, X),
+        data=data,
+        display_data=display_data,
         feature_names=None if names is None else list(names),
     )
 
 
-def _as_seen(columns: Columns, X: Features) -> NDArray[Any]:
-    """A dense table of numbers, levels and times. An unseen level is missing, as to the trees."""
+def _data(columns: Columns, X: Features) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """The table as floats, which shap's plots compute with; and as objects, which label them.
+
+    The second is None if all columns are numbers. An unseen level is missing, as to the trees.
+    """
     numbers = X if isinstance(X, np.ndarray) else X.toarray()
-    if columns.categories is None and not columns.times:
-        return numbers
-    cells = numbers.astype(object)
-    for column, levels in enumerate(columns.categories or []):
-        if levels is not None:
-            places = np.nan_to_num(numbers[:, column], nan=len(levels)).astype(np.intp)
-            cells[:, column] = np.array([*levels, np.nan], object)[places]
+    if not (columns.levels or columns.times):
+        return numbers, None
+    numbers, cells = numbers.astype(np.float64), numbers.astype(object)
+    for column, levels in columns.levels.items():
+        places = np.nan_to_num(numbers[:, column], nan=len(levels.values)).astype(np.intp)
+        if any(isinstance(level, str) for level in levels.values):
+            # shap labels an axis with text only if every cell is text.
+            cells[:, column] = np.array([*map(str, levels.values), "missing"], object)[places]
+        else:
+            cells[:, column] = np.array([*levels.values, np.nan], object)[places]
+            numbers[:, column] = cells[:, column]
     for column, kind in columns.times.items():
         # NumPy hands out Python's own times only down to microseconds.
         known = np.abs(numbers[:, column]) < _MAX_SECONDS
         ticks = np.round(numbers[known, column] * 1e6).astype(np.int64)
         cells[known, column] = ticks.view("M8[us]" if kind == "date" else "m8[us]").astype(object)
-    return cells
+    return numbers, cells

@@ -1,6 +1,7 @@
 """Parameters that are shares, words or lists, resolved against the shape of the data."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from gapforest import _core
+from gapforest._data.columns import Columns
+from gapforest._data.names import named_columns
 from gapforest._model import Training
 from gapforest._runtime import warn
 
@@ -63,14 +66,24 @@ def draw_count(max_samples: float | None, n_units: int, weights: NDArray[np.floa
     return count
 
 
-def monotonic_signs(monotonic_cst: Any, n_features: int, training: Training) -> list[int]:
+def in_column_order(monotonic_cst: Any, columns: Columns) -> Any:
+    """A dict by column name, or a pandas Series with such an index, as a list. Else as it is."""
+    by_name = dict(monotonic_cst.items()) if hasattr(monotonic_cst, "items") else {}
+    if not isinstance(monotonic_cst, Mapping) and str not in map(type, by_name):
+        return monotonic_cst
+    positions = named_columns(list(by_name), columns.names, "monotonic_cst")
+    signs = dict(zip(positions, by_name.values(), strict=True))
+    return [signs.get(column, 0) for column in range(columns.n_features)]
+
+
+def monotonic_signs(monotonic_cst: Any, columns: Columns, training: Training) -> list[int]:
     """One of -1, 0 and 1 a feature, or nothing if no feature is constrained."""
     if monotonic_cst is None:
         return []
     assert training.y is not None
     if training.y.shape[1] > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    signs = np.asarray(monotonic_cst)
+    signs, n_features = np.asarray(in_column_order(monotonic_cst, columns)), columns.n_features
     if signs.shape != (n_features,):
         shape = len(signs) if signs.ndim == 1 else signs.shape
         raise ValueError(

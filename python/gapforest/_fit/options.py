@@ -240,7 +240,7 @@ class SupervisedOptions(TreeOptions):
     monotonic_cst: Any = parameter(
         None,
         "By feature, whether the prediction must fall (-1), is free (0), or must rise (1). For one "
-        "target, with at most two classes.",
+        "target, with at most two classes. A dict gives them by column name; others are free.",
         ARRAY,
         NONE,
     )
@@ -288,7 +288,7 @@ class SupervisedOptions(TreeOptions):
             "max_features_per_tree", self.max_features_per_tree, columns.n_features
         )
         core.max_features = counts.feature_count(self.max_features, core.max_features_per_tree)
-        core.monotonic = counts.monotonic_signs(self.monotonic_cst, columns.n_features, training)
+        core.monotonic = counts.monotonic_signs(self.monotonic_cst, columns, training)
         return core
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._data.columns import Columns
+from gapforest._data.levels import Levels
 from gapforest._io.onnx_trees import Entries, Trees
 from gapforest._model import FittedForest
 
@@ -114,8 +115,8 @@ def _read_array(graph: "Graph", columns: Columns) -> str:
 
 def _read_columns(graph: "Graph", columns: Columns, names: list[str]) -> str:
     parts = []
-    for name, levels in zip(names, columns.categories or [None] * len(names), strict=True):
-        if levels is None:
+    for column, name in enumerate(names):
+        if (levels := columns.levels.get(column)) is None:
             parts.append(graph.input(name, np.float64, 1))
         else:
             numbers = _spellings(levels, name)
@@ -126,19 +127,24 @@ def _read_columns(graph: "Graph", columns: Columns, names: list[str]) -> str:
     return graph.apply("Concat", *parts, axis=1)
 
 
-def _spellings(levels: list[Any], column: str) -> dict[str, int]:
-    """The number of each level, by its text."""
+def _spellings(known: Levels, column: str) -> dict[str, int]:
+    """The number of each level, by its own text and by that of the cells that it came from."""
+    levels = known.values
     numbers = {str(level): number for number, level in enumerate(levels)}
     if len(numbers) < len(levels):
         raise ValueError(
             f"ONNX takes levels as text, and column {column!r} has two that are written alike, "
             "such as 1 and '1'. Give the column one type and refit."
         )
+    numbers = known.spellings | numbers
     # A column of whole numbers turns to floats when it has a gap, and back when it has none.
     for number, level in enumerate(levels):
         if type(level) in (int, float) and level % 1 == 0:
             numbers.setdefault(f"{int(level)}", number)
             numbers.setdefault(f"{int(level)}.0", number)
+        elif type(level) is float and float(narrow := np.float32(level)) == level:
+            # float32 is written with fewer digits.
+            numbers.setdefault(str(narrow), number)
     return numbers
 
 

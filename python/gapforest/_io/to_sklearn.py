@@ -4,7 +4,7 @@ Nodes keep their numbers, so `apply` and `decision_path` agree too. Thresholds a
 are: scikit-learn widens a float32 value before it compares it, as the core does.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from copy import copy, deepcopy
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone, is_classifier
 
 from gapforest import _compat, _core
-from gapforest._fit.counts import feature_count
+from gapforest._fit.counts import feature_count, in_column_order
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime, warn
 
@@ -43,6 +43,8 @@ def to_sklearn(
             _compat.set_output_width(export, model.n_leaves)
         _settle_bags(model, export)
         _check_agreement(model, export)
+    if model.columns.times:
+        _warn_of_times(model)
     if model.fine_features:
         _warn_of_rounding(model)
     return export
@@ -75,6 +77,8 @@ def _with_trees(
     shared = parameters.keys() & export.get_params(deep=False).keys()
     export.set_params(**{each: deepcopy(parameters[each]) for each in shared})
     export.set_params(n_estimators=len(model.forest))
+    if "monotonic_cst" in shared:
+        export.monotonic_cst = in_column_order(export.monotonic_cst, model.columns)
     vars(export).update(deepcopy(attributes), estimator_=template)
     export.estimators_ = list(_trees(model, export))
     return export
@@ -103,12 +107,24 @@ def _check_agreement(model: FittedForest, export: Any) -> None:
         raise RuntimeError("An exported tree sends a row to another leaf")
 
 
-def _warn_of_rounding(model: FittedForest) -> None:
-    names = model.columns.names
-    columns = [repr(each if names is None else names[each]) for each in model.fine_features]
-    listed = ", ".join(columns[:_MAX_NAMED_COLUMNS] + ["..."] * (len(columns) > _MAX_NAMED_COLUMNS))
+def _named(model: FittedForest, columns: Collection[int]) -> str:
+    labels = [repr(model.columns.label(each)) for each in columns]
+    listed = ", ".join(labels[:_MAX_NAMED_COLUMNS] + ["..."] * (len(labels) > _MAX_NAMED_COLUMNS))
+    return f"column{'s' * (len(labels) > 1)} {listed}"
+
+
+def _warn_of_times(model: FittedForest) -> None:
     warn(
-        f"float32 cannot hold the thresholds of column{'s' * (len(columns) > 1)} {listed}. "
+        f"The trees split the times in {_named(model, model.columns.times)} as seconds. "
+        "scikit-learn counts a date or a duration in its own unit, so on the same table the export "
+        "predicts differently. Give it those times as numbers of seconds (for dates, since 1970 "
+        "in UTC), or use this forest's own explain."
+    )
+
+
+def _warn_of_rounding(model: FittedForest) -> None:
+    warn(
+        f"float32 cannot hold the thresholds of {_named(model, model.fine_features)}. "
         "scikit-learn rounds its input to float32, which carries training rows across them, so "
         "the export predicts differently. Shift or rescale such a column and refit, or use "
         "explain and to_onnx, which are exact."

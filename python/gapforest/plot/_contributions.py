@@ -96,7 +96,8 @@ def _parts(explanation: Mapping[str, Any]) -> tuple[NDArray[Any], ...]:
     keys = {"values", "base_values", "data", "feature_names"}
     if not isinstance(explanation, Mapping) or not keys <= explanation.keys():
         raise ValueError("explanation must be the whole result of a forest's explain method.")
-    values, data = np.asarray(explanation["values"], np.float64), np.asarray(explanation["data"])
+    values, shown = np.asarray(explanation["values"], np.float64), explanation.get("display_data")
+    data = np.asarray(explanation["data"] if shown is None else shown)
     base_values = np.asarray(explanation["base_values"], np.float64)
     if (
         values.ndim not in (2, 3)
