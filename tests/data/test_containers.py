@@ -34,6 +34,7 @@ def fit(X, **parameters):
     [
         UUIDS,
         pa.array(WORDS, pa.json_()),
+        pa.array(WORDS, pa.string_view()),
         pa.array(WORDS, pa.binary_view()),
         pa.array(WORDS, pa.string_view()).dictionary_encode(),
         pc.run_end_encode(pa.array(WORDS)),

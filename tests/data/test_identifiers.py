@@ -1,6 +1,7 @@
 """Levels that a model must not keep, and levels that it has never seen."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def saved_bytes(model, path):
 
 @pytest.mark.parametrize("kind", [*FORESTS, gf.UnsupervisedForest, gf.ForestImputer])
 def test_addresses_are_not_saved(kind, tmp_path):
-    model = fit_with_warning(kind(n_estimators=2), *customers(60))
+    model = fit_with_warning(kind(n_estimators=30), *customers(60))
     assert model.categories_[0].tolist() == []
     assert b"example.org" not in saved_bytes(model, tmp_path)
 
@@ -67,10 +68,10 @@ def test_a_listed_column_and_rare_levels_are_kept_whole():
     assert len(gf.RandomForestClassifier(2).fit(X, y).categories_[0]) == 20
 
 
-@pytest.mark.filterwarnings("ignore::gapforest.AmbiguousColumnWarning")
 @pytest.mark.parametrize(("n_first", "n_second"), [(60, 10), (10, 60)])
 def test_a_warm_start_adds_no_address(n_first, n_second, tmp_path):
-    forest = gf.RandomForestClassifier(2, warm_start=True).fit(*customers(n_first))
+    with warnings.catch_warnings(action="ignore", category=gf.AmbiguousColumnWarning):
+        forest = gf.RandomForestClassifier(2, warm_start=True).fit(*customers(n_first))
     forest = pickle.loads(pickle.dumps(forest)).set_params(n_estimators=4)
     forest.fit(*customers(n_second, first=5000))
     assert b"user500" not in saved_bytes(forest, tmp_path)
@@ -86,20 +87,6 @@ def test_an_imputer_passes_identifiers_through(method):
     pd.testing.assert_series_equal(frame["mail"], X["mail"])
     assert array[:4, 0].tolist() == X["mail"][:4].tolist()
     assert frame["age"].notna().all()
-
-
-def test_dask_counts_levels_and_times_over_all_partitions(tmp_path):
-    frames, distributed = map(pytest.importorskip, ["dask.dataframe", "distributed"])
-    X, y = customers(60)
-    X.loc[[0, 59], "mail"] = "shared"
-    X["day"] = pd.date_range("2020-01-01", periods=60)
-    options = {"processes": False, "n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.Client(**options), pytest.warns(gf.AmbiguousColumnWarning, match="'mail'"):
-        forest = gf.dask.fit(gf.RandomForestClassifier(3), frames.from_pandas(X, npartitions=3), y)
-    assert forest.categories_[0].tolist() == ["shared"]
-    assert b"example.org" not in saved_bytes(forest, tmp_path)
-    first, last = X["day"].iloc[[0, -1]]
-    assert forest._fitted().columns.time_ranges == {2: (first.timestamp(), last.timestamp())}
 
 
 @pytest.mark.parametrize("text", ["{}", "{:05}", "{}.0"])

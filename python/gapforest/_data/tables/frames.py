@@ -168,6 +168,12 @@ def _storage_of_arrow(kind: Any) -> Storage:
     return "text" if is_text else "other"
 
 
+def is_rare_arrow_type(kind: Any) -> bool:
+    """Whether most of Arrow's own functions refuse it."""
+    is_wrapped = hasattr(kind, "storage_type") or hasattr(kind, "run_end_type")
+    return is_wrapped or bool(_plain_type(kind) != kind)
+
+
 def _is_extension(chunks: Any) -> bool:
     """Such as a UUID: a type that gives its own meaning to the values of another."""
     return hasattr(chunks.type, "storage_type")
@@ -188,5 +194,6 @@ def _plain_type(kind: Any) -> Any:
         return arrow.dictionary(kind.index_type, _plain_type(kind.value_type), kind.ordered)
     if arrow.types.is_decimal(kind) and kind.bit_width < 128:
         return arrow.decimal128(kind.precision, kind.scale)
-    views = {"string_view": arrow.large_string(), "binary_view": arrow.large_binary()}
-    return views.get(str(kind), kind)
+    if arrow.types.is_string_view(kind):
+        return arrow.large_string()
+    return arrow.large_binary() if arrow.types.is_binary_view(kind) else kind

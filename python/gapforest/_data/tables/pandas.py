@@ -12,7 +12,7 @@ from gapforest._data.cells import Coded
 from gapforest._data.features import as_features
 from gapforest._data.tables.arrays import ArrayTable
 from gapforest._data.tables.base import FEW_ROWS, Block, Storage, Table
-from gapforest._data.tables.frames import ArrowTable, FrameTable, storage_of
+from gapforest._data.tables.frames import ArrowTable, FrameTable, is_rare_arrow_type, storage_of
 
 
 class PandasTable(FrameTable):
@@ -28,7 +28,7 @@ class PandasTable(FrameTable):
         return bool(self._column(column).dtype == object)
 
     def by_value(self, *, only_numbers: bool, skipped: Collection[int]) -> Table:
-        if self.shape[0] > FEW_ROWS or (not only_numbers and self._has_arrow_extension()):
+        if self.shape[0] > FEW_ROWS or (not only_numbers and self._has_rare_arrow_type()):
             return self
         cells = self.native.to_numpy(None if only_numbers else object)
         return self if cells.dtype.kind == "c" else ArrayTable(cells, self.who, self.labels)
@@ -70,10 +70,10 @@ class PandasTable(FrameTable):
             return columns, as_features(self.native, self.who)
         return super()._block(columns)
 
-    def _has_arrow_extension(self) -> bool:
-        """pandas would give such a column's storage, such as the bytes of a UUID."""
+    def _has_rare_arrow_type(self) -> bool:
+        """pandas cannot list some of these, and gives the bytes of a UUID."""
         kinds = (getattr(dtype, "pyarrow_dtype", None) for dtype in self.native.dtypes.tolist())
-        return any(hasattr(kind, "storage_type") for kind in kinds)
+        return any(kind is not None and is_rare_arrow_type(kind) for kind in kinds)
 
     def _is_sparse(self) -> bool:
         """Whether every column leaves out its zeros."""
