@@ -1,6 +1,7 @@
 """Fits and predictions on two worker processes."""
 
 import os
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -148,3 +149,14 @@ def test_a_fit_that_loses_a_worker_gives_the_same_forest(client, tmp_path):
     assert marker.exists()
     assert_array_equal(remote.oob_prediction_, local.fit(X, y).oob_prediction_)
     client.wait_for_workers(2)
+
+
+def test_identifiers_and_times_are_judged_over_all_partitions():
+    mails = ["shared", *(f"user{k}@example.org" for k in range(58)), "shared"]
+    days = pd.date_range("2020-01-01", periods=60)
+    X = dd.from_pandas(pd.DataFrame({"mail": mails, "day": days}), npartitions=3)
+    with pytest.warns(gf.AmbiguousColumnWarning, match="'mail'.*identifier"):
+        forest = gf.dask.fit(gf.RandomForestClassifier(3), X, np.arange(60) % 2)
+    assert forest.categories_[0].tolist() == ["shared"]
+    assert b"example.org" not in pickle.dumps(forest)
+    assert forest._fitted().columns.time_ranges == {1: (days[0].timestamp(), days[-1].timestamp())}
