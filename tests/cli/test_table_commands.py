@@ -44,24 +44,6 @@ CLEAN = PRICES.to_csv(index=False)
 FIT = "fit t.csv --target y --trees 20"
 
 
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def run(capsys):
-    def run(command, status=0):
-        code = main([*shlex.split(command), "--jobs", "1"])
-        output = capsys.readouterr()
-        assert code == status, output.err
-        if status:
-            assert output.err.count("\n") == 1
-        return output
-
-    return run
-
-
 def write(content, name="t.csv"):
     if isinstance(content, pd.DataFrame):
         content = content.to_csv(index=False)
@@ -398,10 +380,14 @@ def test_parquet_columns_of_any_type_are_read_or_named(run):
     types += [pa.timestamp("ns", "Asia/Tokyo"), pa.duration("ns"), pa.large_string()]
     columns = {str(t): (whole.cast("int64") if "ns" in str(t) else whole).cast(t) for t in types}
     columns |= {"codes": whole.dictionary_encode(), "nulls": pa.nulls(N), "list": [[1]] * N}
+    columns["halves"] = [f"{i % 7}.5" for i in range(N)]
     pq.write_table(pa.table(columns | {"y": PRICES.y}), "t.parquet")
     fit = "fit t.parquet --target y --trees 20 --model m"
     assert "--drop list" in run(fit, status=1).err
-    assert "--read-as large_string=number" in run(f"{fit} --drop list").err
+    # Whole numbers that are stored as text are codes; fractions are a mistake.
+    warned = run(f"{fit} --drop list").err
+    assert "--read-as halves=number" in warned
+    assert "large_string" not in warned
     X = pq.read_table("t.parquet").drop_columns(["list", "y"])
     assert_array_equal(parsed(run("predict m t.parquet")).prediction, gf.load("m").predict(X))
 

@@ -10,12 +10,13 @@ from sklearn.datasets import load_digits
 from gapforest._cli.arrays import Arrays, read_arrays
 from gapforest._cli.terminal import print_table
 from gapforest._cli.training import Dataset, train
+from gapforest._report.warning_log import WarningLog
 
 _PARAMETERS = {"n_estimators": 200, "max_depth": 40, "min_samples_split": 5, "random_state": 0}
 _ROWS_A_CLASS = 3
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace, _: WarningLog) -> None:
     try:
         _audit(*(_read(options.file) if options.file else _digits()))
     except ValueError as error:
@@ -57,9 +58,9 @@ def _audit(data: Dataset, test: Arrays) -> None:
     if test.X is not None:
         print(f"Test error: {np.mean(training.forest.predict(test.X) != test.y):.2%}")
 
-    rows = training.worst_first()
-    listed = _first_of_each_class(rows["given"])
-    shown = (rows[name][listed] for name in ("row", "given", "outlier_score", "predicted"))
+    columns, ranked = training.audit_columns(), training.findings.most_outlying
+    listed = ranked[_first_of_each_class(columns["given"][ranked])]
+    shown = (columns[name][listed] for name in ("row", "given", "outlier_score", "predicted"))
     lines = [
         (row, label, f"{score:.2f}", vote) for row, label, score, vote in zip(*shown, strict=True)
     ]

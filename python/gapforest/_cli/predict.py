@@ -18,9 +18,11 @@ from gapforest._cli.output import as_json, check_destinations, records, write_ta
 from gapforest._cli.reading import Levels, Reader, is_empty, is_missing, warn
 from gapforest._cli.sources import Source, open_source
 from gapforest._cli.terminal import count, printable, progress
+from gapforest._report.table import identifiers
+from gapforest._report.warning_log import WarningLog
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace, _: WarningLog) -> None:
     check_destinations([options.model, options.table], output=options.output)
     forest = _load(options)
     with open_source(options) as source:
@@ -67,6 +69,8 @@ class _Prediction:
             for name, levels in zip(self._features, categories, strict=True)
             if levels is not None
         }
+        # A model keeps too few of an identifier's values to know which it has seen.
+        self._identifiers = {self._features[position] for position in identifiers(forest)}
         self._n_empty = 0
         self._n_unseen: Counter[str] = Counter()
         self._first_unseen: dict[str, Any] = {}
@@ -112,7 +116,7 @@ class _Prediction:
     def _matched(self, name: str, cells: Column) -> Column:
         levels = self._levels[name].match(cells)
         unseen = cells.filter(pc.and_not(pc.is_null(levels), is_missing(cells)))
-        if len(unseen):
+        if len(unseen) and name not in self._identifiers:
             self._n_unseen[name] += len(unseen)
             self._first_unseen.setdefault(name, unseen[0].as_py())
         return levels

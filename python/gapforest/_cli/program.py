@@ -4,14 +4,15 @@ import io
 import os
 import signal
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 
 from gapforest._cli.arguments import UsageError, parse
+from gapforest._cli.rewording import in_command_terms
 from gapforest._cli.terminal import printable
+from gapforest._report.warning_log import holding_warnings
 
 _EXTRA_PACKAGES = ("duckdb", "jinja2", "pyarrow")
 # As shells report a program that a signal ended.
@@ -33,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (UsageError, ValueError, TypeError, MemoryError, OSError) as error:
-        _say(_cause(error))
+        _say(in_command_terms(_cause(error)))
         return 1
     return 0
 
@@ -44,12 +45,11 @@ def _run(options: Namespace) -> None:
         raise UsageError(f'The command {command} needs more packages: pip install "gapforest[cli]"')
     module = import_module(f"gapforest._cli.{command or 'demo'}")
     # Held back until the end, where they are seen, and so that a failure prints one line only.
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        module.run(options)
+    with holding_warnings(in_command_terms) as log:
+        module.run(options, log)
     sys.stdout.flush()
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        _say("warning: " + " ".join(message.splitlines()))
+    for message in log.so_far():
+        _say(f"warning: {message}")
 
 
 def _cause(error: BaseException) -> str:

@@ -193,7 +193,7 @@ class Levels:
         if len({isinstance(level, str) for level in levels}) > 1:
             # Arrow holds one type a column, and a forest knows a number by its text too.
             levels = [str(level) for level in levels]
-        self._levels = pa.chunked_array([pa.array(levels)])
+        self._levels = pa.chunked_array([pa.array(levels, None if levels else pa.string())])
         self._notation = notation
         # Text from a file is trimmed, and a model fitted in Python may know it untrimmed.
         self._place = {_trimmed(level): place for place, level in enumerate(levels)}

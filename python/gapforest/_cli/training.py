@@ -63,8 +63,8 @@ class Training:
             return _finite(self.forest.oob_error_curve_[-1])
         return _finite(1 - getattr(self.forest, "oob_score_", np.nan))
 
-    def worst_first(self) -> dict[str, NDArray[Any]]:
-        """The columns of an audit's list, for every row that has a score."""
+    def audit_columns(self) -> dict[str, NDArray[Any]]:
+        """The columns of an audit's list, for all rows in the table's order."""
         findings = self.findings
         if findings.outlier_scores is None:
             raise ValueError(
@@ -73,7 +73,7 @@ class Training:
         columns: dict[str, Any] = {"row": self.data.rows, "outlier_score": findings.outlier_scores}
         if findings.oob_predictions is not None:
             columns |= {"given": self.data.y, "predicted": findings.oob_predictions}
-        return {name: column[findings.most_outlying] for name, column in columns.items()}
+        return columns
 
     def print_outcome(self) -> None:
         n_rows, n_features = self.data.X.shape
@@ -124,7 +124,8 @@ def train(data: Dataset, parameters: dict[str, Any]) -> Training:
             # A column may have too many levels only because it was misread.
             causes = [message for name, message in data.warnings if f"olumn {name!r}" in str(error)]
             raise ValueError(" ".join([str(error).partition("\n")[0], *causes[:1]])) from error
-    return Training(data, forest, time.perf_counter() - start)
+    # Only the fit is long enough to need a bar of its own.
+    return Training(data, forest.set_params(verbose=0), time.perf_counter() - start)
 
 
 def _check_names(given: dict[str, Any], task: str) -> None:

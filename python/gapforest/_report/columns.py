@@ -58,6 +58,8 @@ def describe(table: Table, position: int) -> Description:
     else:
         ends = [cell(cells[int(row)].as_py()) for row in (numbers.argmin(), numbers.argmax())]
         values, counts = " to ".join(dict.fromkeys(ends)), _histogram(numbers)
+    if position in table.identifiers:
+        values += "; those that occur once count as missing"
     return Description(table.names[position], kind, column.null_count, values, counts)
 
 

@@ -1,24 +1,31 @@
-"""What a fitted forest knows about its training data, asked through its public methods.
+"""What a fitted forest knows about its training data.
 
 Each finding is computed on first use, and is None for a forest that it does not apply to.
 """
 
 import copy
 import warnings
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import norm
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import Bunch
 
 from gapforest import AmbiguousColumnWarning, RandomTreesEmbedding
+from gapforest._analysis.labels import UnauditedClassesWarning
+from gapforest._fit.strata import Strata
 from gapforest._report.table import Table
+from gapforest._report.warning_log import holding_warnings
 
 ROWS_LISTED = 8
 _NEIGHBOURS = 3
+# A gain beats chance if its z-score passes this, and if idle columns reach it in at most this share
+# of tables of that width (Bonferroni's bound).
+_MIN_Z_SCORE = 3.0
+_FALSE_ALARMS = 0.01
 # More dots than these only hide each other. With fewer rows, a map says nothing.
 MAX_DOTS = 2000
 _MIN_MAP_ROWS = 20
@@ -57,13 +64,6 @@ def with_leaf_samples(forest: Any, X: Any, y: Any) -> Any:
     return twin.rebuild_leaf_samples(X, y) if hasattr(twin, "rebuild_leaf_samples") else twin
 
 
-@dataclass(frozen=True)
-class Importances:
-    values: NDArray[np.float64]
-    # Standard errors of permutation importances; None for impurity importances.
-    errors: NDArray[np.float64] | None
-
-
 class Findings:
     def __init__(self, forest: Any, X: Any, y: Any) -> None:
         self.forest = forest
@@ -78,12 +78,20 @@ class Findings:
         self._has_oob = self._has_proximities and bool(
             self._parameters.get("bootstrap", hasattr(forest, "oob_score_"))
         )
+        self._training = forest._fitted().training
+        self.sample_weight: NDArray[np.float64] | None = self._training.sample_weight
         self._kind = "gap" if self._has_oob else "original"
 
+    @cached_property
+    def counted(self) -> NDArray[np.intp]:
+        """The rows whose sample weight is not 0."""
+        weights = self.sample_weight
+        return np.arange(len(self.table)) if weights is None else np.flatnonzero(weights)
+
     def sample(self, size: int) -> NDArray[np.intp]:
-        """At most that many rows, in order; always the same ones."""
-        n_rows = len(self.table)
-        return np.sort(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
+        """At most that many of the `counted` rows, in order; always the same ones."""
+        rows = self.counted
+        return np.sort(np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False))
 
     @cached_property
     def codes(self) -> NDArray[np.intp]:
@@ -113,10 +121,17 @@ class Findings:
 
     @cached_property
     def judged(self) -> NDArray[np.intp]:
-        """The rows that have an OOB prediction."""
+        """The `counted` rows that have an OOB prediction."""
         if self.oob_values is None:
             return np.array([], np.intp)
-        return np.flatnonzero(~np.isnan(self.oob_values.reshape(len(self.table), -1)[:, 0]))
+        firsts = self.oob_values.reshape(len(self.table), -1)[:, 0]
+        return self.counted[~np.isnan(firsts[self.counted])]
+
+    @cached_property
+    def judged_weights(self) -> NDArray[np.float64]:
+        """What each of the `judged` rows counts for in an OOB figure, as in `oob_score_`."""
+        is_judged = np.isin(np.arange(len(self.table)), self.judged)
+        return Strata.of(self._training).row_weights(is_judged)[self.judged]
 
     @cached_property
     def oob_predictions(self) -> NDArray[Any] | None:
@@ -125,29 +140,42 @@ class Findings:
             return self.oob_values
         return np.asarray(self.forest.classes_[self.oob_values.argmax(axis=1)])
 
+    def confirms(self, rows: NDArray[np.intp]) -> bool:
+        """Whether the forest is a classifier, and predicts each row's own label out of bag."""
+        if not self.is_classifier or self.y is None or self.oob_predictions is None:
+            return False
+        return bool((self.oob_predictions[rows] == self.y[rows]).all())
+
     @cached_property
-    def importances(self) -> Importances | None:
-        if not self.is_supervised:
+    def gains(self) -> Bunch | None:
+        """The result of `oob_importance`, and for each column whether it `beats_chance`."""
+        if not self.is_supervised or not self._has_oob:
             return None
-        if not self._has_oob:
-            return Importances(self.forest.feature_importances_, None)
-        # Absolute errors are in the target's own unit.
-        scoring = "accuracy" if self.is_classifier else "neg_mean_absolute_error"
-        result = self.forest.oob_permutation_importance(
-            self._X, self._y, scoring=scoring, random_state=0
-        )
-        errors = result.importances_std / np.sqrt(result.importances.shape[1])
-        return Importances(np.nan_to_num(result.importances_mean), np.nan_to_num(errors))
+        gains = self.forest.oob_importance()
+        least = max(_MIN_Z_SCORE, norm.isf(_FALSE_ALARMS / len(self.table.names)))
+        return Bunch(**gains, beats_chance=gains.z_scores > least)
+
+    @cached_property
+    def is_at_chance(self) -> NDArray[np.bool_]:
+        """By column; false if that is not known."""
+        if self.gains is None:
+            return np.zeros(len(self.table.names), np.bool_)
+        return np.asarray(~self.gains.beats_chance)
+
+    def ranked(self, sizes: NDArray[np.float64]) -> list[int]:
+        """The columns from the largest size down, with those at chance after all others."""
+        return [int(position) for position in np.lexsort((-sizes, self.is_at_chance))]
 
     @cached_property
     def ranked_features(self) -> list[int]:
         """The most telling first."""
-        weights = np.zeros(len(self.table.names))
-        if self.importances is not None:
-            weights = self.importances.values
-        elif self.explanation is not None:
-            weights = np.abs(self.explanation.shap).mean(axis=(0, 2))
-        return [int(position) for position in np.argsort(-weights, kind="stable")]
+        if self.gains is not None:
+            return self.ranked(self.gains.importances_mean)
+        if self.is_supervised:
+            return self.ranked(self.forest.feature_importances_)
+        if self.explanation is not None:
+            return self.ranked(np.abs(self.explanation.shap).mean(axis=(0, 2)))
+        return list(range(len(self.table.names)))
 
     @cached_property
     def explanation(self) -> Bunch | None:
@@ -170,10 +198,23 @@ class Findings:
 
     @cached_property
     def label_issues(self) -> Bunch | None:
+        """The result of that method, and the classes that it left `unaudited`."""
         if not self.is_classifier or self.y is None or not self._has_oob:
             return None
-        issues: Bunch = self.forest.label_issues(method="confident")
-        return issues
+        with holding_warnings() as log:
+            issues = self.forest.label_issues()
+        log.release()
+        refusals = [w for w in log.so_far().values() if isinstance(w, UnauditedClassesWarning)]
+        unaudited = refusals[0].classes if refusals else self.forest.classes_[:0]
+        return Bunch(**issues, unaudited=unaudited)
+
+    @cached_property
+    def is_audited(self) -> NDArray[np.bool_]:
+        """By row. If the forest hardly recognises a class, right labels of it look wrong too."""
+        if self.label_issues is None:
+            return np.ones(len(self.table), np.bool_)
+        is_judged = np.isin(np.arange(len(self.table)), self.judged)
+        return is_judged & ~np.isin(self.forest.classes_, self.label_issues.unaudited)[self.codes]
 
     @cached_property
     def is_suspect(self) -> NDArray[np.bool_]:
@@ -195,8 +236,13 @@ class Findings:
         if self.outlier_scores is None:
             return np.array([], np.intp)
         if not self._has_proximities:
-            return np.argsort(-self.outlier_scores, kind="stable")
+            return self.counted[np.argsort(-self.outlier_scores[self.counted], kind="stable")]
         return np.asarray(self.forest._most_outlying(self.outlier_scores))
+
+    @cached_property
+    def most_doubtful(self) -> NDArray[np.intp]:
+        """`most_outlying`, without the rows that cannot be audited."""
+        return self.most_outlying[self.is_audited[self.most_outlying]]
 
     def nearest(self, rows: NDArray[np.intp]) -> list[list[int]]:
         """For each row, the other training rows closest to it, the closest first."""
@@ -215,23 +261,33 @@ class Findings:
         """The `coordinates` of some `rows`, among them the listed outliers."""
         if not self._has_proximities or len(self.table) < _MIN_MAP_ROWS:
             return None
-        forest, rows = self.forest, self.sample(MAX_DOTS)
-        is_sampled = len(rows) < len(self.table)
+        rows = self.sample(MAX_DOTS)
+        is_sampled = len(rows) < len(self.counted)
         if is_sampled:
-            # Too few of a sample's rows share the leaves of the whole, so it gets its own forest.
-            rows = np.union1d(rows, self.most_outlying[:ROWS_LISTED])
-            changes = {k: v for k, v in _FOR_A_SAMPLE.items() if k in self._parameters}
-            forest = clone(forest).set_params(n_estimators=_MAP_TREES, **changes)
-            with warnings.catch_warnings():
-                # They would speak of a table and a forest that the user never made.
-                warnings.simplefilter("ignore", UserWarning)
-                y = np.asarray(self._y)[rows] if self.is_supervised else None
-                forest.fit(self.table.take(rows), y)
-        try:
-            coordinates = forest.proximity_embedding(kind=self._kind, random_state=0)
-        except ValueError:  # No two rows share a leaf, as in full regression trees without bags.
+            rows = np.union1d(rows, self.most_doubtful[:ROWS_LISTED])
+            coordinates = self._sample_coordinates(rows)
+        else:
+            coordinates = self._coordinates(self.forest)
+            coordinates = None if coordinates is None else coordinates[rows]
+        if coordinates is None:
             return None
         is_placed = ~np.isnan(coordinates[:, 0])
         return Bunch(
             rows=rows[is_placed], coordinates=coordinates[is_placed], is_sampled=is_sampled
         )
+
+    def _sample_coordinates(self, rows: NDArray[np.intp]) -> NDArray[np.float64] | None:
+        """Too few of a sample's rows share the leaves of the whole, so it gets its own forest."""
+        changes = {k: v for k, v in _FOR_A_SAMPLE.items() if k in self._parameters}
+        forest = clone(self.forest).set_params(n_estimators=_MAP_TREES, **changes)
+        y = np.asarray(self._y)[rows] if self.is_supervised else None
+        with warnings.catch_warnings():
+            # They would speak of a table and a forest that the user never made.
+            warnings.simplefilter("ignore", UserWarning)
+            return self._coordinates(forest.fit(self.table.take(rows), y))
+
+    def _coordinates(self, forest: Any) -> NDArray[np.float64] | None:
+        try:
+            return np.asarray(forest.proximity_embedding(kind=self._kind, random_state=0))
+        except ValueError:  # No two rows share a leaf, as in full regression trees without bags.
+            return None

@@ -12,10 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from gapforest import IsolationForest, __version__
+from gapforest._analysis.labels import UnauditedClassesWarning
 from gapforest._io.archive import replacing
 from gapforest._report.charts import SHADES
 from gapforest._report.findings import Findings, ambiguities, with_leaf_samples
 from gapforest._report.sections import SECTIONS, Origin
+from gapforest._report.warning_log import WarningLog, holding_warnings
 from gapforest._report.wording import percent, shortened
 
 __all__ = ["Origin", "Report", "render", "report"]
@@ -43,7 +45,7 @@ class Report:
 def report(forest: Any, X: Any, y: Any = None) -> Report:
     """Describe a fitted forest and its training data in one page of HTML.
 
-    The page shows the columns as they were read, the out-of-bag score and errors, importances,
+    The page shows the columns as they were read, the out-of-bag score and errors, OOB gains,
     SHAP values, suspect labels, outliers and a map. A section that does not apply to the forest is
     left out. The costly sections use a sample of the rows, and say so. The page quotes some rows of
     the data.
@@ -76,10 +78,14 @@ def report(forest: Any, X: Any, y: Any = None) -> Report:
     doubts = [(str(each.column), str(each)) for each in ambiguities(X, forest.categorical_features)]
     name = getattr(y, "name", None) if is_supervised else None
     origin = Origin(None, str(name) if name else None, np.arange(len(findings.table)), doubts)
-    return render(findings, origin, show_progress=bool(forest.verbose))
+    with holding_warnings() as log:
+        page = render(findings, origin, log, show_progress=bool(forest.verbose))
+    log.release()
+    return page
 
 
-def render(findings: Findings, origin: Origin, *, show_progress: bool) -> Report:
+def render(findings: Findings, origin: Origin, log: WarningLog, *, show_progress: bool) -> Report:
+    """`log` must be recording: the page shows what the forest warns of while it is asked."""
     steps = tqdm(
         SECTIONS.items(), "Reporting", unit=" sections", leave=False, disable=not show_progress
     )
@@ -95,11 +101,14 @@ def render(findings: Findings, origin: Origin, *, show_progress: bool) -> Report
     page = environment.get_template("page.html").render(
         sections=sections,
         origin=origin,
+        caveats=_caveats(log, origin),
         target=origin.target or "target",
         estimator=type(findings.forest).__name__,
         n_trees=findings.forest.n_estimators_,
         n_rows=len(findings.table),
         n_columns=len(findings.table.names),
+        n_counted=len(findings.counted),
+        is_weighted=findings.sample_weight is not None,
         n_judged=len(findings.judged),
         is_classifier=findings.is_classifier,
         is_supervised=findings.is_supervised,
@@ -107,3 +116,14 @@ def render(findings: Findings, origin: Origin, *, show_progress: bool) -> Report
         version=__version__,
     )
     return Report(page)
+
+
+def _caveats(log: WarningLog, origin: Origin) -> list[str]:
+    """The warnings that no section shows. Where several figures warn of one cause, the first."""
+    shown = {message for _, message in origin.warnings}
+    by_cause: dict[str, str] = {}
+    for message, warning in log.so_far().items():
+        is_shown = message in shown or isinstance(warning, UnauditedClassesWarning)
+        if isinstance(warning, UserWarning) and not is_shown:
+            by_cause.setdefault(message.partition(", so ")[0], message)
+    return list(by_cause.values())

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from gapforest._report.charts import CLASS_COLOURS, Axis, dots, shades, swarm
 from gapforest._report.columns import column_of, describe, numbers_of
 from gapforest._report.findings import MAX_DOTS, ROWS_LISTED, Findings
-from gapforest._report.wording import cell, number, percent
+from gapforest._report.wording import cell, first_few, number, percent, with_error
 
 Section: TypeAlias = dict[str, Any] | None
 
@@ -73,29 +73,31 @@ def _figures(findings: Findings) -> list[tuple[str, str, str]]:
         meaning = "" if findings.is_supervised else "near 0.5 if the columns are unrelated"
         return [] if np.isnan(value) else [("Out-of-bag score", f"{value:.3f}", meaning)]
     given, predicted = findings.y[rows], findings.oob_predictions[rows]
+    weights = findings.judged_weights / findings.judged_weights.sum()
     if findings.is_classifier:
-        sizes = np.bincount(findings.codes[rows])
-        hits = np.bincount(findings.codes[rows], given == predicted)
-        commonest = f"the commonest class alone gives {percent(sizes.max() / len(rows))}"
+        sizes = np.bincount(findings.codes[rows], weights)
+        hits = np.bincount(findings.codes[rows], weights * (given == predicted))
+        commonest = f"the commonest class alone gives {percent(sizes.max() / sizes.sum())}"
         balanced = float(np.mean(hits[sizes > 0] / sizes[sizes > 0]))
         return [
-            ("Out-of-bag accuracy", percent(hits.sum() / len(rows)), commonest),
+            ("Out-of-bag accuracy", percent(hits.sum() / sizes.sum()), commonest),
             ("Balanced accuracy", percent(balanced), "every class counts the same"),
         ]
     given = given.astype(np.float64)
-    errors = given - predicted
+    errors, deviations = given - predicted, given - weights @ given
+    median = np.quantile(np.abs(errors), 0.5, weights=weights, method="inverted_cdf")
     return [
         (
             "Out-of-bag R\N{SUPERSCRIPT TWO}",
-            f"{r2_score(given, predicted):.3f}",
+            f"{r2_score(given, predicted, sample_weight=weights):.3f}",
             "share of variance explained",
         ),
         (
             "RMS error",
-            number(np.mean(errors**2) ** 0.5),
-            f"the mean alone gives {number(given.std())}",
+            number(np.sqrt(weights @ errors**2)),
+            f"the mean alone gives {number(np.sqrt(weights @ deviations**2))}",
         ),
-        ("Median error", number(float(np.median(np.abs(errors)))), "half of the rows are closer"),
+        ("Median error", number(float(median)), "half of the rows are closer"),
     ]
 
 
@@ -141,24 +143,32 @@ def residuals(findings: Findings, origin: Origin) -> Section:
 
 
 def importances(findings: Findings, origin: Origin) -> Section:
-    found = findings.importances
-    if found is None:
+    if not findings.is_supervised:
         return None
-    shown = findings.ranked_features[:_MAX_BARS]
-    values = found.values[shown]
-    errors = np.zeros(len(shown)) if found.errors is None else found.errors[shown]
-    is_share = findings.is_classifier or found.errors is None
-    axis = Axis.around(0, values - errors, values + errors, is_share=is_share)
+    gains, shown = findings.gains, findings.ranked_features[:_MAX_BARS]
+    if gains is None:
+        values, errors = findings.forest.feature_importances_[shown], np.zeros(len(shown))
+        texts = [percent(value) for value in values]
+    else:
+        values, errors = gains.importances_mean[shown], gains.standard_errors[shown]
+        pairs = map(with_error, values, errors)
+        texts = [f"{value} \N{PLUS-MINUS SIGN} {error}" for value, error in pairs]
+        errors = np.nan_to_num(errors)
+    axis = Axis.around(0, values - errors, values + errors)
     bars = [
         {
             "name": findings.table.names[position],
-            "value": f"{round(value, 3) + 0.0:.1%}" if is_share else number(value),
+            "value": text,
             "span": axis.place(sorted([0, value])),
             "error": axis.place([value - error, value + error]),
+            "is_at_chance": findings.is_at_chance[position],
         }
-        for position, value, error in zip(shown, values, errors, strict=True)
+        for position, value, error, text in zip(shown, values, errors, texts, strict=True)
     ]
-    return {"bars": bars, "axis": axis, "is_permuted": found.errors is not None}
+    n_telling = None if gains is None else int(gains.beats_chance.sum())
+    # The second column is level with the first if they differ by under two standard errors.
+    is_level = (n_telling or 0) > 1 and values[0] - values[1] < 2 * np.hypot(*errors[:2])
+    return {"bars": bars, "axis": axis, "n_telling": n_telling, "is_level": is_level}
 
 
 def contributions(findings: Findings, origin: Origin) -> Section:
@@ -181,14 +191,15 @@ def contributions(findings: Findings, origin: Origin) -> Section:
 def _swarms(
     findings: Findings, rows: NDArray[np.intp], shap: NDArray[np.float64]
 ) -> dict[str, Any]:
-    shown = np.argsort(-np.abs(shap).mean(axis=0), kind="stable")[:_MAX_SWARMS]
+    shown = findings.ranked(np.abs(shap).mean(axis=0))[:_MAX_SWARMS]
     axis = Axis.around(0, shap[:, shown], is_share=findings.is_classifier)
     lines = []
-    for position in map(int, shown):
+    for position in shown:
         places = axis.place(shap[:, position])
         styles = shades(numbers_of(findings.table, position)[rows])
         marks = list(zip(places.tolist(), swarm(places).tolist(), styles, strict=True))
-        lines.append({"name": findings.table.names[position], "dots": marks})
+        name, is_at_chance = findings.table.names[position], findings.is_at_chance[position]
+        lines.append({"name": name, "dots": marks, "is_at_chance": is_at_chance})
     return {"axis": axis, "lines": lines}
 
 
@@ -198,11 +209,17 @@ def label_issues(findings: Findings, origin: Origin) -> Section:
         return None
     notes = [cell(label) for label in issues.suggested[:ROWS_LISTED]]
     listing = _listing(findings, origin, issues.rows[:ROWS_LISTED], {"Suggested": notes})
-    return {"n_rows": len(issues.rows), "listing": listing}
+    return {
+        "n_rows": len(issues.rows),
+        "n_audited": int(findings.is_audited.sum()),
+        "n_unaudited_classes": len(issues.unaudited),
+        "unaudited": first_few([cell(label) for label in issues.unaudited]),
+        "listing": listing,
+    }
 
 
 def outliers(findings: Findings, origin: Origin) -> Section:
-    rows = findings.most_outlying[:ROWS_LISTED]
+    rows = findings.most_doubtful[:ROWS_LISTED]
     if findings.outlier_scores is None or len(rows) == 0:
         return None
     notes = {
@@ -213,7 +230,8 @@ def outliers(findings: Findings, origin: Origin) -> Section:
     }
     if findings.oob_predictions is not None:
         notes["Predicted"] = [cell(value) for value in findings.oob_predictions[rows]]
-    return {"listing": _listing(findings, origin, rows, notes)}
+    listing = _listing(findings, origin, rows, notes)
+    return {"listing": listing, "are_all_confirmed": findings.confirms(rows)}
 
 
 def _listing(
@@ -259,7 +277,7 @@ def proximity_map(findings: Findings, origin: Origin) -> Section:
         values = findings.y[rows].astype(np.float64)
         styles, scale = shades(values), (number(values.min()), number(values.max()))
     places = dots(Axis.around(x), Axis.around(y), x, y)
-    is_ringed = np.isin(rows, findings.most_outlying[:ROWS_LISTED])
+    is_ringed = np.isin(rows, findings.most_doubtful[:ROWS_LISTED])
     return {
         "dots": list(zip(places, styles, origin.rows[rows].tolist(), strict=True)),
         "rings": [places[i] for i in np.flatnonzero(is_ringed)],

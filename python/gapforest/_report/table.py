@@ -8,6 +8,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
 
+def identifiers(forest: Any) -> set[int]:
+    """The positions of the columns whose values count as missing if they occurred only once."""
+    levels = forest._fitted().columns.levels
+    return {position for position, known in levels.items() if known.is_identifier}
+
+
 class Table:
     def __init__(self, X: Any, forest: Any) -> None:
         self._data: Any = nw.from_native(X, eager_only=True, pass_through=True)
@@ -16,6 +22,7 @@ class Table:
         elif not isinstance(self._data, nw.DataFrame):
             self._data = np.asarray(X, dtype=None if hasattr(X, "dtype") else object)
         self.kinds = [str(kind) for kind in forest.feature_kinds_]
+        self.identifiers = identifiers(forest)
         numbered = [f"x{i}" for i in range(len(self.kinds))]
         self.names = [str(name) for name in getattr(forest, "feature_names_in_", numbered)]
         if self._data.shape[1:] != (len(self.names),):

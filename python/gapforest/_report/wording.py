@@ -1,6 +1,7 @@
 """Values as short text for people."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime, time
 from typing import Any
 
@@ -12,6 +13,20 @@ def number(value: float) -> str:
     if 1000 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value + 0.0:.4g}"
+
+
+def with_error(value: float, error: float) -> tuple[str, str]:
+    """An estimate and its standard error, both to the error's second significant digit."""
+    if not 1e-7 <= error < 1e12:
+        return f"{value + 0.0:.3g}", f"{error:.2g}"
+    places = 1 - math.floor(math.log10(error))
+    shown = [f"{round(each, places) + 0.0:,.{max(places, 0)}f}" for each in (value, error)]
+    return shown[0], shown[1]
+
+
+def first_few(names: Sequence[str], limit: int = 5) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(shortened, names[:limit])) + more
 
 
 def cell(value: Any) -> str:
