@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from gapforest import _core
 
-# Each row (or group) is a fold of its own if the sums, folds x features, then fit in this many
-# cells. Otherwise rows share folds, which adds a relative error of 1 / sqrt(2 * folds) to a
-# standard error: 1% with the most folds, and 9% with the fewest.
-_MAX_CELLS = 2**20
-_MIN_FOLDS, _MAX_FOLDS = 64, 4096
+# The sums, folds x features, should fit in the processor's cache: on MNIST, ten times as many cells
+# took four times as long. If there are more rows (or groups) than that allows folds, they share.
+# That makes a standard error uncertain by 1 / sqrt(2 * folds): from 1% to 6%.
+_MAX_CELLS = 2**17
+_MIN_FOLDS, _MAX_FOLDS = 128, 4096
 
 
 @dataclass(frozen=True, eq=False)
