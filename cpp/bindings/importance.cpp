@@ -22,7 +22,7 @@ py::array gain_array(const model::Forest& forest, const Array<model::RowLeaves::
   const model::RowLeaves view = view_leaves(leaves, forest);
   auto sums =
       without_gil([&] { return oob::gain_sums(forest, view, residuals, folds, execution); });
-  const std::size_t n_rows = folds.count + forest.outputs.n_slots();
+  const std::size_t n_rows = folds.count + forest.outputs.n_slots() + 1;
   const std::size_t n_columns = sums.size() / n_rows;
   return to_array(std::move(sums)).reshape({n_rows, n_columns});
 }

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <limits>
 
 
 namespace gapforest::oob {
@@ -26,10 +27,12 @@ struct Columns {
   std::vector<std::uint32_t> of_feature;
 };
 
-// The way up from a node: all that a climb reads there, in one load.
+// The way up from a node: all that a climb reads there, kept together.
 struct Edge {
   // dot(value(node) - value(parent), unit vector of the current slot - offset).
   double step;
+  // The mean of `step` over the parent's OOB rows.
+  double drift;
   NodeId parent;
   // Of the parent's feature. Unused in a tree with oblique splits.
   std::uint32_t column;
@@ -172,9 +175,14 @@ class GainAdder {
 
   void set_steps_below(NodeId split) {
     const NodeId left = tree_->nodes[split].left;
+    double total = 0;
     for (const NodeId child : {left, left + 1}) {
       edges_[child].step = (values_[child] - values_[split]) - (offsets_[child] - offsets_[split]);
+      total += oob_weights_[child] * edges_[child].step;
     }
+    // A split without OOB rows has a total of 0, and a drift of 0.
+    edges_[left].drift = edges_[left + 1].drift =
+        total / std::max(oob_weights_[split], std::numeric_limits<double>::min());
   }
 
   void add_to_features(const model::Node& split, double amount, double* by_column) const {
@@ -206,6 +214,7 @@ class GainAdder {
     for (std::size_t i = 0; i < count; ++i) taken_[i] = edges_[climbers_[i].node];
     const std::size_t n_columns = columns_->count;
     const bool is_oblique = !tree_->projections.empty();
+    double* drifts = sums + ((folds_->count + leaves_of_slot_.size()) * n_columns);
     std::size_t n_kept = 0;
     for (std::size_t i = 0; i < count; ++i) {
       const Edge edge = taken_[i];
@@ -213,8 +222,10 @@ class GainAdder {
       double* by_column = sums + (climber.fold * n_columns);
       if (is_oblique) {
         add_to_features(tree_->nodes[edge.parent], climber.factor * edge.step, by_column);
+        add_to_features(tree_->nodes[edge.parent], climber.factor * edge.drift, drifts);
       } else {
         by_column[edge.column] += climber.factor * edge.step;
+        drifts[edge.column] += climber.factor * edge.drift;
       }
       climbers_[n_kept] = {climber.factor, edge.parent, climber.fold};
       n_kept += static_cast<std::size_t>(edge.parent != 0);
@@ -278,7 +289,7 @@ std::vector<double> gain_sums(const model::Forest& forest, const RowLeaves& leav
   validate(folds, leaves.n_rows);
   const Columns columns(forest);
   return sum_over_trees(
-      forest.size(), leaves.n_rows, (folds.count + n_slots) * columns.count, execution,
+      forest.size(), leaves.n_rows, (folds.count + n_slots + 1) * columns.count, execution,
       [&](Tasks& tasks) { return GainAdder(forest, leaves, residuals, folds, columns, tasks); });
 }
 

@@ -63,6 +63,17 @@ def test_importances_show_the_largest_with_standard_errors(ax):
     assert_allclose(ax.collections[0].get_segments(), [[[3, 1], [5, 1]], [[0.5, 0], [1.5, 0]]])
 
 
+@pytest.mark.parametrize("label", ["Out-of-bag gain", "Permutation importance"])
+def test_importances_of_a_forest_show_its_own_standard_errors(digits, ax, label):
+    forest, X, y = digits
+    result = forest.oob_importance() if "gain" in label else forest.oob_permutation_importance(X, y)
+    gf.plot.importances(result, max_features=1, ax=ax)
+    best = result.importances_mean.argmax()
+    mean, error = result.importances_mean[best], result.standard_errors[best]
+    assert_allclose(ax.collections[0].get_segments(), [[[mean - error, 0], [mean + error, 0]]])
+    assert (texts(ax.get_yticklabels()), ax.get_xlabel()) == ([f"x{best}"], label)
+
+
 def test_outlier_scores_rise_within_each_class(ax):
     assert gf.plot.outlier_scores([3, 9, np.nan, 1, 2], list("babba"), ax=ax) is ax
     x, y = ax.collections[0].get_offsets().T

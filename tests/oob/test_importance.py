@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.base import is_classifier
+from sklearn.datasets import make_friedman1
 
 import gapforest as gf
 from gapforest import _core
@@ -92,6 +93,72 @@ def test_the_drops_are_those_of_shuffled_columns(scoring, groups, options, n_out
     )
     expected = slow_importances(forest, X, y, scoring, groups or range(5))
     assert_allclose(result.importances, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+@pytest.mark.parametrize("has_weights", [False, True])
+def test_rows_are_weighed_and_errors_are_over_rows_or_groups(has_weights, has_groups):
+    X, y = table(gf.RandomForestRegressor, 90, 3)
+    weights = np.random.default_rng(0).uniform(1, 3, 90) * (np.arange(90) % 9 > 0)
+    units = np.arange(90) // (3 if has_groups else 1)
+    forest = gf.RandomForestRegressor(6, random_state=0)
+    forest.fit(X, y, weights if has_weights else None, units if has_groups else None)
+    is_out = np.array([~np.isin(np.arange(90), bag) for bag in forest.estimators_samples_])
+    # A weighted row divides its weight among the trees that left it out.
+    in_tree = weights / np.maximum(is_out.sum(axis=0), 1) if has_weights else np.ones(90)
+
+    rises = np.zeros((3, len(forest), 90))
+    for number, tree in enumerate(forest):
+        rows = np.flatnonzero(is_out[number] * in_tree)
+        shares = in_tree[rows] / in_tree[rows].sum()
+        drawn = np.searchsorted(shares.cumsum(), (np.arange(len(rows)) + 0.5) / len(rows))
+        donors = shuffled(rows[drawn], draw_seed(0), number)
+        for feature in range(3):
+            mixed = X[rows]
+            mixed[:, feature] = X[donors, feature]
+            before, after = ((tree.predict(each) - y[rows]) ** 2 for each in (X[rows], mixed))
+            rises[feature, number, rows] = shares * (after - before)
+    shares = np.bincount(units, in_tree * is_out.sum(axis=0))
+    terms = np.array([np.bincount(units, each) for each in rises.mean(axis=1)])
+    means = terms.sum(axis=1)
+    deviations = (terms - np.outer(means, shares / shares.sum()))[:, shares > 0]
+    errors = np.sqrt(2 * deviations.shape[1] * deviations.var(axis=1, ddof=1))
+
+    result = forest.oob_permutation_importance(X, y, random_state=0)
+    assert_allclose(result.importances, rises.sum(axis=2), atol=1e-12)
+    assert_allclose(result.importances_mean, means)
+    assert_allclose(result.importances_std, rises.sum(axis=2).std(axis=1))
+    assert_allclose(result.standard_errors, errors)
+    assert_allclose(result.z_scores, means / errors)
+    assert_allclose(result.normalized, np.maximum(means, 0) / np.maximum(means, 0).sum())
+
+
+def test_classifiers_default_to_the_brier_score_and_an_unused_column_scores_zero():
+    X, y = table(gf.RandomForestClassifier)
+    X[:, 2] = 1
+    forest = gf.RandomForestClassifier(3, min_samples_leaf=5, random_state=0).fit(X, y)
+    result = forest.oob_permutation_importance(X, y, random_state=0)
+    expected = slow_importances(forest, X, y, "neg_brier_score", range(5))
+    assert_allclose(result.importances, expected, atol=1e-12)
+    assert result.z_scores[2] == result.standard_errors[2] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("splitter", ["histogram", "oblique"])
+def test_friedmans_five_features_stand_above_the_noise(splitter):
+    X, y = make_friedman1(1500, 10, noise=1, random_state=0)
+    forest = gf.RandomForestRegressor(200, splitter=splitter, random_state=0).fit(X, y)
+    means = forest.oob_permutation_importance(X, y, random_state=0).importances_mean
+    assert means[:5].min() > 5 * np.abs(means[5:]).max()
+
+
+def test_other_data_is_refused():
+    X, y = table(gf.RandomForestRegressor)
+    forest = gf.RandomForestRegressor(3, store_leaf_samples=False).fit(X, y)
+    assert forest.oob_permutation_importance(X.astype(float), list(y)).importances.shape == (5, 3)
+    for other in [(X[::-1], y), (X, y[::-1]), (X[1:], y[1:])]:
+        with pytest.raises(ValueError, match="not the training data"):
+            forest.oob_permutation_importance(*other)
 
 
 def test_more_rows_than_one_block_and_sparse_rows():

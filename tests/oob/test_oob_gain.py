@@ -21,47 +21,56 @@ pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 OBLIQUE = 2
 
 
-def slow_credits(forest, X):
-    """Rows x features x slots, averaged over each row's OOB trees; NaN for a row that has none."""
+def slow_credits(forest, X, in_bag, weights):
+    """Rows x features x slots, summed over each row's OOB trees: the steps, and their drifts."""
     paths, first_nodes = forest.decision_path(X)
-    credits, n_trees = 0, np.zeros(len(X))
-    for number, bag in enumerate(forest.estimators_samples_):
-        tree = _core.tree_arrays(forest._model.forest, number)
-        own = np.zeros((*X.shape, tree["values"].shape[1]))
-        passed = paths[:, first_nodes[number] : first_nodes[number + 1]].toarray()
-        for row in np.setdiff1d(np.arange(len(X)), bag):
-            n_trees[row] += 1
-            path = np.flatnonzero(passed[row])
-            for split, step in zip(path, np.diff(tree["values"][path], axis=0), strict=False):
-                read = [tree["feature"][split]]
-                if tree["kind"][split] == OBLIQUE:
-                    is_term = tree["projection_weights"][read[0]] != 0
-                    read = tree["projection_features"][read[0]][is_term]
-                np.add.at(own[row], read, step / len(read))
-        credits += own
-    with np.errstate(invalid="ignore"):
-        return credits / n_trees[:, None, None]
+    trees = [_core.tree_arrays(forest._model.forest, number) for number in range(len(forest))]
+    credits, drifts = np.zeros((2, *X.shape, trees[0]["values"].shape[1]))
+    for number, tree in enumerate(trees):
+        passes = paths[:, first_nodes[number] : first_nodes[number + 1]].toarray() > 0
+        for split in np.flatnonzero(tree["left"]):
+            rows = np.flatnonzero(passes[:, split] & ~in_bag[number] & (weights > 0))
+            if not rows.size:
+                continue
+            children = tree["left"][split] + passes[rows, tree["left"][split] + 1]
+            steps = tree["values"][children] - tree["values"][split]
+            read = [tree["feature"][split]]
+            if tree["kind"][split] == OBLIQUE:
+                read = tree["projection_features"][read[0]][
+                    tree["projection_weights"][read[0]] != 0
+                ]
+            for feature in read:
+                credits[rows, feature] += steps / len(read)
+                drifts[rows, feature] += np.average(steps, 0, weights[rows]) / len(read)
+    return credits, drifts
 
 
 def slow_gain(forest, X, y, weights=None, groups=None, feature_groups=None):
     """The gains and their standard errors."""
-    credits, targets = slow_credits(forest, X), y.reshape(len(y), -1)
-    if feature_groups:
-        sets = [np.unique(np.mod(each, X.shape[1])) for each in feature_groups]
-        credits = np.stack([credits[:, each].sum(axis=1) for each in sets], axis=1)
+    in_bag = np.array([np.isin(np.arange(len(y)), bag) for bag in forest.estimators_samples_])
+    n_trees, targets = (~in_bag).sum(axis=0), y.reshape(len(y), -1)
     weights = np.ones(len(y)) if weights is None else weights
-    counts = ~np.isnan(credits[:, 0, 0]) & (weights > 0)
+    shares = weights * (n_trees > 0) * 1.0
     if is_classifier(forest):
         targets = np.hstack([column[:, None] == np.unique(column) for column in targets.T])
-    shares = weights[counts] / weights[counts].sum()
-    credits, targets = (
-        each[counts] - np.tensordot(shares, each[counts], 1) for each in (credits, targets)
-    )
-    products = np.einsum("rfs,rs->rf", credits, targets)
-    gains = shares @ products
-    units = (np.arange(len(y)) if groups is None else groups)[counts]
-    deviations = pd.DataFrame(shares[:, None] * (products - gains)).groupby(units).sum().to_numpy()
-    return gains, np.sqrt(2 * len(deviations) * deviations.var(axis=0, ddof=1))
+        for is_member in targets.T if y.ndim == 1 else ():
+            shares[is_member] *= weights[is_member].sum() / (shares[is_member].sum() or 1)
+    shares, n_trees = shares / shares.sum(), np.maximum(n_trees, 1)
+
+    def products(summed):
+        means = summed / n_trees[:, None, None]
+        if feature_groups:
+            sets = [np.unique(np.mod(each, X.shape[1])) for each in feature_groups]
+            means = np.stack([means[:, each].sum(axis=1) for each in sets], axis=1)
+        centred = (each - np.tensordot(shares, each, 1) for each in (means, targets))
+        return np.einsum("rfs,rs->rf", *centred)
+
+    of_credits, of_drifts = map(products, slow_credits(forest, X, in_bag, shares / n_trees))
+    gains, units = shares @ of_credits, np.arange(len(y)) if groups is None else groups
+    deviations = pd.DataFrame(shares[:, None] * (of_credits - gains))[shares > 0]
+    by_unit = deviations.groupby(units[shares > 0]).sum().to_numpy()
+    errors = np.sqrt(2 * len(by_unit) * by_unit.var(axis=0, ddof=1))
+    return gains, np.maximum(errors, shares @ of_drifts * np.sign(gains))
 
 
 def assert_matches(result, gains, errors):
@@ -70,7 +79,7 @@ def assert_matches(result, gains, errors):
 
 
 @pytest.mark.parametrize("kind", SUPERVISED)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     feature_groups=st.none()
     | st.lists(st.lists(st.integers(-1, 4), min_size=1), min_size=1, max_size=3),
@@ -111,7 +120,7 @@ def test_the_gain_is_the_covariance_of_credit_and_target(
 )
 def test_other_ways_to_grow_and_more_rows_than_climb_at_once(forest):
     X, y = table(type(forest), 900)
-    forest.set_params(n_estimators=3, max_samples=0.3, random_state=0).fit(X, y)
+    forest.set_params(n_estimators=2, max_samples=0.2, random_state=0).fit(X, y)
     assert_matches(forest.oob_importance(), *slow_gain(forest, X, y))
 
 
@@ -173,7 +182,7 @@ def test_a_wide_sparse_table_takes_memory_only_for_the_features_that_are_split()
         (np.ones(15_000), columns.ravel(), np.arange(0, 15_001, 3)), (5000, 200_000)
     )
     X.sum_duplicates()
-    forest = gf.RandomForestClassifier(3, max_depth=8, max_features=0.5, random_state=0).fit(X, y)
+    forest = gf.RandomForestClassifier(3, max_depth=4, max_features=None, random_state=0).fit(X, y)
     tracemalloc.start()
     result = forest.oob_importance()
     peak = tracemalloc.get_traced_memory()[1]

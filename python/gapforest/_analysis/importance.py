@@ -13,13 +13,13 @@ from sklearn.utils import Bunch
 from gapforest import _core
 from gapforest._analysis.feature_groups import FeatureGroups
 from gapforest._analysis.folds import Folds
-from gapforest._analysis.oob import training_targets
+from gapforest._analysis.oob import training_targets, with_leaf_samples
 from gapforest._data.features import Features
+from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.counts import draw_seed
-from gapforest._fit.loop import leaves_of
 from gapforest._fit.oob import warn_never_out_of_bag
+from gapforest._fit.strata import Strata
 from gapforest._model import FittedForest
-from gapforest._model.forest import Leaves
 from gapforest._runtime import Runtime, require_memory
 
 # The first of each is the default.
@@ -36,7 +36,7 @@ def oob_gain(
     assert y is not None
     groups = FeatureGroups.read(feature_groups, model.columns)
     features = _core.split_features(model.forest)
-    shares, n_trees = _row_shares(model, leaves, y)
+    shares, n_trees = _row_shares(model, runtime)
     folds = Folds.deal(shares, training.bags.groups, len(features))
     scale = _target_scale(model, y, shares)
     entries, centre = _sparse_targets(model, y, shares, scale)
@@ -50,14 +50,19 @@ def oob_gain(
         # A row has one entry for each output, and must lose the centre only once.
         offset, core_folds = centre / model.n_outputs, folds.for_core(shares / n_trees)
         sums = _core.gain_sums(model.forest, leaves, entries, offset, core_folds, execution)
-    products, mean_credits = np.split(sums * scale, [folds.count])
+    products, mean_credits, (drifts,) = np.split(sums * scale, [folds.count, -1])
     # Centre the credits too: a fold loses its summed residuals times the mean credits.
     fold_rows = csr_array((shares, (folds.of_row, np.arange(len(y)))), (folds.count, len(y)))
     terms = products - (fold_rows @ entries.T) @ mean_credits
     terms += np.outer(folds.shares, centre @ mean_credits)
 
     measured, members = _measured(groups, features)
-    return _summarise(terms @ members.T, folds, groups, measured, scale, power=2)
+    terms, drifts = terms @ members.T, members @ drifts
+    gains = terms.sum(axis=0)
+    # Drift (see cpp/oob/importance_gain.hpp) is a bias, and does not shrink with more rows. As a
+    # floor under the error, it keeps a gain that it accounts for at a z-score near 1.
+    errors = np.maximum(folds.standard_errors(terms), drifts * np.sign(gains))
+    return _summarise(gains, errors, groups, measured, scale, power=2)
 
 
 def permutation_importance(
@@ -70,7 +75,8 @@ def permutation_importance(
     scoring: str | None = None,
     feature_groups: Mapping[Any, Any] | None = None,
 ) -> Bunch:
-    training = model.bagged_training("oob_permutation_importance")
+    purpose = "oob_permutation_importance"
+    training = model.bagged_training(purpose)
     score = _scoring(scoring, model, who)
     groups = FeatureGroups.read(feature_groups, model.columns)
     n_groups, forest = len(groups.names), model.forest
@@ -81,10 +87,12 @@ def permutation_importance(
     )
     training.check_features(X, runtime)
     y = training_targets(model, y, who, runtime)
-    targets, leaves = training.with_targets(y).targets(), leaves_of(model, X, runtime)
+    if model.leaves is None:
+        model = with_leaf_samples(model, X, y, runtime)
+    targets, leaves = model.training.targets(), model.leaf_samples(purpose)
     seed = draw_seed(random_state)
 
-    shares, n_trees = _row_shares(model, leaves, y)
+    shares, n_trees = _row_shares(model, runtime)
     if all(w is None or np.ptp(w) == 0 for w in (training.sample_weight, training.bags.weights)):
         # Each tree's OOB rows are a fair sample, so its score is their plain mean.
         shares = _as_shares(np.where(shares > 0, n_trees, 0.0))
@@ -110,7 +118,9 @@ def permutation_importance(
     return Bunch(
         importances=_unscaled(drops, scale, power),
         importances_std=_unscaled(drops.std(axis=1), scale, power),
-        **_summarise(terms, folds, groups, measured, scale, power),
+        **_summarise(
+            terms.sum(axis=0), folds.standard_errors(terms), groups, measured, scale, power
+        ),
     )
 
 
@@ -126,18 +136,20 @@ def _scoring(name: Any, model: FittedForest, who: str) -> _core.Scoring:
 
 
 def _row_shares(
-    model: FittedForest, leaves: Leaves, y: NDArray[np.float64]
+    model: FittedForest, runtime: Runtime
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """By row, its share of the weight; and its number of OOB trees, or 1 if it has none.
 
     Heavy rows are drawn more often, and so are out of bag less often. Dividing the share by the
-    number of trees makes up for that.
+    number of trees makes up for that. Warns of what makes these rows a poor test.
     """
-    n_trees = np.full(leaves.shape[1], len(leaves))
-    for cells in leaves:
+    assert model.leaves is not None
+    n_trees = np.full(model.training.n_rows, len(model.leaves), np.int64)
+    for cells in model.leaves:
         n_trees -= cells & 1
-    warn_never_out_of_bag(model, np.flatnonzero(n_trees == 0), "the importances leave them out", y)
-    weights = np.where(n_trees > 0, model.training.row_weights(), 0.0)
+    warn_never_out_of_bag(model, np.flatnonzero(n_trees == 0), "the importances leave them out")
+    warn_if_flattered(model, runtime)
+    weights = Strata.of(model.training).row_weights(n_trees > 0)
     return _as_shares(weights), np.maximum(n_trees, 1)
 
 
@@ -207,16 +219,16 @@ def _rounds(
 
 
 def _summarise(
-    terms: NDArray[np.float64],
-    folds: Folds,
+    measured_means: NDArray[np.float64],
+    measured_errors: NDArray[np.float64],
     groups: FeatureGroups,
     measured: NDArray[np.intp],
     scale: float,
     power: int,
 ) -> Bunch:
-    """`terms` is folds x measured groups, and sums to their importances times scale**power."""
+    """From the figures of the `measured` groups, which are multiplied by scale**power."""
     means, errors = np.zeros((2, len(groups.names)))
-    means[measured], errors[measured] = terms.sum(axis=0), folds.standard_errors(terms)
+    means[measured], errors[measured] = measured_means, measured_errors
     return Bunch(
         importances_mean=_unscaled(means, scale, power),
         standard_errors=_unscaled(errors, scale, power),

@@ -95,8 +95,9 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
         explanation : sklearn.utils.Bunch
             For `plot.contributions`, or ``shap.Explanation(**explanation)``. ``values`` is rows x
             features and ``base_values`` has one a row; both have a last axis of classes or targets
-            if there are several. ``data`` is X as the trees saw it, and ``feature_names`` is
-            a list or None.
+            if there are several. ``data`` is X as floats, with times as seconds and text levels as
+            their numbers; ``display_data`` has those cells as times and text, or is None if all
+            columns are numbers. ``feature_names`` is a list or None.
 
         Raises
         ------
@@ -164,9 +165,9 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
         result : sklearn.utils.Bunch
             For `plot.importances`, with one entry for each group. ``importances_mean`` is the gain,
             in squared units of the target (summed over classes or targets); ``standard_errors`` are
-            over rows, or over the `groups` of the fit; ``z_scores`` is their ratio, which chance
-            seldom takes above 3; ``normalized`` is the positive gains, summing to 1;
-            ``feature_names`` names the groups.
+            over rows, or over the `groups` of the fit, and at least the gain's estimated bias;
+            ``z_scores`` is their ratio, which chance seldom takes above 3; ``normalized`` is the
+            positive gains, summing to 1; ``feature_names`` names the groups.
         """
         return importance.oob_gain(self._fitted(), self._runtime(), feature_groups)
 
