@@ -23,17 +23,6 @@
 namespace gapforest::oob {
 namespace {
 
-template <class T>
-double cell_of(const DenseMatrix<T>& matrix, RowId row, FeatureId feature) {
-  return matrix.at(row, feature);
-}
-
-double cell_of(const SparseMatrix& matrix, RowId row, FeatureId feature) {
-  const FeatureId* last = matrix.columns + matrix.offsets[row + 1];
-  const FeatureId* found = std::lower_bound(matrix.columns + matrix.offsets[row], last, feature);
-  return found != last && *found == feature ? matrix.values[found - matrix.columns] : 0;
-}
-
 // Prefetches the first and last cells of a row, which covers all of a narrow one.
 template <class T>
 void prefetch_row(const DenseMatrix<T>& matrix, RowId row) {
@@ -261,10 +250,10 @@ class Shuffler {
   template <predict::Splits kSplits>
   static NodeId child(const model::Tree& tree, const model::Node& node, const View& features,
                       const FeatureId* group_of, const Detour& detour) {
-    return predict::child_of<kSplits>(tree, node, [&](FeatureId feature) {
+    return predict::child_of<kSplits>(tree, node, [&](FeatureId feature) -> double {
       // Arithmetic, because a branch here could not be predicted.
       const auto is_shuffled = static_cast<RowId>(group_of[feature] == detour.group);
-      return cell_of(features, detour.row + (is_shuffled * (detour.donor - detour.row)), feature);
+      return features.at(detour.row + (is_shuffled * (detour.donor - detour.row)), feature);
     });
   }
 
@@ -281,9 +270,9 @@ class Shuffler {
         detour.start =
             child<kSplits>(tree, on_path.split, features, options_->group_of.data(), detour);
       } else {
-        detour.start = predict::child_of<kSplits>(tree, on_path.split, [&](FeatureId feature) {
-          return cell_of(features, oob_row.donor, feature);
-        });
+        detour.start = predict::child_of<kSplits>(
+            tree, on_path.split,
+            [&](FeatureId feature) -> double { return features.at(oob_row.donor, feature); });
       }
       // Without branches: the detour is always written, and `count` passes it only if it is kept.
       RowId& diverted = last_diverted_[on_path.group];
