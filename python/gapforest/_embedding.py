@@ -212,9 +212,11 @@ class RandomTreesEmbedding(TransformerMixin, LeafForest):
     def one_hot_encoder_(self) -> OneHotEncoder:
         """A fitted encoder that turns the result of `apply` into that of `transform`."""
         model = self._fitted()
-        if "encoder" not in model.cache:
+
+        def build() -> OneHotEncoder:
             leaves = model.leaf_nodes()
             encoder = OneHotEncoder(categories=leaves, sparse_output=self.sparse_output)
-            model.cache["encoder"] = encoder.fit([[nodes[0] for nodes in leaves]])
-        fitted: OneHotEncoder = model.cache["encoder"]
-        return fitted
+            encoder.fit([[nodes[0] for nodes in leaves]])
+            return encoder
+
+        return model.cache.get_or_build("encoder", build)

@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 class IsolationForest(OutlierMixin, Forest):
     """Find anomalies as the rows that few random cuts isolate.
 
+    A score is a mean over cuts on all features, so it suits rows that are odd in several. One far
+    value among many ordinary ones, even among eight, can be missed, as in the published method.
+    A value beyond the training range scores no lower than the end of that range.
+
     Parameters
     ----------
     {parameters}

@@ -68,8 +68,7 @@ def test_confident_issues_are_fair_to_a_rare_class():
         f1_score(is_flipped, np.isin(np.arange(4000), forest.label_issues(**method).rows))
         for method in ({"method": "margin"}, {})
     )
-    print(margin, default)
-    assert default > margin
+    assert default > max(margin, 0.7)
 
 
 @pytest.mark.parametrize("oob_score", [False, True])

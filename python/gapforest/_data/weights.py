@@ -29,20 +29,21 @@ def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
         copy=True,
         input_name="sample_weight",
     )
-    if weights.ndim != 1:
-        raise ValueError(f"Sample weights must be 1D array or scalar, got {weights.ndim}D array.")
-    if len(weights) != n_rows:
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must be one number, or one for each of the {n_rows} rows; its shape "
+            f"is {weights.shape}."
+        )
     return _checked(weights, "sample_weight")
 
 
 def _checked(weights: NDArray[np.float64], name: str) -> NDArray[np.float64]:
     if weights.min() < 0:
-        raise ValueError(f"Negative values in {name} are not allowed.")
+        raise ValueError(f"Negative weights have no meaning, and {name} gives {weights.min():g}.")
     if not weights.max() <= MAX_WEIGHT:
         raise ValueError(f"{name} must be finite and at most {MAX_WEIGHT:g}.")
     if not weights.any():
-        raise ValueError(f"The weights from {name} must contain at least one non-zero number.")
+        raise ValueError(f"No row has a non-zero weight under {name}, so there is nothing to fit.")
     return weights
 
 
@@ -73,7 +74,10 @@ def _by_class(by_label: dict[Any, float], labels: list[Any]) -> NDArray[np.float
     keys = [next((key for key in _spellings(label) if key in by_label), None) for label in labels]
     unnamed = [label for label, key in zip(labels, keys, strict=True) if key is None]
     if unnamed and by_label.keys() - keys:
-        raise ValueError(f"The classes, {unnamed}, are not in class_weight")
+        raise ValueError(
+            f"Some of y's labels, {unnamed}, are not in class_weight, which has keys that match no "
+            f"label: {[key for key in by_label if key not in keys]}."
+        )
     return np.array([1 if key is None else by_label[key] for key in keys], np.float64)
 
 

@@ -95,6 +95,14 @@ class Estimator(BaseEstimator, Generic[_Model], metaclass=ABCMeta):
         The file holds plain arrays and JSON. If saving fails or is interrupted, an earlier file
         at `path` is left whole.
 
+        Guard the file, or a pickle, as you would the training data. Any forest holds the column
+        names, the levels of categorical columns, thresholds that lie between training values, and
+        any weights and groups. A regressor's leaves are means of its targets, and in fully grown
+        trees the targets themselves, even with ``store_leaf_samples=False``. Leaf samples add every
+        row's target and leaves, which bound its features closely. `oob_score` adds a prediction
+        for every row, and a classifier's labels. `ForestImputer` with ``method="proximity"`` holds
+        the whole training table; with "missforest", forests whose leaves are each column's values.
+
         Parameters
         ----------
         path : str or path-like

@@ -28,9 +28,11 @@ estimators_samples_ : list of ndarray
 feature_importances_ : ndarray of shape (n_features_in_,)
     Each feature's share of the decrease in impurity.
 oob_score_ : float
-    With `oob_score`; over the rows that were ever out of bag.
+    With `oob_score`. Rows count by `sample_weight`, not by `class_weight`. Those that were
+    out of bag stand for those of their class that never were.
 oob_error_curve_ : ndarray of shape (n_estimators_,)
-    With `oob_score` or a stopping rule: entry k is the error of trees 0 to k together.
+    With `oob_score` or a stopping rule: entry k is the error of trees 0 to k together,
+    weighted likewise.
 n_outputs_ : int"""
 
 

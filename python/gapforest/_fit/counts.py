@@ -57,11 +57,10 @@ def draw_count(max_samples: float | None, n_units: int, weights: NDArray[np.floa
         )
     count = max(int(wanted), 1)
     if not is_count and count < max(10, n_units ** (1 / 3)):
-        what = "the number of samples" if weights is None else "the total sum of sample weights"
+        what = f"{total:,} rows or groups" if weights is None else f"a total weight of {total:g}"
         warn(
-            f"Using the fractional value {max_samples=} when {what} is {total} results in a low "
-            f"number ({count}) of bootstrap samples. We recommend passing `max_samples` as an "
-            "integer instead."
+            f"{max_samples=} of {what} gives each tree a low number of draws: {count}. Pass an "
+            "integer to set that number directly."
         )
     return count
 

@@ -63,7 +63,7 @@ def _sample_size(
         return max(1, int(wanted * available))
     if wanted > available:
         warn(
-            f"max_samples ({wanted}) is greater than the total number of samples "
-            f"({available}). max_samples will be set to n_samples for estimation."
+            f"max_samples={wanted} exceeds the {available} rows that can be drawn, so "
+            "max_samples will be set to n_samples for estimation."
         )
     return min(int(wanted), available)

@@ -95,8 +95,8 @@ def _missing_trees(n_estimators: int, earlier: FittedForest | None) -> range:
     n_grown = 0 if earlier is None else len(earlier.forest)
     if n_estimators < n_grown:
         raise ValueError(
-            f"n_estimators={n_estimators} must be larger or equal to "
-            f"len(estimators_)={n_grown} when warm_start==True"
+            f"A warm start cannot remove trees: the forest has {n_grown}, and n_estimators is "
+            f"{n_estimators}."
         )
     if n_estimators == n_grown:
         warn(NO_NEW_TREES)

@@ -165,7 +165,8 @@ class TreeOptions(ForestOptions):
     store_leaf_samples: bool = parameter(
         True,
         "Whether to keep the targets and the leaves of the training rows, which proximities need: "
-        "4 bytes for each row and tree.",
+        "4 bytes for each row and tree. A model without them still reveals its training data; see "
+        "`save`.",
         BOOLEAN,
     )
 
@@ -247,7 +248,9 @@ class SupervisedOptions(TreeOptions):
     oob_score: bool | Callable[..., Any] = parameter(
         False,
         "Whether to predict each training row by the trees that did not draw it, and score that. A "
-        "callable ``score(y_true, y_pred)`` replaces accuracy or R^2; classes reach it as numbers.",
+        "callable ``score(y_true, y_pred)`` replaces accuracy or R^2; classes reach it as numbers. "
+        "Rows count by their sample weight: the callable is given it as ``sample_weight``, or if "
+        "it has no such parameter, is given the rows repeated in proportion.",
         BOOLEAN,
         Rule("a callable", callable),
     )

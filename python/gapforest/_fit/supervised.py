@@ -55,10 +55,7 @@ def check_sampling(options: SupervisedOptions, groups: Any) -> None:
     if options.bootstrap:
         return
     if options.max_samples is not None:
-        raise ValueError(
-            "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
-            "`bootstrap=True` or set `max_sample=None`."
-        )
+        raise ValueError("max_samples sizes the bootstrap sample, so it needs bootstrap=True.")
     if options.oob_score or options.oob_target_error is not None:
         raise ValueError(
             "Out of bag estimation only available if bootstrap=True; oob_score and "
@@ -80,19 +77,15 @@ def read_targets(options: SupervisedOptions, y: Any, n_rows: int) -> NDArray[Any
     table = read(y, n_rows, options.who)
     if table.shape[1:] == (1,):
         warn(
-            "A column-vector y was passed when a 1d array was expected. Please change the "
-            "shape of y to (n_samples,), for example using ravel().",
+            "A column-vector y was passed when a 1d array was expected; it is read as a single "
+            "target. Pass y.ravel().",
             DataConversionWarning,
         )
     table = table.reshape(n_rows, -1)
     if options.criterion == "poisson" and table.min() < 0:
-        raise ValueError(
-            "Some value(s) of y are negative which is not allowed for Poisson regression."
-        )
+        raise ValueError(f"criterion='poisson' takes no negative targets; y holds {table.min():g}.")
     if options.criterion == "poisson" and not table.any():
-        raise ValueError(
-            "Sum of y is not strictly positive which is necessary for Poisson regression."
-        )
+        raise ValueError("criterion='poisson' needs a positive target; all of y is 0.")
     return table
 
 
@@ -140,8 +133,8 @@ def _check_classification(options: ClassifierOptions, labels: NDArray[Any]) -> N
         )
     if isinstance(options.class_weight, str) and options.warm_start:
         warn(
-            'class_weight presets "balanced" or "balanced_subsample" are not recommended for '
-            "warm_start, unless every fit is on the same data; pass a dict of weights instead."
+            "class_weight presets are computed anew from the y of each warm start, so trees grown "
+            "on other data would weigh the classes differently. Pass a dict of weights."
         )
 
 
