@@ -13,6 +13,8 @@ from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
 
 import gapforest as gf
 import reference
+import saved
+from gapforest._io.old_weights import recover_sample_weight
 from helpers import CLASSIFIERS, SUPERVISED, oob_outputs, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
@@ -122,10 +124,9 @@ def test_older_models_get_their_sample_weights_back(class_weight, is_weighted, s
     forest = gf.RandomForestClassifier(
         5, class_weight=class_weight, oob_score=True, store_leaf_samples=store
     )
-    state = forest.fit(X, y, weights).__getstate__() | {"gapforest_format": 2}
-    del state["fitted"]["training"]["sample_weight"]
-    forest.__setstate__(state)
-    found = forest._model.training.sample_weight
+    entries = forest.fit(X, y, weights).__getstate__()["fitted"]
+    del entries["training"]["sample_weight"]
+    found = recover_sample_weight(class_weight, entries)
     if not is_weighted:
         assert found is None
         return
@@ -133,6 +134,13 @@ def test_older_models_get_their_sample_weights_back(class_weight, is_weighted, s
         # Only their ratios within a class survive.
         weights /= np.array([weights[(y == label) & (weights > 0)].mean() for label in range(3)])[y]
     assert_allclose(found, weights)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_model_has_its_sample_weights(version):
+    forest = gf.load(saved.FOLDER / f"version-{version}" / "RandomForestRegressor.gapforest")
+    given = saved.jobs(version)["RandomForestRegressor"][1]["sample_weight"]
+    assert_array_equal(forest._model.training.sample_weight, given)
 
 
 @pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.RandomForestRegressor])
