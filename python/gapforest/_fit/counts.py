@@ -81,21 +81,16 @@ def monotonic_signs(monotonic_cst: Any, columns: Columns, training: Training) ->
         return []
     assert training.y is not None
     if training.y.shape[1] > 1:
-        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+        raise ValueError(f"monotonic_cst needs one output; y has {training.y.shape[1]}.")
     signs, n_features = np.asarray(in_column_order(monotonic_cst, columns)), columns.n_features
     if signs.shape != (n_features,):
-        shape = len(signs) if signs.ndim == 1 else signs.shape
         raise ValueError(
-            f"monotonic_cst has shape {shape} but the input data X has {n_features} features."
+            f"monotonic_cst needs a value for each of the {n_features} features; its shape is "
+            f"{signs.shape}."
         )
-    if not np.isin(signs, (-1, 0, 1)).all():
-        raise ValueError(
-            "monotonic_cst must be None or an array-like of -1, 0 or 1, but got "
-            f"{np.unique(signs) if signs.dtype != object else signs}"
-        )
+    if wrong := [sign for sign in signs.tolist() if sign not in (-1, 0, 1)]:
+        raise ValueError(f"Each value of monotonic_cst must be -1, 0 or 1, not {wrong[0]!r}.")
     if training.n_classes is not None and training.n_classes[0] > 2:
-        raise ValueError(
-            "Monotonicity constraints are not supported with multiclass classification"
-        )
+        raise ValueError(f"monotonic_cst needs two classes; y has {training.n_classes[0]}.")
     has_one_class = training.n_classes == [1]
     return [int(sign) for sign in signs] if signs.any() and not has_one_class else []
