@@ -15,7 +15,7 @@ struct HeldTrainer {
 };
 
 HeldTrainer make_trainer(const py::object& features, const Targets& targets,
-                         const model::Sampling& sampling, const split::GrowOptions& options,
+                         const model::Sampling& sampling, const train::GrowOptions& options,
                          std::uint64_t seed, std::size_t first, std::size_t last,
                          const Execution& execution) {
   HeldTrainer held{HeldMatrix(features), nullptr};
@@ -42,13 +42,11 @@ model::Forest grow(const HeldTrainer& held, std::size_t first, std::size_t last,
 }
 
 void bind_options(const py::module_& module) {
-  py::native_enum<split::Criterion>(module, "Criterion", "enum.Enum")
-      .value("gini", split::Criterion::gini)
-      .value("entropy", split::Criterion::entropy)
-      .value("squared_error", split::Criterion::squared_error)
-      .value("absolute_error", split::Criterion::absolute_error)
-      .value("poisson", split::Criterion::poisson)
-      .finalize();
+  py::native_enum<task::Criterion> criteria(module, "Criterion", "enum.Enum");
+  for (std::size_t i = 0; i < task::kCriteria.size(); ++i) {
+    criteria.value(task::kCriteria[i].name, static_cast<task::Criterion>(i));
+  }
+  criteria.finalize();
 
   py::native_enum<split::Splitter>(module, "Splitter", "enum.Enum")
       .value("histogram", split::Splitter::histogram)
@@ -57,22 +55,22 @@ void bind_options(const py::module_& module) {
       .value("random", split::Splitter::random)
       .finalize();
 
-  py::class_<split::GrowOptions>(module, "GrowOptions")
+  py::class_<train::GrowOptions>(module, "GrowOptions")
       .def(py::init())
-      .def_readwrite("criterion", &split::GrowOptions::criterion)
-      .def_readwrite("splitter", &split::GrowOptions::splitter)
-      .def_readwrite("max_depth", &split::GrowOptions::max_depth)
-      .def_readwrite("max_leaf_nodes", &split::GrowOptions::max_leaf_nodes)
-      .def_readwrite("min_samples_split", &split::GrowOptions::min_samples_split)
-      .def_readwrite("min_samples_leaf", &split::GrowOptions::min_samples_leaf)
-      .def_readwrite("min_weight_fraction_leaf", &split::GrowOptions::min_weight_fraction_leaf)
-      .def_readwrite("min_impurity_decrease", &split::GrowOptions::min_impurity_decrease)
-      .def_readwrite("ccp_alpha", &split::GrowOptions::ccp_alpha)
-      .def_readwrite("max_features", &split::GrowOptions::max_features)
-      .def_readwrite("max_features_per_tree", &split::GrowOptions::max_features_per_tree)
-      .def_readwrite("monotonic", &split::GrowOptions::monotonic)
-      .def_readwrite("categorical", &split::GrowOptions::categorical)
-      .def_readwrite("unseen_levels_are_rare", &split::GrowOptions::unseen_levels_are_rare);
+      .def_readwrite("criterion", &train::GrowOptions::criterion)
+      .def_readwrite("splitter", &train::GrowOptions::splitter)
+      .def_readwrite("max_depth", &train::GrowOptions::max_depth)
+      .def_readwrite("max_leaf_nodes", &train::GrowOptions::max_leaf_nodes)
+      .def_readwrite("min_samples_split", &train::GrowOptions::min_samples_split)
+      .def_readwrite("min_samples_leaf", &train::GrowOptions::min_samples_leaf)
+      .def_readwrite("min_weight_fraction_leaf", &train::GrowOptions::min_weight_fraction_leaf)
+      .def_readwrite("min_impurity_decrease", &train::GrowOptions::min_impurity_decrease)
+      .def_readwrite("ccp_alpha", &train::GrowOptions::ccp_alpha)
+      .def_readwrite("max_features", &train::GrowOptions::max_features)
+      .def_readwrite("max_features_per_tree", &train::GrowOptions::max_features_per_tree)
+      .def_readwrite("monotonic", &train::GrowOptions::monotonic)
+      .def_readwrite("categorical", &train::GrowOptions::categorical)
+      .def_readwrite("unseen_levels_are_rare", &train::GrowOptions::unseen_levels_are_rare);
 }
 
 }  // namespace

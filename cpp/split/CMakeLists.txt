@@ -1,16 +1,21 @@
 target_sources(core PRIVATE
-  column_reader.cpp
-  level_order.cpp
-  median_sweep.cpp
-  node_amounts.cpp
-  node_statistics.cpp
-  projector.cpp
-  random_cuts.cpp
-  sample.cpp
-  screen_search.cpp
-  sharpener.cpp
-  split_finder.cpp
-  split_rule.cpp
-  sweep_search.cpp
-  sweep_targets.cpp)
-add_kernels(kernels.cpp screen_kernels.cpp sweep_kernels.cpp)
+  candidates/axis.cpp
+  candidates/bin_refiner.cpp
+  candidates/level_order.cpp
+  candidates/levels.cpp
+  candidates/missing.cpp
+  candidates/oblique.cpp
+  candidates/projector.cpp
+  candidates/random.cpp
+  candidates/random_cuts.cpp
+  contest.cpp
+  exact/median_sweep.cpp
+  exact/scorer.cpp
+  exact/search.cpp
+  fetch/column_reader.cpp
+  fetch/sparse_reader.cpp
+  finder.cpp
+  screen/quantized_targets.cpp
+  screen/search.cpp
+  splitters.cpp)
+add_kernels(exact/kernels.cpp fetch/kernels.cpp kernels.cpp screen/kernels.cpp)

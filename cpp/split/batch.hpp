@@ -1,22 +1,21 @@
-// The codes of a node's rows, in the columns that it searches.
+// What the searches work on: the codes of one node's rows, in a few columns. A column is a feature,
+// or anything else that has been turned into ordered codes.
 #pragma once
 
 #include <cstdint>
 
 #include "data/code.hpp"
+#include "task/rows.hpp"
 
 namespace gapforest::split {
 
 using data::Code;
-
-// Kernels work on whole vectors, so every array needs room for this many more elements: the lanes
-// of the widest vector.
-constexpr int kPadding = 16;
+using task::kPadding;
 
 // The most columns that are read, and searched, together.
 constexpr int kMaxBatch = 32;
 
-// Bit j stands for column j of a batch.
+// A bit set: bit j stands for column j of a batch.
 using ColumnSet = std::uint32_t;
 
 [[gnu::always_inline]] inline ColumnSet only(int column) {
@@ -31,58 +30,60 @@ using ColumnSet = std::uint32_t;
   return (set & only(column)) != 0;
 }
 
-// Calls use(column) for each, in rising order.
+// Calls use(column) for each, in ascending order.
 template <class Use>
 [[gnu::always_inline]] inline void for_each_column(ColumnSet set, Use use) {
   for (; set != 0; set &= set - 1) use(__builtin_ctz(set));
 }
 
-// The codes above `floor`, up to and including `top`.
-struct Window {
+// The codes c with floor < c <= top.
+struct CodeInterval {
   Code floor;
   Code top;
 };
 
-// One column within one node.
+// One column within one node. A dense column has a code for each row. A sparse one leaves out the
+// rows whose code is range.low, of which there is at least one.
 struct NodeColumn {
   Code* codes;
   int count;
-  // Null if there is a code for every row. Otherwise the column is a list, and these are the rising
-  // places of its codes among the node's rows. At least one row is not listed; those have the code
-  // range.low, and no others.
-  const std::int32_t* places;
+  // Null if dense. Otherwise, for each code, the index of its row in the node; these ascend.
+  const std::int32_t* indices;
+  // The least and the greatest code in the node.
   data::CodeRange range;
+
+  [[nodiscard]] bool is_sparse() const { return indices != nullptr; }
+  [[nodiscard]] bool is_constant() const { return range.low == range.high; }
 };
 
-// Several columns, kept by field, so that one vector holds a field of many.
+// Several columns, as a structure of arrays, so that one vector holds a field of many.
 // NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
 struct alignas(kCacheLine) Batch {
   FeatureId features[kMaxBatch];
   Code lows[kMaxBatch];
   Code highs[kMaxBatch];
-  // Where the random splitter cuts each. For other splitters, no lower cut need be tried.
+  // With random cuts, the cut to score. Otherwise a search may skip the cuts below this one.
   Code cuts[kMaxBatch];
   Code* codes[kMaxBatch];
-  // These two are only for the lists.
-  const std::int32_t* places[kMaxBatch];
+  // These two are valid only for the columns in `sparse`.
+  const std::int32_t* indices[kMaxBatch];
   int counts[kMaxBatch];
-  ColumnSet lists;
-  int size;
-  // The rows of the node.
-  int count;
+  ColumnSet sparse;
+  int n_columns;
+  int n_rows;
 
   [[nodiscard]] NodeColumn operator[](int j) const {
-    if (contains(lists, j)) return {codes[j], counts[j], places[j], {lows[j], highs[j]}};
-    return {codes[j], count, nullptr, {lows[j], highs[j]}};
+    if (contains(sparse, j)) return {codes[j], counts[j], indices[j], {lows[j], highs[j]}};
+    return {codes[j], n_rows, nullptr, {lows[j], highs[j]}};
   }
 
   void set(int j, const NodeColumn& column) {
     codes[j] = column.codes;
     counts[j] = column.count;
-    places[j] = column.places;
+    indices[j] = column.indices;
     lows[j] = column.range.low;
     highs[j] = column.range.high;
-    lists = (lists & ~only(j)) | (column.places == nullptr ? 0 : only(j));
+    sparse = (sparse & ~only(j)) | (column.is_sparse() ? only(j) : 0);
   }
 };
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -1,22 +1,21 @@
-// Where to cut the ordered columns of one node.
+// The interface of the two searches, screen/ and exact/. A search knows nothing of what a column
+// stands for. It finds the best cut: a code, such that the rows with greater codes go right.
 #pragma once
 
-#include <memory>
-
 #include "split/batch.hpp"
-#include "split/node_statistics.hpp"
+#include "split/problem.hpp"
 
 namespace gapforest::split {
 
 struct Cut {
-  // In proportion to the fall in impurity, and comparable only within a node.
+  // Proportional to the decrease in impurity. Gains are comparable only within a node.
   double gain = -kInfinity;
-  // Rows with a greater code go right.
   Code code = 0;
-  // Its place in the batch.
+  // Which column of the batch it cuts.
   int column = 0;
-  // Where a better cut of the column may have been passed over; empty if there is no such place.
-  Window doubt{0, 0};
+  // The codes around the cut that the search skipped, and that `refine` is to look at. May be
+  // empty.
+  CodeInterval unsearched{0, 0};
 
   [[nodiscard]] bool exists() const { return gain > -kInfinity; }
 };
@@ -29,8 +28,8 @@ struct ChildLimits {
   double highest = kInfinity;
 };
 
-// A search is given one or more columns of a batch, none of them constant. Among equal cuts it
-// takes the first column's, and then the lowest, so that batches never change a tree.
+// A search is given one or more columns of a batch, none of them constant. Ties go to the first
+// column, and then to the lowest cut, so how columns are batched never changes a tree.
 class CutSearch {
  public:
   CutSearch() = default;
@@ -38,33 +37,26 @@ class CutSearch {
   CutSearch& operator=(const CutSearch&) = delete;
   virtual ~CutSearch() = default;
 
-  // Whether columns may be given as lists.
-  [[nodiscard]] virtual bool takes_lists() const = 0;
+  [[nodiscard]] virtual bool takes_sparse_columns() const = 0;
 
   // `node` must stay as it is until the next call.
-  virtual void start_node(const NodeStatistics& node, const ChildLimits& limits) = 0;
+  virtual void start_node(const Responses& node, const ChildLimits& limits) = 0;
 
+  // Neither returns a cut that the limits forbid. The second tries only `batch.cuts`.
   virtual Cut best_cut(const Batch& batch, ColumnSet columns) = 0;
-
-  // The best of the cuts that the batch names, among those that the limits allow.
   virtual Cut best_given_cut(const Batch& batch, ColumnSet columns) = 0;
 
-  // False if `looks_again` will be, whatever is found in this node.
-  [[nodiscard]] virtual bool may_look_again() const { return false; }
+  // The rest is for a search that does not try every cut.
 
-  // For a search that does not try every cut: whether, with `best` found, all the node's columns
-  // deserve a second look. If so, `best_cut` tries other cuts for the rest of the node.
-  virtual bool looks_again(const Cut& /*best*/) { return false; }
+  // The columns that would have to be searched again, should this node need a second look.
+  [[nodiscard]] virtual ColumnSet partly_searched(const Batch& /*batch*/) const { return 0; }
 
-  // Looks where `cut` is in doubt. Only the winning column of a node is worth that.
+  // Whether the node needs a second look, given the `best` cut of all its columns. If so,
+  // `best_cut` tries a different set of cuts for the rest of the node.
+  virtual bool start_second_look(const Cut& /*best*/) { return false; }
+
+  // Searches `cut.unsearched`. Only the winning column of a node is worth that.
   virtual Cut refine(const NodeColumn& /*column*/, Cut cut) { return cut; }
 };
-
-// Sums integers in vectors. It serves the common criteria: wherever `screens` holds.
-bool screens(const Problem& problem);
-std::unique_ptr<CutSearch> make_screen_search(const Problem& problem);
-
-// Sorts the rows and scores every cut in double precision. It serves all criteria and constraints.
-std::unique_ptr<CutSearch> make_sweep_search(const Problem& problem);
 
 }  // namespace gapforest::split

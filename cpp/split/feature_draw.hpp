@@ -1,3 +1,10 @@
+// Draws the features of a node without replacement, by a partial Fisher-Yates shuffle of one list:
+//
+//   | known to be constant | drawn for this node | not drawn |
+//
+// A feature that is constant in a node is constant in all its descendants. Such features move to
+// the front, where a depth-first walk leaves them in place until it has finished the node's
+// subtree. They can still be drawn, and count towards max_features, but are not read again.
 #pragma once
 
 #include <utility>
@@ -8,24 +15,22 @@
 
 namespace gapforest::split {
 
-// Draws the features of a node without replacement. Features found constant gather at the front of
-// the list, where a depth-first walk leaves them for all the node's descendants: those still count
-// as drawn, but are never read again.
 class FeatureDraw {
  public:
-  void start_tree(std::vector<FeatureId> features) {
+  void start_subtree(std::vector<FeatureId> features) {
     features_ = std::move(features);
     is_shuffled_ = false;
   }
 
-  // The first `n_constant` features are known to be constant. Returns the others among `count`.
+  // Draws `count` features, and returns those that are not among the first `n_constant`.
   Span<const FeatureId> start_node(std::size_t n_constant, std::size_t count, Rng& shared_rng) {
-    QuickRng rng(shared_rng);
+    LehmerRng rng(shared_rng);
     FeatureId* features = features_.data();
     const std::size_t size = features_.size();
     std::size_t next = n_constant;
     if (count >= size) {
-      // The order only breaks ties, so a random one need not be renewed in full at every node.
+      // All are drawn, and their order only breaks ties. After one full shuffle, it is enough to
+      // renew the first quarter at each node.
       const std::size_t n_open = size - n_constant;
       const std::size_t n_drawn = std::exchange(is_shuffled_, true) ? divide_up(n_open, 4) : n_open;
       for (std::size_t i = n_constant; i < n_constant + n_drawn; ++i) {
@@ -33,6 +38,8 @@ class FeatureDraw {
       }
       next = size;
     }
+    // `left` features are still undrawn, and `known` of those are constant. Without a branch, a
+    // draw either uses up a constant one or moves another to `next`.
     for (std::size_t left = size, known = n_constant; left + count > size && next < size; --left) {
       const std::size_t drawn = rng.below(left);
       const auto is_new = static_cast<std::size_t>(drawn >= known);
@@ -52,8 +59,8 @@ class FeatureDraw {
     return {&features_[next_++], 1};
   }
 
-  // Of the features from `drawn` on, which lie in a result of this node. Results up to there are
-  // reordered.
+  // Records that drawn[j] is constant, for each j in `constant`. `drawn` points into a span that
+  // this node was given. The features up to the last constant one are reordered.
   void mark_constant(const FeatureId* drawn, ColumnSet constant) {
     FeatureId* first = features_.data() + (drawn - features_.data());
     for_each_column(constant, [&](int j) { std::swap(features_[n_constant_++], first[j]); });
@@ -62,10 +69,10 @@ class FeatureDraw {
   [[nodiscard]] std::size_t n_constant() const { return n_constant_; }
 
  private:
-  // A multiplicative generator: a third of the work of Rng, and ample for the draws of one node.
-  class QuickRng {
+  // A multiplicative congruential generator: a third of the work of Rng, and ample for one node.
+  class LehmerRng {
    public:
-    explicit QuickRng(Rng& rng) : state_(rng.bits() | 1U) {}
+    explicit LehmerRng(Rng& rng) : state_(rng.bits() | 1U) {}
 
     std::size_t below(std::size_t bound) {
       // From Steele and Vigna's table of spectrally good multipliers.
@@ -79,6 +86,7 @@ class FeatureDraw {
 
   std::vector<FeatureId> features_;
   std::size_t n_constant_ = 0;
+  // The first feature that this node has not drawn.
   std::size_t next_ = 0;
   bool is_shuffled_ = false;
 };

@@ -1,5 +1,10 @@
 target_sources(core PRIVATE
-  branch.cpp
+  forest_sink.cpp
   grower.cpp
+  options.cpp
   prune.cpp
-  trainer.cpp)
+  sample.cpp
+  subtrees.cpp
+  trainer.cpp
+  tree_builder.cpp)
+add_kernels(kernels.cpp)

@@ -1,8 +1,8 @@
 #include "train/grower.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
+#include <optional>
 #include <tuple>
 
 #include "train/prune.hpp"
@@ -11,7 +11,7 @@ namespace gapforest::train {
 namespace {
 
 template <class T>
-std::vector<T> chosen(const std::vector<T>& by_node, const std::vector<NodeId>& ids) {
+std::vector<T> select(const std::vector<T>& by_node, const std::vector<NodeId>& ids) {
   std::vector<T> result(ids.size());
   std::transform(ids.begin(), ids.end(), result.begin(), [&](NodeId id) { return by_node[id]; });
   return result;
@@ -19,61 +19,78 @@ std::vector<T> chosen(const std::vector<T>& by_node, const std::vector<NodeId>& 
 
 }  // namespace
 
-Grower::Grower(const split::Problem& problem, Tasks& tasks)
-    : problem_(&problem),
-      options_(&problem.options),
+Grower::Grower(const TrainingSet& set, Tasks& tasks)
+    : finder_(set.problem, tasks),
+      task_(task::make_task(set.targets)),
+      set_(&set),
+      options_(set.options),
       tasks_(&tasks),
-      weighs_children_(options_->min_impurity_decrease > 0 ||
-                       options_->max_leaf_nodes != split::kUnlimited ||
-                       !options_->monotonic.empty()),
-      statistics_(problem),
-      finder_(problem, tasks) {}
+      measures_children_(options_->min_impurity_decrease > 0 ||
+                         options_->max_leaf_nodes != split::kUnlimited ||
+                         !options_->monotonic.empty()) {}
 
-void Grower::grow(split::Sample& sample, Branch& branch, Shoot shoot) {
+void Grower::grow_subtree(Sample& sample, TreeBuilder& builder, SubtreeTask subtree) {
   sample_ = &sample;
-  branch_ = &branch;
-  root_weight_ = shoot.root_weight;
-  finder_.start(branch.tree.seed, shoot.seed);
+  builder_ = &builder;
+  root_weight_ = subtree.root_weight;
+  finder_.start_subtree(builder.tree.seed, subtree.seed);
   if (options_->max_leaf_nodes == split::kUnlimited) {
-    grow_depth_first(shoot);
+    grow_depth_first(subtree);
   } else {
     grow_best_first();
   }
-  look_up_thresholds();
+  resolve_thresholds();
 }
 
-void Grower::finish(split::Sample& sample, Branch& branch) {
-  branch_ = &branch;
+void Grower::grow_pending(GrowingTree& growing) {
+  TreeBuilder& builder = growing.builder;
+  // Few trees have more nodes than rows. Reserved memory costs nothing until it is written, whereas
+  // the arrays that a growing vector leaves behind stay resident.
+  builder.reserve(builder.ranges[0].count);
+  // NOLINTNEXTLINE(modernize-loop-convert): growing a subtree appends to the list.
+  for (std::size_t i = 0; i < builder.pending.size(); ++i) {
+    grow_subtree(growing.sample, builder, builder.pending[i]);
+  }
+  builder.pending.clear();
+}
+
+void Grower::finish(GrowingTree& growing) {
+  TreeBuilder& builder = growing.builder;
+  model::Tree& tree = builder.tree;
   const bool prunes = options_->ccp_alpha > 0;
   if (prunes) {
-    const std::vector<NodeId> kept = prune(branch.tree, options_->ccp_alpha);
-    branch.ranges = chosen(branch.ranges, kept);
-    if (!branch.bounds.empty()) branch.bounds = chosen(branch.bounds, kept);
-  } else if (!weighs_children_) {
+    const std::vector<NodeId> kept = prune(tree, options_->ccp_alpha);
+    builder.ranges = select(builder.ranges, kept);
+    if (!builder.bounds.empty()) builder.bounds = select(builder.bounds, kept);
+  } else if (!measures_children_) {
     return;
   }
-  for (NodeId id = 0; id < branch.ranges.size(); ++id) {
-    if (prunes ? !branch.tree.nodes[id].is_leaf() : !branch.is_unwritten(id)) continue;
-    tasks_->checkpoint(branch.ranges[id].count);
-    // A split that was turned down has left the rows partitioned.
-    statistics_.measure_unordered(sample, branch.ranges[id]);
-    write_leaf(id);
+  for (NodeId id = 0; id < builder.ranges.size(); ++id) {
+    if (prunes ? !tree.nodes[id].is_leaf() : !builder.is_unwritten(id)) continue;
+    tasks_->checkpoint(builder.ranges[id].count);
+    rows_ = growing.sample[builder.ranges[id]];
+    // A split that was pruned or turned down has left the rows partitioned.
+    rows_.is_ascending = false;
+    task_->measure(rows_);
+    tree.nodes[id] = task_->make_leaf(builder.bounds_of(id), tree);
   }
 }
 
-void Grower::grow_depth_first(const Shoot& shoot) {
+void Grower::grow_depth_first(const SubtreeTask& subtree) {
   // Enough work, some milliseconds, to be worth handing to another thread.
-  constexpr int kShootRows = 1U << 14U;
-  // Repeated rows must give the tree that weights do, so their number may decide nothing.
-  const int shoot_rows = problem_->weights_are_repeats ? static_cast<int>(kMaxRows) : kShootRows;
+  constexpr int kSubtreeRows = 1U << 14U;
+  // If weights are repeats, the number of distinct rows may decide nothing, so trees stay whole.
+  const int subtree_rows =
+      set_->targets.format.weights_are_repeats ? static_cast<int>(kMaxRows) : kSubtreeRows;
+  // The right children that are waiting for their left siblings' subtrees.
   std::vector<OpenNode> stack;
-  std::uint64_t n_shoots = 0;
+  std::uint64_t n_deferred = 0;
   Proposal proposal;
-  OpenNode& node = proposal.parent = {shoot.id, shoot.depth, 0};
+  OpenNode& node = proposal.parent = {subtree.id, subtree.depth, 0};
   while (true) {
     if (propose(proposal)) {
       const NodeId left = commit(proposal);
-      if (std::min(proposal.n_left, branch_->ranges[left + 1].count) < shoot_rows) {
+      if (std::min(proposal.n_left, builder_->ranges[left + 1].count) < subtree_rows) {
         OpenNode& right = stack.emplace_back();
         node.id = left;
         right.id = left + 1;
@@ -82,8 +99,8 @@ void Grower::grow_depth_first(const Shoot& shoot) {
         continue;
       }
       for (const NodeId id : {left, left + 1}) {
-        const std::uint64_t seed = derive_seed(scramble(shoot.seed), n_shoots++);
-        branch_->shoots.push_back({id, node.depth + 1, seed, root_weight_});
+        const std::uint64_t seed = derive_seed(scramble(subtree.seed), n_deferred++);
+        builder_->pending.push_back({id, node.depth + 1, seed, root_weight_});
       }
     }
     if (stack.empty()) return;
@@ -93,6 +110,7 @@ void Grower::grow_depth_first(const Shoot& shoot) {
 }
 
 void Grower::grow_best_first() {
+  // Ties go to the older node.
   const auto is_worse = [](const Proposal& a, const Proposal& b) {
     return std::tie(a.improvement, b.parent.id) < std::tie(b.improvement, a.parent.id);
   };
@@ -116,48 +134,59 @@ void Grower::grow_best_first() {
   }
 }
 
-// Measures the proposal's parent, and returns whether it is to be split.
+task::NodeSummary Grower::measure(Range range) {
+  rows_ = (*sample_)[range];
+  return task_->measure(rows_);
+}
+
+// Measures `proposal.parent`, and fills in the rest if it returns true: the node is to be split.
 bool Grower::propose(Proposal& proposal) {
   const OpenNode& node = proposal.parent;
-  const split::Range range = branch_->ranges[node.id];
+  const Range range = builder_->ranges[node.id];
   tasks_->checkpoint(range.count);
-  statistics_.measure(*sample_, range);
-  if (node.depth == 0) root_weight_ = statistics_.weight();
-  model::Tree& tree = branch_->tree;
-  tree.weights[node.id] = statistics_.weight();
-  tree.impurities[node.id] = statistics_.impurity();
+  const task::NodeSummary summary = measure(range);
+  if (node.depth == 0) root_weight_ = summary.weight;
+  model::Tree& tree = builder_->tree;
+  tree.weights[node.id] = summary.weight;
+  tree.impurities[node.id] = summary.impurity;
 
   const double min_weight = options_->min_weight_fraction_leaf * root_weight_;
   const auto n_rows = static_cast<std::size_t>(range.count);
-  const auto [lowest, highest] = branch_->bounds_of(node.id);
-  if (statistics_.is_pure() || node.depth >= options_->max_depth ||
-      n_rows < options_->min_samples_split || n_rows / 2 < options_->min_samples_leaf ||
-      statistics_.weight() < 2 * min_weight ||
-      !finder_.find(statistics_, {min_weight, lowest, highest}, node.n_constant)) {
-    // This saves measuring it again, unless pruning may yet remove it.
-    if (options_->ccp_alpha == 0) write_leaf(node.id);
+  const task::Bounds bounds = builder_->bounds_of(node.id);
+  const bool must_be_leaf = summary.is_pure || node.depth >= options_->max_depth ||
+                            n_rows < options_->min_samples_split ||
+                            n_rows / 2 < options_->min_samples_leaf ||
+                            summary.weight < 2 * min_weight;
+  const std::optional<split::Partition> sides =
+      must_be_leaf ? std::nullopt
+                   : finder_.find(task_->responses(), {min_weight, bounds.lowest, bounds.highest},
+                                  node.n_constant, proposal.rule);
+  if (!sides) {
+    // With pruning, `finish` writes the leaves that remain.
+    if (options_->ccp_alpha == 0) tree.nodes[node.id] = task_->make_leaf(bounds, tree);
     return false;
   }
-
-  proposal.n_left = finder_.apply(*sample_, range, proposal.rule);
-  return !weighs_children_ || weigh_children(proposal);
+  proposal.n_left = sample_->partition(range, *sides, partition_scratch_);
+  return !measures_children_ || measure_children(summary, proposal);
 }
 
 // Sets the improvement and the children's bounds. Returns whether the improvement is enough.
-bool Grower::weigh_children(Proposal& proposal) {
+//
+// Under a monotonic constraint, the mean of the two children's predictions becomes an upper bound
+// for one child's whole subtree, and a lower bound for the other's.
+bool Grower::measure_children(const task::NodeSummary& parent, Proposal& proposal) {
   const split::SplitRule& rule = proposal.rule;
-  // NaN has no place in the order of a feature, so a split of NaN from all else binds nothing.
+  // NaN has no place in the order of a feature, so splitting it off alone is not constrained.
   const int sign = rule.threshold == kInfinity ? 0 : options_->sign_of(rule.feature);
-  double decrease = statistics_.weight() * statistics_.impurity();
+  double decrease = parent.weight * parent.impurity;
   double middle = 0;
-  const auto [begin, count] = branch_->ranges[proposal.parent.id];
+  const auto [begin, count] = builder_->ranges[proposal.parent.id];
   const int n_left = proposal.n_left;
-  proposal.left = proposal.right = branch_->bounds_of(proposal.parent.id);
-  for (const split::Range range :
-       {split::Range{begin, n_left}, split::Range{begin + n_left, count - n_left}}) {
-    statistics_.measure(*sample_, range);
-    decrease -= statistics_.weight() * statistics_.impurity();
-    if (sign != 0) middle += statistics_.constrained_value() / 2;
+  proposal.left = proposal.right = builder_->bounds_of(proposal.parent.id);
+  for (const Range range : {Range{begin, n_left}, Range{begin + n_left, count - n_left}}) {
+    const task::NodeSummary child = measure(range);
+    decrease -= child.weight * child.impurity;
+    if (sign != 0) middle += task_->constrained_value() / 2;
   }
   if (sign != 0) {
     middle = std::clamp(middle, proposal.left.lowest, proposal.left.highest);
@@ -169,90 +198,50 @@ bool Grower::weigh_children(Proposal& proposal) {
          options_->min_impurity_decrease;
 }
 
-// Returns the left child.
+// Writes the split into the tree, and appends its two children. Returns the left one.
 NodeId Grower::commit(const Proposal& proposal) {
-  // Few enough to stay in the cache while they wait.
-  constexpr std::size_t kMostOpen = 512;
-  if (open_thresholds_.size() == kMostOpen) look_up_thresholds();
+  // Few enough that their nodes stay in the cache while they wait.
+  constexpr std::size_t kMaxUnresolved = 512;
+  if (unresolved_.size() == kMaxUnresolved) resolve_thresholds();
   const split::SplitRule& rule = proposal.rule;
-  model::Tree& tree = branch_->tree;
+  const auto [begin, count] = builder_->ranges[proposal.parent.id];
+  // NaN that the node never saw follows the majority of its rows.
+  const bool missing_goes_right = rule.missing_side == split::MissingSide::unseen
+                                      ? 2 * proposal.n_left <= count
+                                      : rule.missing_side == split::MissingSide::right;
+  model::Tree& tree = builder_->tree;
   const auto left = static_cast<NodeId>(tree.nodes.size());
   model::Node& node = tree.nodes[proposal.parent.id];
-  node = model::Node::make(rule.kind, rule.threshold, left, rule.feature, rule.missing_goes_right);
+  node = model::Node::make(rule.kind, rule.threshold, left, rule.feature, missing_goes_right);
   if (rule.kind == model::NodeKind::subset) {
     node.value = tree.add_level_set({rule.levels.data(), rule.levels.size()});
   } else if (rule.kind == model::NodeKind::oblique) {
     node.feature = tree.add_projection(rule.projection);
-  } else if (std::isnan(rule.threshold)) {
-    open_thresholds_.push_back(proposal.parent.id);
-    for (const RowId row : {rule.gap.left, rule.gap.right}) {
-      data::TableCell& cell = gap_cells_.emplace_back();
+  } else if (rule.midway_between) {
+    unresolved_.push_back(proposal.parent.id);
+    for (const RowId row : {rule.midway_between->left, rule.midway_between->right}) {
+      data::TableCell& cell = adjacent_cells_.emplace_back();
       cell.row = row;
       cell.column = rule.feature;
     }
   }
-  const auto [begin, count] = branch_->ranges[proposal.parent.id];
-  branch_->add_node(begin, proposal.n_left);
-  branch_->add_node(begin + proposal.n_left, count - proposal.n_left);
-  if (!branch_->bounds.empty()) {
-    branch_->bounds.insert(branch_->bounds.end(), {proposal.left, proposal.right});
+  builder_->add_node(begin, proposal.n_left);
+  builder_->add_node(begin + proposal.n_left, count - proposal.n_left);
+  if (!builder_->bounds.empty()) {
+    builder_->bounds.insert(builder_->bounds.end(), {proposal.left, proposal.right});
   }
   return left;
 }
 
-// The rows' values are rarely in the cache, and many are fetched in the time of a few.
-void Grower::look_up_thresholds() {
-  problem_->table.look_up(gap_cells_, gap_values_);
-  for (std::size_t i = 0; i < open_thresholds_.size(); ++i) {
-    branch_->tree.nodes[open_thresholds_[i]].value =
-        split::between(gap_values_[2 * i], gap_values_[(2 * i) + 1], 0.5);
+// The user's matrix is rarely in the cache. Looking up many values at once overlaps their misses.
+void Grower::resolve_thresholds() {
+  set_->problem.table.look_up(adjacent_cells_, adjacent_values_);
+  for (std::size_t i = 0; i < unresolved_.size(); ++i) {
+    builder_->tree.nodes[unresolved_[i]].value =
+        split::between(adjacent_values_[2 * i], adjacent_values_[(2 * i) + 1], 0.5);
   }
-  open_thresholds_.clear();
-  gap_cells_.clear();
-}
-
-// For the node just measured.
-void Grower::write_leaf(NodeId id) {
-  model::Tree& tree = branch_->tree;
-  const auto plain_leaf = [&](split::SlotValue only) {
-    return problem_->is_classification()
-               ? model::Node::make(model::NodeKind::pure_leaf, only.slot)
-               : model::Node::make(model::NodeKind::scalar_leaf, only.value);
-  };
-  if (statistics_.values().size == 1 && options_->monotonic.empty()) {
-    tree.nodes[id] = plain_leaf(statistics_.values()[0]);
-    return;
-  }
-  std::vector<split::SlotValue>& values = leaf_values_;
-  values.assign(statistics_.values().begin(), statistics_.values().end());
-  if (problem_->is_classification()) {
-    for (split::SlotValue& share : values) share.value /= statistics_.weight();
-  }
-  if (!options_->monotonic.empty()) clip(branch_->bounds[id], values);
-
-  if (values.size() == 1) {
-    tree.nodes[id] = plain_leaf(values[0]);
-    return;
-  }
-  const auto number = static_cast<double>(tree.vector_offsets.size() - 1);
-  tree.nodes[id] = model::Node::make(model::NodeKind::vector_leaf, number);
-  for (const auto [slot, value] : values) {
-    tree.vector_slots.push_back(slot);
-    tree.vector_values.push_back(value);
-  }
-  tree.vector_offsets.push_back(tree.vector_slots.size());
-}
-
-// Moves the prediction of the leaf just measured into its bounds.
-void Grower::clip(Bounds bounds, std::vector<split::SlotValue>& values) const {
-  const double value = statistics_.constrained_value();
-  const double clipped = std::clamp(value, bounds.lowest, bounds.highest);
-  if (clipped == value) return;
-  if (problem_->is_classification()) {
-    values = {{0, 1 - clipped}, {1, clipped}};
-  } else {
-    values[0].value = clipped;
-  }
+  unresolved_.clear();
+  adjacent_cells_.clear();
 }
 
 }  // namespace gapforest::train

@@ -1,29 +1,38 @@
-// The one grower. It serves every kind of forest, and never recurses.
+// The one grower, for every kind of forest. At each node it has the Task measure the rows, has the
+// SplitFinder search them, and partitions the sample. It goes depth first, with a stack of its own,
+// or best first under max_leaf_nodes.
 #pragma once
 
+#include <memory>
 #include <vector>
 
-#include "split/split_finder.hpp"
-#include "train/branch.hpp"
+#include "split/finder.hpp"
+#include "train/training_set.hpp"
+#include "train/tree_builder.hpp"
 
 namespace gapforest::train {
 
-// One thread's scratch space, reused from tree to tree.
+// One for each thread, reused from tree to tree.
 class Grower {
  public:
-  Grower(const split::Problem& problem, Tasks& tasks);
+  Grower(const TrainingSet& set, Tasks& tasks);
 
-  // Grows the subtree of a node of `branch`. Large parts of it are left as further shoots, whatever
-  // the number of threads, so that threads can share a tree without changing it.
-  void grow(split::Sample& sample, Branch& branch, Shoot shoot);
+  // Grows one subtree. Where a split has many rows on both sides, it leaves both children pending
+  // in `builder`. It does so whatever the number of threads, which therefore cannot change a tree.
+  void grow_subtree(Sample& sample, TreeBuilder& builder, SubtreeTask subtree);
 
-  // Prunes a whole tree without shoots, and fills in the predictions that are still missing.
-  void finish(split::Sample& sample, Branch& branch);
+  // Grows all that is pending, until nothing is.
+  void grow_pending(GrowingTree& growing);
+
+  // Prunes a tree that is fully grown, and writes the leaves that are still unwritten.
+  void finish(GrowingTree& growing);
 
  private:
+  // A node that is yet to be split or made a leaf.
   struct OpenNode {
     NodeId id;
     std::size_t depth;
+    // See SplitFinder::find.
     std::size_t n_constant;
   };
 
@@ -32,34 +41,42 @@ class Grower {
     OpenNode parent{};
     split::SplitRule rule;
     int n_left = 0;
-    Bounds left;
-    Bounds right;
+    // These three are set only if children are measured.
+    task::Bounds left;
+    task::Bounds right;
+    // The decrease in impurity, weighted by the node's share of the root's weight.
     double improvement = 0;
   };
 
-  void grow_depth_first(const Shoot& shoot);
+  void grow_depth_first(const SubtreeTask& subtree);
   void grow_best_first();
   bool propose(Proposal& proposal);
-  bool weigh_children(Proposal& proposal);
+  bool measure_children(const task::NodeSummary& parent, Proposal& proposal);
   NodeId commit(const Proposal& proposal);
-  void look_up_thresholds();
-  void write_leaf(NodeId id);
-  void clip(Bounds bounds, std::vector<split::SlotValue>& values) const;
+  void resolve_thresholds();
+  task::NodeSummary measure(Range range);
 
-  const split::Problem* problem_;
-  const split::GrowOptions* options_;
-  Tasks* tasks_;
-  bool weighs_children_;
-  split::NodeStatistics statistics_;
   split::SplitFinder finder_;
-  split::Sample* sample_ = nullptr;
-  Branch* branch_ = nullptr;
+  std::unique_ptr<task::Task> task_;
+  const TrainingSet* set_;
+  const GrowOptions* options_;
+  Tasks* tasks_;
+  // Whether a split's children must be measured before it can be accepted.
+  bool measures_children_;
+
+  // The subtree that is being grown.
+  Sample* sample_ = nullptr;
+  TreeBuilder* builder_ = nullptr;
   double root_weight_ = 0;
-  // Splits whose thresholds are still to be looked up, and the two cells of each one's gap.
-  std::vector<NodeId> open_thresholds_;
-  std::vector<data::TableCell> gap_cells_;
-  std::vector<double> gap_values_;
-  std::vector<split::SlotValue> leaf_values_;
+  // The node that was measured last.
+  task::NodeRows rows_{};
+  Buffer<double> partition_scratch_;
+
+  // Splits whose thresholds are yet to be computed, and for each the two cells that it lies
+  // between.
+  std::vector<NodeId> unresolved_;
+  std::vector<data::TableCell> adjacent_cells_;
+  std::vector<double> adjacent_values_;
 };
 
 }  // namespace gapforest::train

@@ -1,3 +1,4 @@
+// The loop over trees.
 #pragma once
 
 #include <optional>
@@ -6,9 +7,12 @@
 #include "base/parallel.hpp"
 #include "model/forest.hpp"
 #include "model/sampling.hpp"
-#include "split/problem.hpp"
+#include "train/training_set.hpp"
 
 namespace gapforest::train {
+
+class ForestSink;
+struct GrowingTree;
 
 // Tree numbers first .. last - 1.
 struct TreeRange {
@@ -23,42 +27,43 @@ struct TreeRange {
 class Trainer {
  public:
   // The memory that `features` views must outlive the trainer.
-  Trainer(const Matrix& features, Targets targets, model::Sampling sampling,
-          split::GrowOptions options, std::uint64_t seed, TreeRange trees,
-          const Execution& execution);
+  Trainer(const Matrix& features, Targets targets, model::Sampling sampling, GrowOptions options,
+          std::uint64_t seed, TreeRange trees, const Execution& execution);
+  // The training set points into the trainer.
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+  ~Trainer() = default;
 
-  // Any of the trees named above. Unless `leaves` is empty, fills in its in-bag cells and marks the
-  // others unrouted. Threads may call this at once.
+  // Grows any of the trees that the constructor was given. Unless `leaves` is empty, fills in its
+  // in-bag cells and marks the others unrouted. Threads may call this at once.
   [[nodiscard]] model::Forest grow(TreeRange trees, const model::RowLeaves& leaves,
                                    const Execution& execution) const;
 
  private:
-  struct Sapling;
-  struct Harvest;
-
   // `rows` must outlive the result.
-  [[nodiscard]] split::Problem make_problem(const std::vector<RowId>& rows,
-                                            const Execution& execution) const;
+  [[nodiscard]] TrainingSet encode(const std::vector<RowId>& rows,
+                                   const Execution& execution) const;
   // Returns the seed of the tree.
   std::uint64_t draw_bag(std::size_t tree, model::Bag& bag) const;
-  void plant(Sapling& sapling, std::size_t tree) const;
-  void grow_apart(Harvest& harvest, const split::Problem& problem,
-                  const Execution& execution) const;
-  void grow_together(Harvest& harvest, const split::Problem& problem,
-                     const Execution& execution) const;
-  void grow_on_own_tables(Harvest& harvest, const Execution& execution) const;
+  void start_tree(std::size_t tree, GrowingTree& growing) const;
+
+  void grow_whole_trees(const TrainingSet& set, TreeRange trees, ForestSink& sink,
+                        const Execution& execution) const;
+  void grow_shared_trees(const TrainingSet& set, TreeRange trees, ForestSink& sink,
+                         const Execution& execution) const;
+  void grow_on_own_tables(TreeRange trees, ForestSink& sink, const Execution& execution) const;
 
   Matrix features_;
   Targets targets_;
   model::Sampling sampling_;
-  split::GrowOptions options_;
+  GrowOptions options_;
+  task::ResponseFormat format_;
   std::uint64_t seed_;
   TreeRange trees_;
+  // Every row that any tree may draw, so that ranks do not depend on which trees are asked for.
   model::RowOrder order_;
-  bool has_whole_weights_ = false;
-  bool weights_are_repeats_ = false;
-  // For all trees, unless their bags are a small part of the rows.
-  std::optional<split::Problem> shared_;
+  // Absent if bags are so small that each tree encodes its own.
+  std::optional<TrainingSet> shared_set_;
 };
 
 }  // namespace gapforest::train

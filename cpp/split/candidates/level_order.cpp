@@ -1,0 +1,246 @@
+#include "split/candidates/level_order.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+namespace gapforest::split {
+namespace {
+
+using task::SlotValue;
+
+// The most classes or outputs to order by. Each costs a pass over the rows.
+constexpr std::size_t kMaxSlots = 8;
+
+using Direction = std::array<double, kMaxSlots>;
+
+// The leading eigenvector of a covariance matrix of `size` rows, by the power method.
+Direction main_axis(const std::array<Direction, kMaxSlots>& covariance, std::size_t size) {
+  // Where this has not converged, the axes that it mixes are nearly as good as each other.
+  constexpr int kSteps = 6;
+  std::size_t widest = 0;
+  for (std::size_t i = 1; i < size; ++i) {
+    if (covariance[i][i] > covariance[widest][widest]) widest = i;
+  }
+  Direction axis{};
+  axis[widest] = 1;
+  const double scale = covariance[widest][widest];
+  for (int step = 0; step < kSteps && scale > 0; ++step) {
+    const Direction last = axis;
+    for (std::size_t i = 0; i < size; ++i) {
+      axis[i] = std::inner_product(last.begin(), last.end(), covariance[i].begin(), 0.0) / scale;
+    }
+  }
+  return axis;
+}
+
+}  // namespace
+
+GainDiscount LevelOrder::fit(const Responses& node, const Code* codes, Code highest, Rng& rng) {
+  node_ = &node;
+  codes_ = codes;
+  find_levels(highest);
+  const bool is_random = problem_->options.has_random_cuts();
+  // Extra trees that draw one feature are totally random: responses play no part.
+  if (is_random && problem_->options.max_features == 1) {
+    draw_keys(rng.bits());
+    return {};
+  }
+  // Random halves of many levels are much alike, so extra trees would hardly learn from them. If
+  // the levels are credible, extra trees order them too, and only the cut is random.
+  const GainDiscount discount = discount_for(explained_share());
+  if (is_random && !discount.is_credible) {
+    draw_keys(rng.bits());
+  } else {
+    project_means();
+  }
+  return discount;
+}
+
+void LevelOrder::find_levels(Code highest) {
+  for (const LevelSums& level : levels_) place_of_[level.code] = -1;
+  levels_.clear();
+  place_of_.resize(std::max<std::size_t>(place_of_.size(), highest + 1), -1);
+  rank_of_.resize(place_of_.size());
+  const NodeRows& rows = *node_->rows;
+  const bool are_repeats = problem_->format.weights_are_repeats;
+  for (int i = 0; i < rows.count; ++i) {
+    int& place = place_of_[codes_[i]];
+    if (place < 0) {
+      place = n_levels();
+      levels_.push_back({codes_[i], 0, 0});
+    }
+    const double weight = rows.weights[i];
+    levels_[place].weight += weight;
+    // If weights are repeats, this is `weight` rows of weight 1.
+    levels_[place].squared_weights += weight * ((are_repeats ? 1 : weight) / node_->weight);
+  }
+}
+
+// Fills in `means_`, and returns the share of the variation that lies between the levels.
+double LevelOrder::explained_share() {
+  choose_slots();
+  means_.assign(slots_.size() * levels_.size(), 0);
+  Variation variation;
+  for (std::size_t number = 0; number < slots_.size(); ++number) {
+    add_slot(number, variation);
+  }
+  return variation.total > 0 ? variation.between / variation.total : 0;
+}
+
+// Of many classes or outputs, chooses those that vary the most. A class's indicator varies the
+// more, the nearer it is to half the weight.
+void LevelOrder::choose_slots() {
+  slots_.assign(node_->values.begin(), node_->values.end());
+  if (problem_->format.has_labels()) {
+    const double half = node_->weight / 2;
+    const auto key = [=](SlotValue entry) {
+      return std::pair(std::abs(entry.value - half), entry.slot);
+    };
+    std::sort(slots_.begin(), slots_.end(),
+              [=](SlotValue a, SlotValue b) { return key(a) < key(b); });
+  } else if (slots_.size() > kMaxSlots) {
+    std::sort(slots_.begin(), slots_.end(), [&](SlotValue a, SlotValue b) {
+      return std::pair(-node_->losses[a.slot], a.slot) < std::pair(-node_->losses[b.slot], b.slot);
+    });
+  }
+  const bool is_binary = problem_->format.is_sorted_by_class() && slots_.size() == 2;
+  slots_.resize(is_binary ? 1 : std::min(slots_.size(), kMaxSlots));
+}
+
+void LevelOrder::add_slot(std::size_t number, Variation& variation) {
+  const std::vector<Slot>& first_slot = problem_->format.outputs.first_slot;
+  const Slot slot = slots_[number].slot;
+  const double centre = slots_[number].value;
+  const auto first = std::upper_bound(first_slot.begin(), first_slot.end(), slot) - 1;
+  const double* targets = node_->rows->targets(first - first_slot.begin());
+  double* means = &means_[number * levels_.size()];
+  switch (problem_->format.traits().statistic) {
+    case task::Statistic::class_weights: {
+      const double label = slot - *first;
+      const double share = centre / node_->weight;
+      add_values([=](int i) { return static_cast<double>(targets[i] == label) - share; }, means,
+                 variation);
+      break;
+    }
+    case task::Statistic::centred_sum:
+    case task::Statistic::raw_sum:
+      add_values([=](int i) { return targets[i] - centre; }, means, variation);
+      break;
+    case task::Statistic::median: {
+      // Monotonic but bounded, so that outliers count for as little here as in the criterion.
+      const double scale = node_->losses[slot] / node_->weight;
+      if (scale == 0) break;
+      const auto squashed = [=](int i) {
+        return (targets[i] - centre) / (std::abs(targets[i] - centre) + scale);
+      };
+      add_values(squashed, means, variation);
+      break;
+    }
+  }
+}
+
+// value(i) is the response of row i, centred so that little cancels.
+template <class Value>
+void LevelOrder::add_values(Value value, double* means, Variation& variation) const {
+  const NodeRows& rows = *node_->rows;
+  double squares = 0;
+  for (int i = 0; i < rows.count; ++i) {
+    const double offset = value(i);
+    means[place_of_[codes_[i]]] += rows.weights[i] * offset;
+    squares += rows.weights[i] * offset * offset;
+  }
+  double sum = 0;
+  double between = 0;
+  for (int place = 0; place < n_levels(); ++place) {
+    const double level_sum = means[place];
+    means[place] /= levels_[place].weight;
+    sum += level_sum;
+    between += level_sum * means[place];
+  }
+  const double of_mean = sum * (sum / node_->weight);
+  variation.total += squares - of_mean;
+  variation.between += between - of_mean;
+}
+
+// Whatever the criterion, chance accounts for the same proportion of the best subset's gain as of
+// `explained`, so the discount needs no unit.
+GainDiscount LevelOrder::discount_for(double explained) const {
+  // Numeric features gain by chance too: at their best cut as much as three degrees of freedom do,
+  // and at a random cut as much as one. That many levels go undiscounted.
+  const double free_levels = problem_->options.has_random_cuts() ? 1 : 3;
+  // Below the precision of any gain.
+  constexpr double kLastResort = 0x1p-60;
+
+  // With n rows of equal weight in k levels, these are 1 / n and k / n. With unequal weights, they
+  // go by Kish's effective sample size.
+  double row_share = 0;
+  double row_shares = 0;
+  for (const LevelSums& level : levels_) {
+    row_share += level.squared_weights / node_->weight;
+    row_shares += level.squared_weights / level.weight;
+  }
+  if (n_levels() <= free_levels + 1 || row_share >= 1) return {};
+  // If the levels mean nothing, `explained` has about a beta distribution, with these moments.
+  const double mean = std::clamp((row_shares - row_share) / (1 - row_share), 0.0, 1.0);
+  const double deviation = std::sqrt(2 * mean * (1 - mean) * row_share / (1 + row_share));
+  // A wider margin would hide weak effects, and this one keeps useless columns harmless.
+  const double chance = mean + deviation;
+  const double handicap = chance * (1 - (free_levels / (n_levels() - 1)));
+  // Where every row has its own level, the two are equal but for rounding.
+  constexpr double kRounding = 1e-6;
+  if (explained <= chance + kRounding) return {kLastResort / (n_levels() - 1), false};
+  return {1 - (handicap / explained), true};
+}
+
+// Sets the keys. No order is best for several classes or outputs, but that along the levels' first
+// principal component comes close (Coppersmith, Hong and Hosking 1999).
+void LevelOrder::project_means() {
+  const std::size_t size = slots_.size();
+  if (size == 1) {
+    keys_.swap(means_);
+    return;
+  }
+  const auto mean = [&](std::size_t number, std::size_t place) {
+    return means_[(number * levels_.size()) + place];
+  };
+  std::array<Direction, kMaxSlots> covariance{};
+  for (std::size_t place = 0; place < levels_.size(); ++place) {
+    for (std::size_t i = 0; i < size; ++i) {
+      const double weighted = levels_[place].weight * mean(i, place);
+      for (std::size_t j = 0; j < size; ++j) covariance[i][j] += weighted * mean(j, place);
+    }
+  }
+  const Direction axis = main_axis(covariance, size);
+  keys_.assign(levels_.size(), 0);
+  for (std::size_t i = 0; i < size; ++i) {
+    for (std::size_t place = 0; place < levels_.size(); ++place)
+      keys_[place] += axis[i] * mean(i, place);
+  }
+}
+
+// Sets random keys. They are drawn in the order of the codes, and not from the codes themselves,
+// which depend on which rows were encoded.
+void LevelOrder::draw_keys(std::uint64_t seed) {
+  std::sort(levels_.begin(), levels_.end(),
+            [](const LevelSums& a, const LevelSums& b) { return a.code < b.code; });
+  Rng rng(seed, Stream::splits);
+  keys_.resize(levels_.size());
+  for (double& key : keys_) key = rng.uniform();
+}
+
+void LevelOrder::write_ranks(Code* ranks) {
+  order_.resize(levels_.size());
+  for (int place = 0; place < n_levels(); ++place)
+    order_[place] = {keys_[place], levels_[place].code};
+  std::sort(order_.begin(), order_.end(), [](KeyedLevel a, KeyedLevel b) {
+    return std::tie(a.key, a.code) < std::tie(b.key, b.code);
+  });
+  for (int rank = 0; rank < n_levels(); ++rank) rank_of_[order_[rank].code] = rank;
+  for (int i = 0; i < node_->rows->count; ++i) ranks[i] = rank_of_[codes_[i]];
+}
+
+}  // namespace gapforest::split

@@ -1,0 +1,80 @@
+// The candidates of extra trees (Geurts, Ernst and Wehenkel 2006): each drawn feature comes with
+// one random cut (random_cuts.hpp), and the search only scores it.
+#include <utility>
+
+#include "split/candidates/levels.hpp"
+#include "split/candidates/missing.hpp"
+#include "split/candidates/random_cuts.hpp"
+#include "split/candidates/source.hpp"
+
+namespace gapforest::split {
+namespace {
+
+class RandomSource final : public CandidateSource {
+ public:
+  RandomSource(Contest& contest, Rng& rng)
+      : queue_(contest),
+        contest_(&contest),
+        rng_(&rng),
+        levels_(queue_, rng),
+        cuts_(contest.problem().table) {}
+
+  void start_node() override { cuts_.start_node(contest_->rows(), *rng_); }
+
+  // Each run of numeric features is entered at once, so that all features keep their order.
+  BatchReport enter(Batch& batch) override {
+    const SplitOptions& options = contest_->problem().options;
+    BatchReport report;
+    int begin = 0;
+    for (int j = 0; !options.categorical.empty() && j < batch.n_columns; ++j) {
+      if (!options.is_categorical(batch.features[j])) continue;
+      enter_numbers(batch, std::exchange(begin, j + 1), j, report);
+      if (batch[j].is_constant()) {
+        report.constant |= only(j);
+      } else {
+        report.has_usable |= levels_.enter(batch.features[j], batch[j]);
+      }
+    }
+    enter_numbers(batch, begin, batch.n_columns, report);
+    return report;
+  }
+
+  void write_rule(Leader& winner, SplitRule& rule) override {
+    if (rule.kind == model::NodeKind::subset) {
+      levels_.write_rule(winner, rule);
+      return;
+    }
+    rule.threshold = threshold_;
+    rule.missing_side = missing_side(winner);
+  }
+
+ private:
+  void enter_numbers(Batch& batch, int begin, int end, BatchReport& report) {
+    if (begin == end) return;
+    const ColumnSet columns = first_columns(end) & ~first_columns(begin);
+    const ColumnSet varying = cuts_.draw(batch, columns);
+    report.constant |= columns & ~varying;
+    report.has_usable |= varying != 0;
+    if (!contest_->enter(batch, varying)) return;
+    Leader& leader = contest_->leader();
+    const RandomCut drawn = cuts_.describe(batch, leader.cut.column);
+    leader.candidate.missing = drawn.missing;
+    threshold_ = drawn.threshold;
+  }
+
+  CandidateQueue queue_;
+  Contest* contest_;
+  Rng* rng_;
+  LevelCandidates levels_;
+  RandomCuts cuts_;
+  // That of the last numeric feature to take the lead.
+  double threshold_ = kNaN;
+};
+
+}  // namespace
+
+std::unique_ptr<CandidateSource> make_random_source(Contest& contest, Rng& rng) {
+  return std::make_unique<RandomSource>(contest, rng);
+}
+
+}  // namespace gapforest::split

@@ -1,0 +1,68 @@
+// The thresholds of extra trees: uniform between a feature's least and greatest value in the node.
+//
+// A threshold is rounded to an edge of the feature's data::Grid, so that the codes are enough to
+// divide the rows. Only where the node spans too few cells of the grid are the values themselves
+// read. The draw depends on the node's seed and the feature alone, and every coding of the table
+// gives the same thresholds.
+#pragma once
+
+#include <array>
+
+#include "base/buffer.hpp"
+#include "base/random.hpp"
+#include "split/kernels.hpp"
+#include "split/problem.hpp"
+
+namespace gapforest::split {
+
+struct RandomCut {
+  // NaN if the feature is constant; infinite if the cut separates NaN from all else.
+  double threshold;
+  // As in Candidate.
+  Code missing;
+};
+
+class RandomCuts {
+ public:
+  explicit RandomCuts(const data::Table& table);
+
+  void start_node(const NodeRows& rows, Rng& rng) {
+    rows_ = &rows;
+    seed_ = rng.bits();
+  }
+
+  // Sets the cuts of `columns`, and may recode them. Returns those that are not constant.
+  ColumnSet draw(Batch& batch, ColumnSet columns);
+
+  // For one of those, until the next draw.
+  [[nodiscard]] RandomCut describe(const Batch& batch, int j) const {
+    if (contains(drawn_singly_, j)) return drawn_[j];
+    return {table_->grids[batch.features[j]].upper_edge(batch.cuts[j]), data::kNoCode};
+  }
+
+ private:
+  // One column, while its cut is drawn.
+  struct Drawing {
+    FeatureId feature;
+    NodeColumn column;
+    Code cut;
+    Rng rng;
+  };
+
+  RandomCut draw_singly(Drawing& drawing);
+  double cut_codes(data::CodeRange present, Drawing& drawing) const;
+  double cut_values(Drawing& drawing);
+
+  const data::Table* table_;
+  const Kernels* kernels_;
+  // Whether the table's codes are those of the grids. That holds for all its columns, or for none.
+  bool has_grid_codes_;
+  const NodeRows* rows_ = nullptr;
+  std::uint64_t seed_ = 0;
+  // The columns that the vector kernel could not serve, and their cuts.
+  ColumnSet drawn_singly_ = 0;
+  std::array<RandomCut, kMaxBatch> drawn_{};
+  Buffer<double> values_;
+};
+
+}  // namespace gapforest::split

@@ -1,0 +1,53 @@
+// The vector loops that fetch codes from a dense table, and widen them to 32 bits.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "simd/dispatch.hpp"
+#include "split/batch.hpp"
+
+namespace gapforest::split {
+
+// The row-major copy of a table. A cache line of padding follows it.
+struct RowCells {
+  const std::uint8_t* cells;
+  // In bytes: from one row to the next, and of one code.
+  std::size_t length;
+  int width;
+  // Whether to prefetch the rows to come.
+  bool prefetches;
+};
+
+// Some columns of the column-major copy, and where the node's codes in each are to go.
+// NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
+struct ColumnCells {
+  const std::uint8_t* sources[kMaxBatch];
+  Code* targets[kMaxBatch];
+  int count;
+  // In bytes, of one code.
+  int width;
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+
+// `rows` are the ascending numbers of a node's rows.
+struct FetchKernels {
+  // These three pick codes out of whole vectors by shuffles. They are null on instruction sets
+  // where scalar loads are as quick. For rows of at most data::kShortRow bytes. Fills in the codes
+  // and the ranges of the batch.
+  void (*read_short_rows)(const RowCells& table, const RowId* rows, Batch& batch);
+  // The same for longer rows, with codes of one or two bytes.
+  void (*read_long_rows)(const RowCells& table, const RowId* rows, Batch& batch);
+  // Writes the codes, of one or two bytes, for the indices from `begin` to `end`. It pays if the
+  // rows mostly lie close together.
+  void (*read_close_cells)(const ColumnCells& table, const RowId* rows, int begin, int end);
+
+  // Extends each column's minimum and maximum by its codes from `begin` to `end`, which is greater.
+  // Starts them afresh if `begin` is 0. Rounds `n_columns` up to a multiple of four.
+  void (*extend_ranges)(Code* const* columns, int n_columns, int begin, int end, Code* lows,
+                        Code* highs);
+
+  static const FetchKernels baseline, avx2, avx512;
+};
+
+}  // namespace gapforest::split

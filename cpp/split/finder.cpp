@@ -1,0 +1,70 @@
+#include "split/finder.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "model/sampling.hpp"
+#include "split/splitters.hpp"
+
+namespace gapforest::split {
+
+SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
+    : contest_(problem, make_search(problem), tasks), source_(make_source(contest_, rng_)) {}
+
+void SplitFinder::start_subtree(std::uint64_t tree_seed, std::uint64_t seed) {
+  const Problem& problem = contest_.problem();
+  const std::size_t n_features = problem.table.columns.size();
+  const std::size_t count = std::min(n_features, problem.options.max_features_per_tree);
+  std::vector<FeatureId> features = model::draw_subspace(tree_seed, n_features, count);
+  source_->start_subtree(features);
+  draw_.start_subtree(std::move(features));
+  rng_ = Rng(seed, Stream::splits);
+}
+
+std::optional<Partition> SplitFinder::find(const Responses& node, const ChildLimits& limits,
+                                           std::size_t n_constant, SplitRule& rule) {
+  contest_.start_node(node, limits);
+  source_->start_node();
+  const std::size_t max_features = contest_.problem().options.max_features;
+  bool has_usable = try_features(draw_.start_node(n_constant, max_features, rng_));
+  // As in scikit-learn, the draw goes on past max_features until it finds a usable feature.
+  while (!has_usable) {
+    const Span<const FeatureId> another = draw_.another(rng_);
+    if (another.size == 0) break;
+    has_usable = try_features(another);
+  }
+  if (!contest_.leader().cut.exists()) return std::nullopt;
+
+  source_->finish_node();
+  Leader& winner = contest_.finish();
+  rule.kind = winner.candidate.kind;
+  rule.feature = winner.candidate.feature;
+  rule.threshold = kNaN;
+  rule.midway_between.reset();
+  source_->write_rule(winner, rule);
+  return Partition{winner.column.codes, winner.cut.code};
+}
+
+// Returns whether any of them is usable.
+bool SplitFinder::try_features(Span<const FeatureId> features) {
+  const ColumnReader& reader = contest_.reader();
+  const std::size_t batch_size = reader.batch_size();
+  const auto batch_from = [&](std::size_t first) {
+    return Span<const FeatureId>{features.data + first,
+                                 std::min(batch_size, features.size - first)};
+  };
+  reader.prefetch(batch_from(0));
+  bool has_usable = false;
+  for (std::size_t first = 0; first < features.size; first += batch_size) {
+    const Span<const FeatureId> some = batch_from(first);
+    Batch& batch = contest_.read(some);
+    if (first + batch_size < features.size) reader.prefetch(batch_from(first + batch_size));
+    const BatchReport report = source_->enter(batch);
+    has_usable |= report.has_usable;
+    draw_.mark_constant(some.data, report.constant);
+  }
+  return has_usable;
+}
+
+}  // namespace gapforest::split

@@ -1,0 +1,51 @@
+// Finds the best split of one node:
+//
+//   1. FeatureDraw draws max_features features.
+//   2. ColumnReader (fetch/) reads their codes for the node's rows, a batch at a time.
+//   3. The splitter's CandidateSource (candidates/) turns them into candidates. Every candidate is
+//      a column of ordered codes, be it a feature, an order of levels or a sum of features.
+//   4. A CutSearch (screen/ or exact/) finds their best cut, and the Contest keeps the leader.
+//   5. The source turns the winning cut into a SplitRule.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/parallel.hpp"
+#include "split/candidates/source.hpp"
+#include "split/contest.hpp"
+#include "split/feature_draw.hpp"
+#include "split/rule.hpp"
+
+namespace gapforest::split {
+
+// One for each thread.
+class SplitFinder {
+ public:
+  SplitFinder(const Problem& problem, Tasks& tasks);
+  // The source points into the finder.
+  SplitFinder(const SplitFinder&) = delete;
+  SplitFinder& operator=(const SplitFinder&) = delete;
+  ~SplitFinder() = default;
+
+  // Starts on a tree, or on a subtree, whose random choices follow from its own `seed`.
+  void start_subtree(std::uint64_t tree_seed, std::uint64_t seed);
+
+  // If `node` has a split, writes it to `rule`. The partition lasts until the next call.
+  // `n_constant` is 0 or, in a depth-first walk, what n_constant() was after the node's parent.
+  std::optional<Partition> find(const Responses& node, const ChildLimits& limits,
+                                std::size_t n_constant, SplitRule& rule);
+
+  // How many features are known to be constant in the last node.
+  [[nodiscard]] std::size_t n_constant() const { return draw_.n_constant(); }
+
+ private:
+  bool try_features(Span<const FeatureId> features);
+
+  Contest contest_;
+  Rng rng_{0, Stream::splits};
+  FeatureDraw draw_;
+  std::unique_ptr<CandidateSource> source_;
+};
+
+}  // namespace gapforest::split

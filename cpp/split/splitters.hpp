@@ -1,0 +1,26 @@
+// What each splitter is made of: a coding of the table, a source of candidates and a search.
+#pragma once
+
+#include <memory>
+
+#include "base/parallel.hpp"
+#include "base/random.hpp"
+#include "split/candidates/source.hpp"
+#include "split/cut_search.hpp"
+
+namespace gapforest::split {
+
+// Whether the split search can do without the label and the real weight of each row.
+bool allows_implicit_labels(const SplitOptions& options, const task::ResponseFormat& format);
+
+// Encodes `rows` of `features` as the splitter needs them. Both must outlive the result.
+// `wants_column_copy` is as in data::Table.
+Problem make_problem(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,
+                     const task::ResponseFormat& format, bool wants_column_copy,
+                     const Execution& execution);
+
+// The arguments of both must outlive the results.
+std::unique_ptr<CutSearch> make_search(const Problem& problem);
+std::unique_ptr<CandidateSource> make_source(Contest& contest, Rng& rng);
+
+}  // namespace gapforest::split

@@ -1,0 +1,72 @@
+// Compiled once for each instruction set: see simd/dispatch.hpp for what it may call.
+#include "task/kernels.hpp"
+
+#include "base/search.hpp"
+#include "simd/lanes.hpp"
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
+namespace gapforest::task::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
+
+namespace {
+
+Moments moments(const double* weights, const double* targets, int count, double origin) {
+  // Row i goes to partial sum i mod 8, so rounding does not depend on the width of the vectors.
+  constexpr int kSums = 8;
+  constexpr int kWidth = kLanes / 2;
+  constexpr int kParts = kSums / kWidth;
+  Doubles sums[3][kParts] = {};
+  Longs differs{};
+  const auto add = [&](int first, bool is_last) {
+    for (int part = 0; part < kParts; ++part, first += kWidth) {
+      auto weight = load<Doubles>(weights + first);
+      auto offset = load<Doubles>(targets + first) - origin;
+      if (is_last) {
+        const Longs exists = iota<Doubles>() < count - first;
+        weight = exists ? weight : Doubles{};
+        offset = exists ? offset : Doubles{};
+      }
+      sums[0][part] += weight;
+      sums[1][part] += weight * offset;
+      sums[2][part] += weight * offset * offset;
+      differs |= offset != 0;
+    }
+  };
+  int first = 0;
+  for (; first + kSums < count; first += kSums) add(first, false);
+  add(first, true);
+  const auto total = [](const Doubles* parts) {
+    const auto of = [=](int sum) { return parts[sum / kWidth][sum % kWidth]; };
+    return ((of(0) + of(4)) + (of(2) + of(6))) + ((of(1) + of(5)) + (of(3) + of(7)));
+  };
+  const bool is_constant = greater(Ints{}, bit_cast<Ints>(differs)) == 0;
+  return {total(sums[0]), total(sums[1]), total(sums[2]), is_constant};
+}
+
+// A binary search, down to one vector.
+int count_below(const RowId* numbers, int count, RowId end) {
+  const auto [first, left] = narrow_search<kLanes>(count, [=](int i) { return numbers[i] < end; });
+  return first + count_true(greater(broadcast(end), load(numbers + first)) & first_n(left));
+}
+
+Run weigh_below(const RowId* numbers, const std::int32_t* weights, int count, RowId end) {
+  Ints sums{};
+  int first = 0;
+  for (; first + kLanes < count && numbers[first + kLanes] < end; first += kLanes) {
+    sums += load(weights + first);
+  }
+  const Ints last = iota() < count - first ? load(numbers + first) : broadcast(end);
+  sums = add_if_greater(sums, load(weights + first), broadcast(end), last);
+  return {first + count_true(greater(broadcast(end), last)), reduce_sum(sums)};
+}
+
+}  // namespace
+
+constexpr Kernels kKernels = {moments, count_below, weigh_below};
+
+}  // namespace gapforest::task::GAPFOREST_KERNEL_ISA
+// NOLINTEND(modernize-avoid-c-arrays)
+
+const gapforest::task::Kernels gapforest::task::Kernels::GAPFOREST_KERNEL_ISA =
+    GAPFOREST_KERNEL_ISA::kKernels;

@@ -1,0 +1,37 @@
+// Prepares the targets of a fit, and chooses its task. No other file knows which tasks there are.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/targets.hpp"
+#include "model/sampling.hpp"
+#include "task/task.hpp"
+
+namespace gapforest::task {
+
+// The targets of the rows of an encoded table, in its order.
+struct TableTargets {
+  ResponseFormat format;
+  // Without values if labels are implicit.
+  Targets targets;
+  // Only if labels are implicit: by class, the number just past its last row.
+  std::vector<RowId> class_ends;
+};
+
+// Throws unless `criterion` suits the targets. The result has explicit labels.
+ResponseFormat response_format(const Outputs& outputs, Criterion criterion,
+                               const model::Sampling& sampling);
+
+// Puts `rows` in the order that the table is to have.
+std::vector<RowId> order_rows(std::vector<RowId> rows, const Targets& targets,
+                              const ResponseFormat& format);
+
+// Row i of the result is row rows[i] of `targets`.
+TableTargets select_targets(const Targets& targets, const std::vector<RowId>& rows,
+                            const ResponseFormat& format);
+
+// `targets` must outlive the result.
+std::unique_ptr<Task> make_task(const TableTargets& targets);
+
+}  // namespace gapforest::task

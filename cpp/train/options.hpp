@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/targets.hpp"
+#include "split/options.hpp"
+#include "task/criterion.hpp"
+
+namespace gapforest::train {
+
+// All the options of a tree. Those added here decide which nodes are split, and which are kept.
+struct GrowOptions : split::SplitOptions {
+  task::Criterion criterion = task::Criterion::squared_error;
+  std::size_t max_depth = split::kUnlimited;
+  std::size_t max_leaf_nodes = split::kUnlimited;
+  std::size_t min_samples_split = 2;
+  double min_impurity_decrease = 0;
+  double ccp_alpha = 0;
+};
+
+// Throws unless the options suit each other and the data. Lists by feature that are all zero are
+// emptied, so that they cost nothing.
+GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_features);
+
+}  // namespace gapforest::train
