@@ -47,8 +47,9 @@ def test_every_oob_figure_tells_once_and_nothing_else_does(kind):
     forest = pickle.loads(pickle.dumps(kind(40, random_state=0).fit(X, y)))
     forest.predict(X)
     own = ["predict_set", "label_issues"] if hasattr(forest, "classes_") else ["predict_interval"]
-    for name in ["outlier_scores", *own]:
+    for name in ["outlier_scores", "oob_importance", *own]:
         assert_told_once(getattr(forest, name))
+    assert_told_once(lambda: forest.oob_permutation_importance(X, y))
     assert_told_once(lambda: forest.set_params(n_iter_no_change=5).fit(X, y))
 
 

@@ -36,7 +36,7 @@ class Tracker:
     def add(self, forest: _core.Forest, leaves: Leaves, runtime: Runtime) -> NDArray[np.float64]:
         """The error after each of these trees, averaged over outputs."""
         losses, covered = self._core.add(forest, leaves, runtime.step())
-        return self._strata.mean_losses(losses, covered) / self._n_outputs
+        return self._strata.mean_losses(losses / self._n_outputs, covered)
 
 
 def oob_means(model: FittedForest, hard_voting: bool, runtime: Runtime) -> NDArray[np.float64]:
@@ -142,7 +142,7 @@ def warn_never_out_of_bag(
         advice = "Fit with bootstrap=True, or use kind='original'."
     elif bags.weights is None or bags.groups is not None:
         advice = "Grow more trees, or lower max_samples."
-    elif np.array_equal(bags.weights, weights):
+    elif weights is not None and np.array_equal(bags.weights, weights):
         advice = "A heavy sample weight puts a row in every bag; lower max_samples or add trees."
     else:
         advice = (

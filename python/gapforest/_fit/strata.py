@@ -44,12 +44,12 @@ class Strata:
         is_used = np.bincount(keys) > 0
         numbers, weights = (np.cumsum(is_used) - 1)[keys], training.row_weights()
         _, class_starts = np.unique(np.flatnonzero(is_used) // _N_BANDS, return_index=True)
-        return cls(weights, numbers, np.bincount(numbers, weights), class_starts)
+        return cls(weights, numbers, _sums(numbers, weights), class_starts)
 
     def row_weights(self, is_covered: NDArray[np.bool_]) -> NDArray[np.float64]:
         """The sample weights if all rows are covered; always 0 for a row that is not."""
         weights = self.weights * is_covered
-        factors = self._factors(np.bincount(self.numbers, weights))
+        factors = self._factors(_sums(self.numbers, weights))
         scaled: NDArray[np.float64] = weights * factors[self.numbers]
         return scaled
 
@@ -69,7 +69,13 @@ class Strata:
         return _ratio(self.totals, covered, 0) * by_stratum
 
 
+def _sums(numbers: NDArray[np.intp], weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(np.bincount(numbers, weights), np.float64)
+
+
 def _ratio(
     above: NDArray[np.float64], below: NDArray[np.float64], otherwise: float
 ) -> NDArray[np.float64]:
-    return np.divide(above, below, out=np.full(below.shape, float(otherwise)), where=below > 0)
+    ratios = np.full(below.shape, otherwise, np.float64)
+    np.divide(above, below, out=ratios, where=below > 0)
+    return ratios
