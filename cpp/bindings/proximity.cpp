@@ -44,7 +44,7 @@ proximity::Queries make_queries(const proximity::LeafIndex& index, const model::
   return queries;
 }
 
-// The offsets, rows and weights. The last two keep their memory.
+// The offsets, rows and weights as arrays. The last two take over their buffers without a copy.
 py::tuple entry_arrays(proximity::ProximityEntries entries, std::size_t count) {
   const py::array offsets = to_array(std::move(entries.offsets));
   const auto [kept, owner] = hand_over(std::move(entries));
@@ -53,7 +53,7 @@ py::tuple entry_arrays(proximity::ProximityEntries entries, std::size_t count) {
                         py::array_t<float>(length, kept->weights.data(), owner));
 }
 
-proximity::GappyTable view_table(const Array<double>& table) {
+proximity::IncompleteTable view_table(const Array<double>& table) {
   require(table.ndim() == 2, "A table must be rows x columns.");
   return {
       table.data(),
@@ -95,17 +95,18 @@ void bind_queries(const py::module_& module) {
            })
       .def("quantiles",
            [](const proximity::Queries& queries, const Targets& targets,
-              const Array<double>& levels, const Execution& execution) {
+              const Array<double>& probabilities, const Execution& execution) {
              return to_array(without_gil([&] {
-               return proximity::weighted_quantiles(queries, targets, span_of(levels), execution);
+               return proximity::weighted_quantiles(queries, targets, span_of(probabilities),
+                                                    execution);
              }));
            })
       .def("fill_gaps", [](const proximity::Queries& queries, const Array<double>& table,
                            const Array<double>& donors, const std::vector<std::size_t>& n_levels,
                            const Execution& execution) {
         return to_array(without_gil([&] {
-          return proximity::fill_gaps(queries, view_table(table), view_table(donors), n_levels,
-                                      execution);
+          return proximity::impute(queries, view_table(table), view_table(donors), n_levels,
+                                   execution);
         }));
       });
 }

@@ -11,8 +11,8 @@
 namespace gapforest::explain {
 namespace {
 
-// Bands need one walk, two, up to four, and so on: each must repeat the top of the tree, so there
-// should be few.
+// Divides one slot's leaves into bands by the walks that their points need: 1, 2, up to 4, up to 8,
+// and so on. Each band repeats the top of the tree, so there should be few.
 void add_bands(Slot slot, const std::vector<LeafValue>& leaves, bool has_every_leaf,
                std::vector<Band>& bands) {
   std::array<std::vector<LeafValue>, 32> by_walks;
@@ -44,31 +44,34 @@ UsedColumns::UsedColumns(const model::Forest& forest) : of_feature(forest.n_feat
   }
 }
 
+std::vector<bool> implied_slots(const Outputs& outputs) {
+  std::vector<bool> is_implied(outputs.n_slots());
+  for (std::size_t output = 0; output < outputs.count(); ++output) {
+    is_implied[outputs.first_slot[output]] = outputs.is_classification;
+  }
+  return is_implied;
+}
+
 BandMaker::BandMaker(const Outputs& outputs, const UsedColumns& columns, bool hard_voting)
     : outputs_(&outputs),
       columns_(&columns),
       hard_voting_(hard_voting),
-      is_implied_(outputs.n_slots()),
+      is_implied_(implied_slots(outputs)),
       leaves_(outputs.n_slots()),
-      uses_(columns.features.size()) {
-  for (std::size_t output = 0; output < outputs.count(); ++output) {
-    is_implied_[outputs.first_slot[output]] = outputs.is_classification;
-  }
-}
+      uses_(columns.features.size()) {}
 
 template <class Visit>
-void BandMaker::for_each_leaf(const model::Tree& tree, std::vector<std::uint32_t>& first_ranks,
-                              Visit visit) {
-  struct Turn {
+void BandMaker::for_each_leaf(const model::Tree& tree, Visit visit) {
+  struct PathSplit {
     std::uint32_t column;
-    // Zero once it has been taken.
+    // The right child, or 0 once it has been visited.
     NodeId right;
   };
-  std::vector<Turn> path;
+  std::vector<PathSplit> path;
   std::size_t n_path_features = 0;
   NodeId id = 0;
-  for (std::uint32_t rank = 0;; ++rank) {
-    for (first_ranks[id] = rank; !tree.nodes[id].is_leaf(); id = tree.nodes[id].left) {
+  while (true) {
+    for (; !tree.nodes[id].is_leaf(); id = tree.nodes[id].left) {
       path.push_back({columns_->of_feature[tree.nodes[id].feature], tree.nodes[id].left + 1});
       n_path_features += static_cast<std::size_t>(uses_[path.back().column]++ == 0);
     }
@@ -82,20 +85,19 @@ void BandMaker::for_each_leaf(const model::Tree& tree, std::vector<std::uint32_t
 }
 
 LeafBands BandMaker::bands_of(const model::Tree& tree) {
-  LeafBands result{std::vector<std::uint32_t>(tree.nodes.size()), {}};
+  LeafBands result{model::leaf_ranks(tree), {}};
   std::vector<Slot> slots;
   std::uint32_t n_leaves = 0;
-  for_each_leaf(tree, result.first_ranks,
-                [&](const model::Node& leaf, std::size_t n_path_features) {
-                  const auto n_points = static_cast<std::uint32_t>(points_needed(n_path_features));
-                  predict::for_each_contribution(
-                      tree, leaf, *outputs_, hard_voting_, [&](Slot slot, double value) {
-                        if (is_implied_[slot]) return;
-                        if (leaves_[slot].empty()) slots.push_back(slot);
-                        leaves_[slot].push_back({n_leaves, n_points, value});
-                      });
-                  ++n_leaves;
-                });
+  for_each_leaf(tree, [&](const model::Node& leaf, std::size_t n_path_features) {
+    const auto n_points = static_cast<std::uint32_t>(points_needed(n_path_features));
+    predict::for_each_contribution(tree, leaf, *outputs_, hard_voting_,
+                                   [&](Slot slot, double value) {
+                                     if (is_implied_[slot]) return;
+                                     if (leaves_[slot].empty()) slots.push_back(slot);
+                                     leaves_[slot].push_back({n_leaves, n_points, value});
+                                   });
+    ++n_leaves;
+  });
   std::sort(slots.begin(), slots.end());
   for (const Slot slot : slots) {
     add_bands(slot, leaves_[slot], leaves_[slot].size() == n_leaves, result.bands);

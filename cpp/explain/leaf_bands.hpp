@@ -1,8 +1,9 @@
-// A tree, taken apart into sets of leaves whose SHAP values add up to its own.
+// SHAP values are linear in the leaves' values, so a tree can be taken apart into sets of leaves
+// whose SHAP values add up to its own.
 //
-// A band holds what leaves of like depth give to one slot. The other leaves count as zero, and a
-// subtree of them as one leaf. So the work grows with the classes that each node has, not with all
-// that there are, and the few deepest leaves do not make the many others pay for their points.
+// A band is such a set: the values that leaves of similar depth have in one slot. All other leaves
+// count as zero, and a subtree of them as a single leaf. So a node costs work only for the classes
+// that occur below it, and a few deep leaves do not make all the others use as many points.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,7 @@
 
 namespace gapforest::explain {
 
-// The features that a forest splits on, in their order, numbered without gaps.
+// The features that a forest splits on, renumbered consecutively as "columns".
 struct UsedColumns {
   static constexpr std::uint32_t kUnused = ~std::uint32_t{0};
 
@@ -22,6 +23,10 @@ struct UsedColumns {
   std::vector<std::uint32_t> of_feature;
   std::vector<FeatureId> features;
 };
+
+// The slots whose SHAP values are not computed. Where an output's slots are shares that sum to 1,
+// its first follows from the others.
+std::vector<bool> implied_slots(const Outputs& outputs);
 
 // Ranks number a tree's leaves from left to right.
 struct LeafValue {
@@ -33,7 +38,8 @@ struct LeafValue {
 
 struct Band {
   Slot slot;
-  // Has been taken off every leaf of the tree, so that large targets do not swamp their spread.
+  // A constant that was subtracted from every leaf, so that large targets do not swamp their
+  // differences. It only shifts the base value.
   double offset;
   // By rising rank; never empty.
   std::vector<LeafValue> leaves;
@@ -42,7 +48,7 @@ struct Band {
 struct LeafBands {
   // By node, the rank of its leftmost leaf.
   std::vector<std::uint32_t> first_ranks;
-  // By rising slot. The shares of an output's classes sum to 1, so its first class has none.
+  // By rising slot. An implied slot has none.
   std::vector<Band> bands;
 };
 
@@ -54,9 +60,10 @@ class BandMaker {
   LeafBands bands_of(const model::Tree& tree);
 
  private:
-  // Calls visit(leaf, n_path_features) from left to right, and sets `first_ranks`.
+  // Calls visit(leaf, n) for the leaves from left to right, where n is the number of distinct
+  // features on its path.
   template <class Visit>
-  void for_each_leaf(const model::Tree& tree, std::vector<std::uint32_t>& first_ranks, Visit visit);
+  void for_each_leaf(const model::Tree& tree, Visit visit);
 
   const Outputs* outputs_;
   const UsedColumns* columns_;

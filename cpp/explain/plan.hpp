@@ -1,4 +1,6 @@
-// A plan is one band of one tree, ready to walk.
+// A plan is one band of one tree, flattened in depth-first order for the kernels of walk.hpp. It
+// holds all that does not depend on the rows: each split's cover and share, and the earlier test of
+// its feature.
 #pragma once
 
 #include <cstdint>
@@ -31,14 +33,14 @@ class Planner {
                const Band& band);
 
  private:
-  // A subtree, with its part of the band.
+  // A subtree, and the band's leaves that lie in it.
   struct Branch {
     NodeId node;
     const LeafValue* begin;
     const LeafValue* end;
   };
 
-  // What the path has asked of a column so far.
+  // The current path's last edge that tests a column, and the column's cover below that edge.
   struct History {
     std::uint32_t last_edge = 0;
     double cover = 1;
@@ -54,12 +56,14 @@ class Planner {
     Branch branch;
     std::size_t depth;
     ColumnHistory edge;
-    // Its share of the tree's training weight.
+    // The share of the tree's training weight that reaches the split.
     double probability;
     double origin;
   };
 
+  // Appends the Test and Step of a split, and queues those of its children that are splits.
   void add_step(const Pending& split, const std::vector<std::uint32_t>& first_ranks, Plan& plan);
+  // Pops the path back to `depth` edges, and restores the histories.
   void shorten_path(std::size_t depth);
 
   const UsedColumns* columns_;

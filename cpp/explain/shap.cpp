@@ -1,3 +1,5 @@
+// The loops around the kernels. A round plans a few trees, in parallel; then each thread takes
+// blocks of rows through all of those plans.
 #include "explain/shap.hpp"
 
 #include <algorithm>
@@ -6,6 +8,7 @@
 #include <utility>
 
 #include "base/buffer.hpp"
+#include "base/progress.hpp"
 #include "explain/plan.hpp"
 #include "explain/quadrature.hpp"
 #include "simd/dispatch.hpp"
@@ -13,8 +16,8 @@
 namespace gapforest::explain {
 namespace {
 
-// Plans take more memory than trees, so a round plans only some trees and takes all rows through
-// them. Rounds of this many nodes fit a shared cache, and are long enough to start threads for.
+// Plans take more memory than trees, so only one round of them exists at a time. This many nodes
+// fit a shared cache, and are worth starting threads for.
 constexpr std::size_t kRoundNodes = 1U << 17U;
 
 // The plans of consecutive trees.
@@ -49,9 +52,9 @@ class BlockExplainer {
     read_features(begin, end);
     for (const auto& [slot, plans] : round_->plans) {
       std::fill_n(credits_.data(), credits_.size(), 0.0);
-      pair_up(begin, end, slot, [](double value, double& credit) { credit = value; });
+      for_each_credit(begin, end, slot, [](double value, double& credit) { credit = value; });
       for (const Plan& plan : plans) walk(plan, end - begin);
-      pair_up(begin, end, slot, [](double& value, double credit) { value = credit; });
+      for_each_credit(begin, end, slot, [](double& value, double credit) { value = credit; });
     }
   }
 
@@ -66,9 +69,10 @@ class BlockExplainer {
     std::visit([&](const auto& view) { view.for_each_cell(begin, end, place); }, *job_->features);
   }
 
-  // Calls use(value, credit) for each cell of the result that has a credit.
+  // Calls use(value, credit) for each cell of `credits_` and the cell of the result that it stands
+  // for.
   template <class Use>
-  void pair_up(std::size_t begin, std::size_t end, Slot slot, Use use) {
+  void for_each_credit(std::size_t begin, std::size_t end, Slot slot, Use use) {
     const std::size_t n_slots = job_->forest->outputs.n_slots();
     const std::vector<FeatureId>& features = job_->columns.features;
     for (std::size_t row = begin; row < end; ++row) {
@@ -84,7 +88,8 @@ class BlockExplainer {
   void walk(const Plan& plan, std::size_t n_rows) {
     if (plan.steps.empty()) return;
     RowSet* passing = passing_.at_least(2 * (plan.tests.size() + 1));
-    kernels_->route({plan.tree, plan.tests.data(), plan.tests.size(), features_.data()}, passing);
+    kernels_->test_rows({plan.tree, plan.tests.data(), plan.tests.size(), features_.data()},
+                        passing);
     const Quadrature& rule = round_->rules.at(plan.n_points);
     const std::size_t n_points = rule.points.size();
     const Blocks walks{n_points, divide_up(n_points, divide_up(n_points, kWalkPoints))};
@@ -99,8 +104,8 @@ class BlockExplainer {
           &rule.weights[first],
           credits_.data(),
           frames_.at_least(plan.n_path_splits),
-          reaches_.at_least(plan.n_path_splits * kPlaneCells),
-          means_.at_least(plan.n_path_splits * kPlaneCells),
+          reaches_.at_least(plan.n_path_splits * kNodeCells),
+          means_.at_least(plan.n_path_splits * kNodeCells),
       });
       tasks_->checkpoint(plan.steps.size() * kBlockRows);
     }
@@ -154,34 +159,22 @@ Round plan_round(const Job& job, std::size_t begin, std::size_t end, const Execu
   return round;
 }
 
-// Turns one set of slots from sums over trees into means, and fills those that are implied: the
-// classes of an output add up to `total`.
-void finish(const model::Forest& forest, double total, double* slots) {
+// Turns the slots of one feature, or the base values, from sums over trees into means. Then fills
+// the implied slots, so that each such output adds up to `total`.
+void finish(const model::Forest& forest, const std::vector<bool>& is_implied, double total,
+            double* slots) {
   const Outputs& outputs = forest.outputs;
   for (double& sum : Span<double>{slots, outputs.n_slots()}) {
     sum /= static_cast<double>(forest.size());
   }
-  if (!outputs.is_classification) return;
   for (std::size_t output = 0; output < outputs.count(); ++output) {
     const Slot implied = outputs.first_slot[output];
+    if (!is_implied[implied]) continue;
     slots[implied] = total;
     for (Slot slot = implied + 1; slot < outputs.first_slot[output + 1]; ++slot) {
       slots[implied] -= slots[slot];
     }
   }
-}
-
-// For the part of the work that trees begin .. end - 1 are.
-Execution part_of(const Execution& execution, std::size_t begin, std::size_t end,
-                  std::size_t n_trees) {
-  Execution part = execution.quiet();
-  if (execution.progress) {
-    part.progress = [&execution, begin, end, n_trees](double share) {
-      const double done = static_cast<double>(begin) + (share * static_cast<double>(end - begin));
-      execution.progress(done / static_cast<double>(n_trees));
-    };
-  }
-  return part;
 }
 
 }  // namespace
@@ -209,7 +202,10 @@ std::vector<double> shap_values(const model::Forest& forest, const Matrix& featu
     for (const auto& [slot, plans] : round.plans) {
       for (const Plan& plan : plans) base_values[slot] += plan.base_value;
     }
-    parallel_for(part_of(execution, begin, end, forest.size()), blocks.count(), [&](Tasks& tasks) {
+    const auto n_trees = static_cast<double>(forest.size());
+    const Execution part = part_of(execution, static_cast<double>(begin) / n_trees,
+                                   static_cast<double>(end) / n_trees);
+    parallel_for(part, blocks.count(), [&](Tasks& tasks) {
       BlockExplainer explainer(job, round, tasks);
       while (const auto block = tasks.next()) {
         explainer.explain(blocks.begin(*block), blocks.end(*block));
@@ -220,10 +216,12 @@ std::vector<double> shap_values(const model::Forest& forest, const Matrix& featu
     begin = end;
   }
 
+  const std::vector<bool> is_implied = implied_slots(forest.outputs);
   parallel_blocks(execution.quiet(), slot_sets, [&](std::size_t begin, std::size_t end) {
-    for (std::size_t set = begin; set < end; ++set) finish(forest, 0, values + (set * n_slots));
+    for (std::size_t set = begin; set < end; ++set)
+      finish(forest, is_implied, 0, values + (set * n_slots));
   });
-  finish(forest, 1, base_values.data());
+  finish(forest, is_implied, 1, base_values.data());
   return base_values;
 }
 

@@ -18,76 +18,83 @@
 // Everything is a probability or a mean, so depth costs no precision.
 #include "explain/walk.hpp"
 
-#include "explain/row_lanes.hpp"
+#include "simd/lanes.hpp"
 
-// NOLINTBEGIN(modernize-avoid-c-arrays): std::array's code would be shared between the sets.
+// NOLINTBEGIN(modernize-avoid-c-arrays): see simd/dispatch.hpp.
 namespace gapforest::explain::GAPFOREST_KERNEL_ISA {
+
+using namespace simd::GAPFOREST_KERNEL_ISA;
+
 namespace {
 
+constexpr std::size_t kRowLanes = sizeof(Doubles) / sizeof(double);
 // The rows are taken in groups of this many vectors: enough independent sums to hide the latency
-// of an addition, and few enough that they and their choices stay in registers.
+// of an addition, and few enough that they and their masks stay in registers.
 constexpr std::size_t kVectors = 4;
 constexpr std::size_t kGroupRows = kVectors * kRowLanes;
 static_assert(kBlockRows % kGroupRows == 0 && kWalkPoints % kRowLanes == 0);
 
-RowSet rows_going_right(const Routing& routing, const Test& test) {
-  const double* column = routing.features + (test.column * kBlockRows);
-  if (test.is_subset) return rows_right_of_subset(*routing.tree, test.node, column);
-  const Doubles threshold = spread(test.threshold);
+RowSet rows_going_right(const BlockTests& block, const Test& test) {
+  const double* column = block.features + (test.column * kBlockRows);
+  if (test.is_subset) return rows_right_of_subset(*block.tree, test.node, column);
+  const Doubles threshold = broadcast<Doubles>(test.threshold);
   RowSet left = 0;
   RowSet right = 0;
   for (std::size_t row = 0; row < kBlockRows; row += kRowLanes) {
-    left |= rows_at_most(load<Doubles>(column + row), threshold) << row;
-    right |= rows_above(load<Doubles>(column + row), threshold) << row;
+    left |= RowSet{less_equal(load<Doubles>(column + row), threshold)} << row;
+    right |= RowSet{greater(load<Doubles>(column + row), threshold)} << row;
   }
+  // NaN is in neither set.
   return right | (test.missing_goes_right ? ~left : 0);
 }
 
-// Apart from the walk, whose branches cannot be predicted, many tests are under way at once.
-void route(const Routing& routing, RowSet* passing) {
+// This is a pass of its own because here many tests can be in flight at once, which the
+// mispredicted branches of the walk would prevent.
+void test_rows(const BlockTests& block, RowSet* passing) {
   passing[0] = ~RowSet{0};
-  for (std::size_t i = 0; i < routing.n_tests; ++i) {
-    const Test& test = routing.tests[i];
-    const RowSet first = rows_going_right(routing, test) ^ (test.first_is_right ? 0 : ~RowSet{0});
+  for (std::size_t i = 0; i < block.n_tests; ++i) {
+    const Test& test = block.tests[i];
+    const RowSet first = rows_going_right(block, test) ^ (test.first_is_right ? 0 : ~RowSet{0});
     const RowSet passed = passing[test.earlier_edge];
     passing[(2 * i) + 2] = passed & first;
     passing[(2 * i) + 3] = passed & ~first;
   }
 }
 
-// Which of the three cases each row of a group is in.
+// Which of the three cases of `turn` each row of a group is in. Without kRepeats, the feature has
+// no earlier test that a row could have failed.
 template <bool kRepeats>
 class Cases {
  public:
   Cases(const RowSet* edges, std::size_t first_row) {
     for (std::size_t v = 0; v < kVectors; ++v) {
-      goes_first_[v] = choice_of(edges[0] >> (first_row + (v * kRowLanes)));
-      goes_second_[v] = choice_of(edges[1] >> (first_row + (v * kRowLanes)));
+      goes_first_[v] = blend_mask(edges[0] >> (first_row + (v * kRowLanes)));
+      goes_second_[v] = blend_mask(edges[1] >> (first_row + (v * kRowLanes)));
     }
   }
 
   [[nodiscard]] Doubles pick(std::size_t v, Doubles first, Doubles second, Doubles failed) const {
-    return choose(goes_first_[v], first,
-                  kRepeats ? choose(goes_second_[v], second, failed) : second);
+    return blend(goes_first_[v], first, kRepeats ? blend(goes_second_[v], second, failed) : second);
   }
 
  private:
-  Choice goes_first_[kVectors];
-  Choice goes_second_[kVectors];
+  BlendMask goes_first_[kVectors];
+  BlendMask goes_second_[kVectors];
 };
 
+// A depth-first traversal of a plan, with explicit stacks of frames, reaches and means.
 class Walker {
  public:
   explicit Walker(const Walk& walk)
       : walk_(walk),
-        plane_(walk.n_points * kBlockRows),
+        node_cells_(walk.n_points * kBlockRows),
         frame_(walk.frames),
         reach_(walk.reaches),
         free_mean_(walk.means) {
     for (std::size_t point = 0; point < walk.n_points; ++point) {
       points_[point] = walk.points[point];
       for (std::size_t row = 0; row < kBlockRows; row += kRowLanes) {
-        store(reach_ + (point * kBlockRows) + row, spread(walk.weights[point]));
+        store(reach_ + (point * kBlockRows) + row, broadcast<Doubles>(walk.weights[point]));
       }
     }
   }
@@ -99,7 +106,7 @@ class Walker {
         step->repeats ? descend<true>(*step) : descend<false>(*step);
         continue;
       }
-      step->repeats ? turn_back<true>(*step) : turn_back<false>(*step);
+      step->repeats ? finish_two_leaves<true>(*step) : finish_two_leaves<false>(*step);
       if (!climb()) return;
     }
   }
@@ -121,12 +128,14 @@ class Walker {
     return false;
   }
 
-  // Fills the frame; its turns become offset + scale * turn.
+  // Fills the frame with the first two cases of offset + scale * turn at each point, and with
+  // damping = 1 / u^2.
   template <bool kRepeats>
   void tabulate(const Step& step, double offset, double scale) const {
     for (std::size_t point = 0; point < walk_.n_points; point += kRowLanes) {
       const auto t = load<Doubles>(points_ + point);
-      const Doubles inverse = kRepeats ? 1 / (step.cover + ((1 - step.cover) * t)) : spread(1);
+      const Doubles inverse =
+          kRepeats ? 1 / (step.cover + ((1 - step.cover) * t)) : broadcast<Doubles>(1);
       if constexpr (kRepeats) store(frame_->damping + point, inverse * inverse);
       const Doubles unit = scale * inverse;
       const Doubles second = offset + (unit * (step.cover * step.share * (1 - t)));
@@ -135,20 +144,20 @@ class Walker {
     }
   }
 
-  // Calls visit(cell, turn) for each vector of the plane. With kCredits, it returns the reach times
-  // the gap between the children's means, divided by `scale`.
+  // Calls visit(cell, turn) for each vector of a node's cells. With kCredits, `visit` returns reach
+  // * (first mean - second mean) / scale, and its integral is added to the credits.
   template <bool kRepeats, bool kCredits, class Visit>
-  void sweep(const Step& step, double turn_if_failed, double scale, Visit visit) const {
+  void for_each_vector(const Step& step, double turn_if_failed, double scale, Visit visit) const {
     const Frame& frame = *frame_;
     const std::size_t n_points = walk_.n_points;
-    const Doubles failed = spread(turn_if_failed);
+    const Doubles failed = broadcast<Doubles>(turn_if_failed);
     for (std::size_t first_row = 0; first_row < walk_.n_rows; first_row += kGroupRows) {
       const Cases<kRepeats> cases(walk_.passing + (2 * (&step - walk_.steps + 1)), first_row);
       Doubles sums[kVectors] = {};  // NOLINT(misc-const-correctness): only kCredits adds to them.
       for (std::size_t point = 0; point < n_points; ++point) {
-        const Doubles first = spread(frame.turn_if_first[point]);
-        const Doubles second = spread(frame.turn_if_second[point]);
-        const Doubles damping = spread(kRepeats ? frame.damping[point] : 1);
+        const Doubles first = broadcast<Doubles>(frame.turn_if_first[point]);
+        const Doubles second = broadcast<Doubles>(frame.turn_if_second[point]);
+        const Doubles damping = broadcast<Doubles>(kRepeats ? frame.damping[point] : 1);
         for (std::size_t v = 0; v < kVectors; ++v) {
           const std::size_t cell = (point * kBlockRows) + first_row + (v * kRowLanes);
           const Doubles turn = cases.pick(v, first, second, failed);
@@ -167,8 +176,8 @@ class Walker {
   void credit(const Step& step, const Cases<kRepeats>& cases, std::size_t first_row, double scale,
               const Doubles (&sums)[kVectors]) const {
     double* credits = walk_.credits + (step.column * kBlockRows) + first_row;
-    const Doubles first = spread(scale * step.cover * (1 - step.share));
-    const Doubles second = spread(-scale * step.cover * step.share);
+    const Doubles first = broadcast<Doubles>(scale * step.cover * (1 - step.share));
+    const Doubles second = broadcast<Doubles>(-scale * step.cover * step.share);
     for (std::size_t v = 0; v < kVectors; ++v) {
       double* own = credits + (v * kRowLanes);
       store(own, load<Doubles>(own) + (sums[v] * cases.pick(v, first, second, Doubles{})));
@@ -179,17 +188,18 @@ class Walker {
   template <bool kRepeats>
   void descend(const Step& step) {
     const double* own = reach_;
-    double* child = reach_ += plane_;
+    double* child = reach_ += node_cells_;
     tabulate<kRepeats>(step, 0, 1);
-    sweep<kRepeats, false>(step, step.share, 1, [=](std::size_t cell, Doubles turn) {
+    for_each_vector<kRepeats, false>(step, step.share, 1, [=](std::size_t cell, Doubles turn) {
       store(child + cell, load<Doubles>(own + cell) * turn);
     });
     ++frame_;
   }
 
-  // The second child has the reach that the first left over.
+  // Moves from a finished first child to its sibling, whose reach is what the first left of their
+  // parent's.
   void cross_to_second() const {
-    const double* parent = reach_ - plane_;
+    const double* parent = reach_ - node_cells_;
     double* own = reach_;
     const std::size_t n_points = walk_.n_points;
     for (std::size_t first_row = 0; first_row < walk_.n_rows; first_row += kGroupRows) {
@@ -202,46 +212,50 @@ class Walker {
     }
   }
 
-  // Pushes the mean of a split of two leaves, which needs no arithmetic for each row.
+  // Finishes a split of two leaves, and pushes its mean. That is linear in `turn`, so it is
+  // tabulated in turn's place.
   template <bool kRepeats>
-  void turn_back(const Step& step) {
+  void finish_two_leaves(const Step& step) {
     const double* reach = reach_;
     double* mean = free_mean_;
-    free_mean_ += plane_;
-    tabulate<kRepeats>(step, step.leaf, step.gap);
-    sweep<kRepeats, true>(step, step.leaf + (step.gap * step.share), step.gap,
-                          [=](std::size_t cell, Doubles own_mean) {
-                            store(mean + cell, own_mean);
-                            return load<Doubles>(reach + cell);
-                          });
+    free_mean_ += node_cells_;
+    tabulate<kRepeats>(step, step.leaf, step.difference);
+    for_each_vector<kRepeats, true>(step, step.leaf + (step.difference * step.share),
+                                    step.difference, [=](std::size_t cell, Doubles own_mean) {
+                                      store(mean + cell, own_mean);
+                                      return load<Doubles>(reach + cell);
+                                    });
   }
 
   // Moves to the parent, and replaces its children's means with its own.
   template <bool kRepeats, bool kSecondIsSplit>
   void ascend(const Step& step) {
     --frame_;
-    const double* reach = reach_ -= plane_;
-    if constexpr (kSecondIsSplit) free_mean_ -= plane_;
+    const double* reach = reach_ -= node_cells_;
+    if constexpr (kSecondIsSplit) free_mean_ -= node_cells_;
     const double* second_mean = free_mean_;
-    double* mean = free_mean_ - plane_;
+    double* mean = free_mean_ - node_cells_;
     const double leaf = step.leaf;
-    sweep<kRepeats, true>(step, step.share, 1, [=](std::size_t cell, Doubles turn) {
-      const Doubles second = kSecondIsSplit ? load<Doubles>(second_mean + cell) : spread(leaf);
-      const Doubles gap = load<Doubles>(mean + cell) - (kSecondIsSplit ? second : Doubles{});
-      const Doubles weighed_gap = load<Doubles>(reach + cell) * gap;
-      store(mean + cell, second + (turn * gap));
-      return weighed_gap;
+    for_each_vector<kRepeats, true>(step, step.share, 1, [=](std::size_t cell, Doubles turn) {
+      const Doubles second =
+          kSecondIsSplit ? load<Doubles>(second_mean + cell) : broadcast<Doubles>(leaf);
+      const Doubles difference = load<Doubles>(mean + cell) - (kSecondIsSplit ? second : Doubles{});
+      const Doubles weighted_difference = load<Doubles>(reach + cell) * difference;
+      store(mean + cell, second + (turn * difference));
+      return weighted_difference;
     });
   }
 
   // Zero past the last point.
   alignas(Doubles) double points_[kWalkPoints] = {};
   Walk walk_;
-  std::size_t plane_;
+  // The cells of one node: points x kBlockRows.
+  std::size_t node_cells_;
   // Of the split where the walk stands.
   Frame* frame_;
   double* reach_;
-  // Below it lie the means of finished splits whose parents are not.
+  // The top of the stack of means, which holds those of finished splits whose parents are not
+  // finished.
   double* free_mean_;
 };
 
@@ -252,6 +266,6 @@ void walk_plan(const Walk& walk) { Walker(walk).run(); }
 // NOLINTEND(modernize-avoid-c-arrays)
 
 const gapforest::explain::WalkKernels gapforest::explain::WalkKernels::GAPFOREST_KERNEL_ISA = {
-    GAPFOREST_KERNEL_ISA::route,
+    GAPFOREST_KERNEL_ISA::test_rows,
     GAPFOREST_KERNEL_ISA::walk_plan,
 };

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "base/random.hpp"
-#include "predict/walk.hpp"
+#include "predict/walk/interleave.hpp"
 
 namespace gapforest::oob {
 namespace {

@@ -20,18 +20,18 @@ DecisionPaths::DecisionPaths(const model::Forest& forest, const Matrix& features
       depths[*tree] = model::node_depths(forest[*tree]);
     }
   });
-  route(forest, features, execution.quiet(), [&](const Arrivals& arrivals) {
-    std::copy(arrivals.leaves.begin(), arrivals.leaves.end(),
-              &leaves_[(arrivals.tree * n_rows_) + arrivals.first_row]);
-    std::int64_t* length = &offsets_[arrivals.first_row + 1];
-    for (const NodeId leaf : arrivals.leaves) *length++ += depths[arrivals.tree][leaf] + 1;
+  route(forest, features, execution.quiet(), [&](const RoutedRows& routed) {
+    std::copy(routed.leaves.begin(), routed.leaves.end(),
+              &leaves_[(routed.tree * n_rows_) + routed.first_row]);
+    std::int64_t* length = &offsets_[routed.first_row + 1];
+    for (const NodeId leaf : routed.leaves) *length++ += depths[routed.tree][leaf] + 1;
   });
   std::partial_sum(offsets_.begin(), offsets_.end(), offsets_.begin());
 }
 
 template <class Index>
 void DecisionPaths::fill(const Execution& execution, Index* columns) const {
-  // The line that each row is writing stays in L1 from one tree to the next.
+  // With so few rows, the cache line that each is writing stays in L1 from one tree to the next.
   const Blocks blocks{n_rows_, 256};
   std::vector<std::size_t> first_node{0};
   for (const auto& parents : parents_) first_node.push_back(first_node.back() + parents.size());
@@ -41,7 +41,7 @@ void DecisionPaths::fill(const Execution& execution, Index* columns) const {
     while (const auto block = tasks.next()) {
       const std::size_t begin = blocks.begin(*block);
       ends.assign(offsets_.data() + begin + 1, offsets_.data() + blocks.end(*block) + 1);
-      // Backwards, since a path is climbed from its leaf.
+      // A path is climbed from its leaf, so each row is written from its last entry backwards.
       for (std::size_t tree = parents_.size(); tree-- > 0;) {
         const NodeId* parents = parents_[tree].data();
         for (std::size_t i = 0; i < ends.size(); ++i) {

@@ -10,10 +10,10 @@ namespace {
 
 // Writes number(leaf) down one tree's column of a table of rows x trees.
 template <class Index, class Number>
-void fill_column(const Arrivals& arrivals, std::size_t n_trees, Index* table, Number number) {
-  Index* cell = table + (arrivals.first_row * n_trees) + arrivals.tree;
-  for (std::size_t i = 0; i < arrivals.leaves.size; ++i) {
-    cell[i * n_trees] = number(arrivals.leaves[i]);
+void fill_column(const RoutedRows& routed, std::size_t n_trees, Index* table, Number number) {
+  Index* cell = table + (routed.first_row * n_trees) + routed.tree;
+  for (std::size_t i = 0; i < routed.leaves.size; ++i) {
+    cell[i * n_trees] = number(routed.leaves[i]);
   }
 }
 
@@ -21,8 +21,8 @@ void fill_column(const Arrivals& arrivals, std::size_t n_trees, Index* table, Nu
 
 void apply(const model::Forest& forest, const Matrix& features, const Execution& execution,
            std::ptrdiff_t* leaves) {
-  route(forest, features, execution, [&](const Arrivals& arrivals) {
-    fill_column(arrivals, forest.size(), leaves, [](NodeId leaf) { return leaf; });
+  route(forest, features, execution, [&](const RoutedRows& routed) {
+    fill_column(routed, forest.size(), leaves, [](NodeId leaf) { return leaf; });
   });
 }
 
@@ -38,9 +38,9 @@ void leaf_columns(const model::Forest& forest, const Matrix& features, const Exe
       n_leaves += static_cast<Index>(node.is_leaf());
     }
   }
-  route(forest, features, execution, [&](const Arrivals& arrivals) {
-    const Index* own = column_of[arrivals.tree].data();
-    fill_column(arrivals, forest.size(), columns, [own](NodeId leaf) { return own[leaf]; });
+  route(forest, features, execution, [&](const RoutedRows& routed) {
+    const Index* own = column_of[routed.tree].data();
+    fill_column(routed, forest.size(), columns, [own](NodeId leaf) { return own[leaf]; });
   });
 }
 
@@ -49,11 +49,11 @@ template void leaf_columns(const model::Forest&, const Matrix&, const Execution&
 
 void route_out_of_bag(const model::Forest& forest, const Matrix& features,
                       const Execution& execution, const model::RowLeaves& leaves) {
-  const auto fill_unrouted = [&](const Arrivals& arrivals) {
-    model::RowLeaves::Cell* cells = leaves.of_tree(arrivals.tree) + arrivals.first_row;
-    for (std::size_t i = 0; i < arrivals.leaves.size; ++i) {
-      const model::RowLeaves::Cell routed = model::RowLeaves::pack(arrivals.leaves[i], false);
-      cells[i] = cells[i] == model::RowLeaves::kUnrouted ? routed : cells[i];
+  const auto fill_unrouted = [&](const RoutedRows& routed) {
+    model::RowLeaves::Cell* cells = leaves.of_tree(routed.tree) + routed.first_row;
+    for (std::size_t i = 0; i < routed.leaves.size; ++i) {
+      const model::RowLeaves::Cell found = model::RowLeaves::pack(routed.leaves[i], false);
+      cells[i] = cells[i] == model::RowLeaves::kUnrouted ? found : cells[i];
     }
   };
   route(forest, features, execution, fill_unrouted, &leaves);
@@ -64,9 +64,9 @@ void rebuild_leaves(const model::Forest& forest, const Matrix& features,
                     const model::RowLeaves& leaves) {
   require(sampling.n_rows() == shape_of(features).n_rows,
           "X does not have the number of rows that the forest was trained on.");
-  route(forest, features, execution, [&](const Arrivals& arrivals) {
-    std::transform(arrivals.leaves.begin(), arrivals.leaves.end(),
-                   leaves.of_tree(arrivals.tree) + arrivals.first_row,
+  route(forest, features, execution, [&](const RoutedRows& routed) {
+    std::transform(routed.leaves.begin(), routed.leaves.end(),
+                   leaves.of_tree(routed.tree) + routed.first_row,
                    [](NodeId leaf) { return model::RowLeaves::pack(leaf, false); });
   });
   model::mark_drawn_rows(forest, sampling, execution.quiet(), leaves);

@@ -1,4 +1,5 @@
-// The leaves that rows reach, in the forms that callers want them.
+// The leaves that rows reach, as tables: for `apply`, for one-hot embeddings, and for the leaf
+// samples.
 #pragma once
 
 #include <cstdint>
@@ -14,13 +15,14 @@ namespace gapforest::predict {
 void apply(const model::Forest& forest, const Matrix& features, const Execution& execution,
            std::ptrdiff_t* leaves);
 
-// Fills `columns`, rows x trees, with numbers that count the leaves of all trees, by tree and then
-// by node. Index is int32_t or int64_t, and must hold the number of leaves.
+// Fills `columns`, rows x trees, with each leaf's column in a one-hot encoding: the leaves of all
+// trees are numbered by tree and then by node. Index is int32_t or int64_t, and must hold their
+// count.
 template <class Index>
 void leaf_columns(const model::Forest& forest, const Matrix& features, const Execution& execution,
                   Index* columns);
 
-// Fills the unrouted cells of `leaves`, as out of bag.
+// Routes the rows whose cells in `leaves` are kUnrouted, and marks them as out of bag.
 void route_out_of_bag(const model::Forest& forest, const Matrix& features,
                       const Execution& execution, const model::RowLeaves& leaves);
 

@@ -1,3 +1,4 @@
+// Isolation forests' scores, as the prediction of an ordinary regression forest.
 #pragma once
 
 #include "model/forest.hpp"

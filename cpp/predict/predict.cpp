@@ -1,3 +1,4 @@
+// Adds up the leaves that `route` delivers. A row's sum runs over the trees in order.
 #include "predict/predict.hpp"
 
 #include <algorithm>
@@ -9,9 +10,10 @@
 namespace gapforest::predict {
 namespace {
 
-// Each of the next steps waits for the memory, so each is taken for all the leaves before the next.
-void add_mixed_leaves(const model::Tree& tree, const NodeId* leaves, Span<const std::uint8_t> rows,
-                      const Outputs& outputs, bool hard_voting, double* sums) {
+// Adds the vector leaves of the listed rows. Reading one takes two dependent cache misses, its
+// offset and then its entries, so each is prefetched for all the rows first.
+void add_vector_leaves(const model::Tree& tree, const NodeId* leaves, Span<const std::uint8_t> rows,
+                       const Outputs& outputs, bool hard_voting, double* sums) {
   const model::Node* nodes = tree.nodes.data();
   const std::uint64_t* offsets = tree.vector_offsets.data();
   for (const std::uint8_t row : rows) __builtin_prefetch(offsets + nodes[leaves[row]].index());
@@ -32,35 +34,38 @@ void add_mixed_leaves(const model::Tree& tree, const NodeId* leaves, Span<const 
   }
 }
 
-// Adds leaves[i] to row i of `sums`. slot_of(leaf) is the slot of a pure leaf, and all ones for the
-// others. Which those are cannot be predicted, so they are set aside without a branch.
+// Adds leaves[i] to row i of `sums`. slot_of(leaf) gives the slot of a pure leaf, and all ones for
+// a vector leaf. A branch on that would be mispredicted, so a vector leaf adds 0 to slot 0 and is
+// listed for add_vector_leaves.
 template <class SlotOf>
 void add_leaves(const model::Tree& tree, Span<const NodeId> leaves, const Outputs& outputs,
                 bool hard_voting, double* sums, SlotOf slot_of) {
-  constexpr std::size_t kMixed = std::numeric_limits<decltype(slot_of(0))>::max();
-  constexpr std::size_t kBatch = 256;
-  // Quicker to load than to convert.
+  constexpr std::size_t kAllOnes = std::numeric_limits<decltype(slot_of(0))>::max();
+  constexpr std::size_t kRowsAtOnce = 256;
+  // Loading from this table is quicker than converting an integer.
   static constexpr std::array<double, 2> kZeroOrOne{0, 1};
   const std::size_t n_slots = outputs.n_slots();
+  // A fully grown tree has only pure leaves.
   if (tree.vector_offsets.size() == 1) {
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < leaves.size; ++i) sums[(i * n_slots) + slot_of(leaves[i])] += 1;
     return;
   }
-  std::array<std::uint8_t, kBatch> mixed_rows;
-  for (std::size_t first = 0; first < leaves.size; first += kBatch, sums += kBatch * n_slots) {
-    const std::size_t count = std::min(kBatch, leaves.size - first);
-    std::size_t n_mixed = 0;
+  std::array<std::uint8_t, kRowsAtOnce> listed_rows;
+  for (std::size_t first = 0; first < leaves.size;
+       first += kRowsAtOnce, sums += kRowsAtOnce * n_slots) {
+    const std::size_t count = std::min(kRowsAtOnce, leaves.size - first);
+    std::size_t n_listed = 0;
 #pragma GCC unroll 2
     for (std::size_t row = 0; row < count; ++row) {
       const std::size_t slot = slot_of(leaves[first + row]);
-      const auto is_pure = static_cast<std::size_t>(slot != kMixed);
+      const auto is_pure = static_cast<std::size_t>(slot != kAllOnes);
       sums[(row * n_slots) + (slot & (0 - is_pure))] += kZeroOrOne[is_pure];
-      mixed_rows[n_mixed] = static_cast<std::uint8_t>(row);
-      n_mixed += 1 - is_pure;
+      listed_rows[n_listed] = static_cast<std::uint8_t>(row);
+      n_listed += 1 - is_pure;
     }
-    add_mixed_leaves(tree, &leaves[first], {mixed_rows.data(), n_mixed}, outputs, hard_voting,
-                     sums);
+    add_vector_leaves(tree, &leaves[first], {listed_rows.data(), n_listed}, outputs, hard_voting,
+                      sums);
   }
 }
 
@@ -70,28 +75,29 @@ void predict(const model::Forest& forest, const Matrix& features, bool hard_voti
              const Execution& execution, double* means) {
   require(!hard_voting || forest.outputs.is_classification, "Only classifiers can vote.");
   const std::size_t n_slots = forest.outputs.n_slots();
-  route(forest, features, execution, [&](const Arrivals& arrivals) {
-    const model::Tree& tree = forest[arrivals.tree];
+  route(forest, features, execution, [&](const RoutedRows& routed) {
+    const model::Tree& tree = forest[routed.tree];
     const model::Node* nodes = tree.nodes.data();
     const Span<double> block{
-        means + (arrivals.first_row * n_slots),
-        arrivals.leaves.size * n_slots,
+        means + (routed.first_row * n_slots),
+        routed.leaves.size * n_slots,
     };
-    if (arrivals.tree == 0) std::fill(block.begin(), block.end(), 0.0);
-    if (n_slots == 1 && !forest.outputs.is_classification) {
+    if (routed.tree == 0) std::fill(block.begin(), block.end(), 0.0);
+    // The last node is a leaf, and a tree's leaves are all scalar if any is.
+    if (tree.nodes.back().kind() == model::NodeKind::scalar_leaf) {
 #pragma GCC unroll 4
-      for (std::size_t i = 0; i < block.size; ++i) block[i] += nodes[arrivals.leaves[i]].value;
-    } else if (arrivals.slots != nullptr) {
-      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data,
-                 [slots = arrivals.slots](NodeId leaf) { return slots[leaf]; });
+      for (std::size_t i = 0; i < block.size; ++i) block[i] += nodes[routed.leaves[i]].value;
+    } else if (routed.pure_slots != nullptr) {
+      add_leaves(tree, routed.leaves, forest.outputs, hard_voting, block.data,
+                 [pure_slots = routed.pure_slots](NodeId leaf) { return pure_slots[leaf]; });
     } else {
-      add_leaves(tree, arrivals.leaves, forest.outputs, hard_voting, block.data,
+      add_leaves(tree, routed.leaves, forest.outputs, hard_voting, block.data,
                  [nodes](NodeId leaf) {
                    const auto is_pure = nodes[leaf].kind() == model::NodeKind::pure_leaf;
                    return nodes[leaf].index() | (static_cast<std::uint32_t>(is_pure) - 1);
                  });
     }
-    if (arrivals.tree + 1 == forest.size()) {
+    if (routed.tree + 1 == forest.size()) {
       for (double& sum : block) sum /= static_cast<double>(forest.size());
     }
   });

@@ -1,3 +1,4 @@
+// A forest's prediction: the mean over its trees of what the row's leaf holds.
 #pragma once
 
 #include "base/matrix.hpp"

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
-#include "predict/routing.hpp"
+#include "predict/packed/router.hpp"
+#include "predict/sparse/router.hpp"
+#include "predict/walk/router.hpp"
 
 namespace gapforest::predict {
 
 void route(const model::Forest& forest, const Matrix& features, const Execution& execution,
-           const Receiver& receive, const model::RowLeaves* known) {
+           const LeafSink& sink, const model::RowLeaves* known) {
   const Shape shape = shape_of(features);
   require(forest.size() > 0 && forest.n_features > 0, "The forest has no trees or no features.");
   require(shape.n_columns == forest.n_features,
@@ -18,15 +20,15 @@ void route(const model::Forest& forest, const Matrix& features, const Execution&
 
   // Starting a thread takes about as long as this many walks.
   constexpr std::size_t kWalksPerThread = 4096;
-  Routing routing{&forest, &features, execution, &receive, known};
-  routing.execution.threads =
+  RouteJob job{&forest, &features, execution, &sink, known};
+  job.execution.threads =
       std::clamp<std::size_t>(shape.n_rows * forest.size() / kWalksPerThread, 1, execution.threads);
-  if (suits_packing(routing)) {
-    route_packed(routing);
-  } else if (suits_columns(routing)) {
-    route_by_columns(routing);
+  if (suits_packed(job)) {
+    route_packed(job);
+  } else if (suits_sparse(job)) {
+    route_sparse(job);
   } else {
-    route_walking(routing);
+    route_walking(job);
   }
 }
 

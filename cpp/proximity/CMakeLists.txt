@@ -7,5 +7,6 @@ target_sources(core PRIVATE
   quantiles.cpp
   queries.cpp
   row.cpp
-  top_k.cpp)
+  top_k.cpp
+  tree_members.cpp)
 add_kernels(kernels.cpp)

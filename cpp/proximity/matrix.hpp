@@ -1,5 +1,4 @@
-// Proximities written out, whole or only the largest. Entries are compared as the float32 values
-// that the user sees, and ties go to the lower row.
+// The proximity matrix as CSR arrays: whole rows, or only their largest entries (see top_k.hpp).
 #pragma once
 
 #include <cstdint>
@@ -21,8 +20,8 @@ struct ProximityEntries {
 ProximityEntries proximity_matrix(const Queries& queries, std::size_t top_k,
                                   const Execution& execution);
 
-// Exactly `count` entries a query, heaviest first, itself left out, padded with row -1 and weight
-// 0. There are no offsets.
+// Exactly `count` entries for each query, largest first, without the query itself, and padded with
+// row -1 and weight 0. `offsets` is left empty.
 ProximityEntries nearest_rows(const Queries& queries, std::size_t count,
                               const Execution& execution);
 

@@ -3,8 +3,8 @@
 namespace gapforest::proximity {
 namespace {
 
-// Calls add(tree, by_node, sums) for each tree and returns the total. `by_node` starts as zeros,
-// with a spare one at the end.
+// sum_over_trees with a scratch value for each node: calls add(tree, by_node, sums). `by_node`
+// starts as zeros, and includes the spare node of Queries::for_each_leaf.
 template <class Add>
 std::vector<double> sum_through_nodes(const LeafIndex& index, std::size_t size,
                                       const Execution& execution, Add add) {
@@ -53,7 +53,7 @@ std::vector<double> ProximityOperator::multiply(Span<const double> by_row,
     double sum = 0;
     leaf.for_each_member(
         [&](RowId position, float weight) { sum += weight * by_position[position]; });
-    return sum / leaf.unit;
+    return sum / leaf.normalizer;
   });
   for (std::size_t query = 0; query < product.size(); ++query) product[query] *= scales_[query];
   return product;
@@ -72,7 +72,7 @@ std::vector<double> ProximityOperator::multiply_transposed(Span<const double> by
     const TreeMembers& leaves = index.tree(tree);
     for (NodeId node = 0; node < leaves.n_nodes(); ++node) {
       const Leaf leaf = leaves.leaf(node);
-      const double share = by_node[node] / leaf.unit;
+      const double share = by_node[node] / leaf.normalizer;
       leaf.for_each_member([&](RowId position, float weight) { sums[position] += weight * share; });
     }
   };

@@ -1,5 +1,10 @@
-// Products with the proximity matrix P. Within a tree, all queries in a leaf have the same
-// proximities, so one sum a leaf serves them all and the size of the leaves does not matter.
+// Products with the proximity matrix P, without forming it. P factors through the leaves:
+//
+//   P = diag(1 / divisor) Q W,
+//
+// where Q (queries x leaves) marks each query's leaves, and W (leaves x training rows) holds each
+// member's weight over its leaf's normalizer. Applying the factors in turn takes time linear in
+// trees x (queries + rows), however large the leaves are.
 #pragma once
 
 #include <vector>
@@ -16,13 +21,13 @@ class ProximityOperator {
   // P v, from a value for each training row to one for each query.
   [[nodiscard]] std::vector<double> multiply(Span<const double> by_row,
                                              const Execution& execution) const;
-  // P' v, the other way.
+  // P' v, from a value for each query to one for each training row.
   [[nodiscard]] std::vector<double> multiply_transposed(Span<const double> by_query,
                                                         const Execution& execution) const;
 
  private:
   const Queries* queries_;
-  // By query: one over what the sum over its trees is divided by, or 0 if it has no proximities.
+  // By query, 1 / divisor, or 0 if it has no proximities.
   std::vector<double> scales_;
 };
 

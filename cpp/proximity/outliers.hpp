@@ -1,4 +1,5 @@
-// The sums behind outlier scores, in a time that does not grow with the size of the leaves.
+// The sums behind Breiman's outlier scores, in a time that does not grow with the size of the
+// leaves.
 #pragma once
 
 #include <cstdint>

@@ -1,20 +1,30 @@
-// A large leaf's targets are sorted once for all queries, and the rest of a row for each. The
-// quantiles of these sorted lists together are found by bisection, without reading them through.
+// The quantile at probability p is the least target y with F(y) >= p, where F(y) is the total
+// proximity of the training rows with a target of at most y.
+//
+// Targets are replaced by their ranks. A large leaf is sorted by rank once for all queries, with
+// the prefix sums of its weights; the rest of a query's row is sorted for that query alone. F at
+// any rank is then one binary search in each list, so the quantiles are found by bisecting the
+// ranks, without reading the large leaves through.
 #include "proximity/quantiles.hpp"
 
 #include <algorithm>
 #include <cstdint>
 #include <utility>
 
+#include "base/code_path.hpp"
+#include "base/progress.hpp"
 #include "base/radix_sort.hpp"
-#include "proximity/row.hpp"
+#include "base/search.hpp"
+#include "proximity/query_loop.hpp"
 
 namespace gapforest::proximity {
 namespace {
 
+const CodePath kBisectionPath("proximity.quantiles.bisection");
+
 using Rank = std::uint32_t;
 
-// One output's targets as ranks, which sort faster than their values.
+// One output's distinct values, rising, and by position the rank of its target among them.
 struct RankedTargets {
   RankedTargets(const LeafIndex& index, const Targets& targets, std::size_t output)
       : rank_at(index.n_rows()) {
@@ -33,7 +43,7 @@ struct RankedTargets {
   std::vector<double> values;
 };
 
-// Rising ranks, and the total weight before each and after the last.
+// Weighted targets by rising rank. weight_before[i] is the total of the first i weights.
 struct SortedTargets {
   void assign(RowEntries entries, const RankedTargets& targets, Buffer<Keyed<Rank>>& scratch) {
     Keyed<Rank>* items = scratch.at_least(2 * entries.size);
@@ -71,22 +81,14 @@ std::vector<SortedTargets> sort_leaves(const LeafIndex& index,
         positions.push_back(position);
         weights.push_back(weight);
       });
-      sorted[leaf.large].assign({positions.data(), weights.data(), weights.size()}, targets,
-                                scratch);
+      sorted[leaf.large_id].assign({positions.data(), weights.data(), weights.size()}, targets,
+                                   scratch);
     }
   });
   return sorted;
 }
 
-// The number of `ranks` that are at most `limit`, without branches that cannot be predicted.
-std::uint32_t count_up_to(const Rank* ranks, std::uint32_t size, Rank limit) {
-  if (size == 0) return 0;
-  std::uint32_t first = 0;
-  for (; size > 1; size -= size / 2) first += ranks[first + (size / 2)] <= limit ? size / 2 : 0;
-  return first + (ranks[first] <= limit ? 1 : 0);
-}
-
-// One thread's search for the ranks at which a query's cumulative weight reaches the levels.
+// One thread's search for the ranks at which F reaches the wanted probabilities.
 class RankFinder {
  public:
   RankFinder(const RankedTargets& targets, const std::vector<SortedTargets>& sorted_leaves,
@@ -96,25 +98,27 @@ class RankFinder {
         wanted_(&wanted),
         found_(wanted.size()) {}
 
-  // By level; for the query that the kernel has found leaves for.
-  const std::vector<Rank>& find(RowKernel& kernel) {
+  // One rank for each probability, for the query on which the accumulator has been started.
+  const std::vector<Rank>& find(RowAccumulator& accumulator) {
     lists_.clear();
-    kernel.set_aside([&](const ScaledLeaf& leaf) {
-      if (sorted_leaves_->empty() || (*sorted_leaves_)[leaf.large].ranks.empty()) return false;
-      add_list((*sorted_leaves_)[leaf.large], leaf.scale);
+    accumulator.take_large_leaves([&](const ScaledLeaf& leaf) {
+      if (sorted_leaves_->empty() || (*sorted_leaves_)[leaf.large_id].ranks.empty()) return false;
+      add_list((*sorted_leaves_)[leaf.large_id], leaf.scale);
       return true;
     });
-    rest_.assign(kernel.entries(), *targets_, scratch_);
+    rest_.assign(accumulator.entries(), *targets_, scratch_);
     if (lists_.empty()) {
       scan_rest();
       return found_;
     }
+    kBisectionPath.mark();
     if (!rest_.ranks.empty()) add_list(rest_, 1);
 
-    // Each halving of the ranks has its own cuts, after the lists' two ends.
-    constexpr std::size_t kMostCuts = 2 + 32;
+    // `cuts_` is a stack with an index into each list for each frame: two frames for the ends of
+    // the lists, and one for each halving of the ranks.
+    constexpr std::size_t kMaxFrames = 2 + 32;
     const std::size_t n_lists = lists_.size();
-    cuts_.resize(kMostCuts * n_lists);
+    cuts_.resize(kMaxFrames * n_lists);
     Rank lowest = lists_[0].ranks[0];
     Rank highest = lowest;
     for (std::size_t i = 0; i < n_lists; ++i) {
@@ -124,7 +128,7 @@ class RankFinder {
       highest = std::max(highest, lists_[i].ranks[lists_[i].size - 1]);
     }
     bisect({lowest, highest, 0, found_.size(), cuts_.data(), &cuts_[n_lists]}, &cuts_[2 * n_lists]);
-    kernel.charge(found_.size() * cuts_.size());
+    accumulator.count_work(found_.size() * cuts_.size());
     return found_;
   }
 
@@ -136,13 +140,13 @@ class RankFinder {
     double scale;
   };
 
-  // The levels first_level .. end_level - 1 are reached at ranks from `lowest` to `highest`, which
-  // list i holds at the places begins[i] .. ends[i] - 1.
+  // The quantiles first_quantile .. end_quantile - 1 are known to lie at ranks from `lowest` to
+  // `highest`. List i holds those ranks at begins[i] .. ends[i] - 1.
   struct Window {
     Rank lowest;
     Rank highest;
-    std::size_t first_level;
-    std::size_t end_level;
+    std::size_t first_quantile;
+    std::size_t end_quantile;
     const std::uint32_t* begins;
     const std::uint32_t* ends;
   };
@@ -152,35 +156,38 @@ class RankFinder {
     lists_.push_back({sorted.ranks.data(), sorted.weight_before.data(), size, scale});
   }
 
+  // With no large leaf, one pass over the row finds all the quantiles.
   void scan_rest() {
     std::size_t last = 0;
-    for (std::size_t level = 0; level < found_.size(); ++level) {
-      const double wanted = (*wanted_)[level];
+    for (std::size_t quantile = 0; quantile < found_.size(); ++quantile) {
+      const double wanted = (*wanted_)[quantile];
       while (rest_.weight_before[last + 1] < wanted && last + 1 < rest_.ranks.size()) ++last;
-      found_[level] = rest_.ranks[last];
+      found_[quantile] = rest_.ranks[last];
     }
   }
 
   // NOLINTNEXTLINE(misc-no-recursion): it goes no deeper than a rank has bits.
   void bisect(const Window& window, std::uint32_t* cuts) {
-    const auto [lowest, highest, first_level, end_level, begins, ends] = window;
-    if (first_level == end_level) return;
+    const auto [lowest, highest, first_quantile, end_quantile, begins, ends] = window;
+    if (first_quantile == end_quantile) return;
     if (lowest == highest) {
-      std::fill(found_.data() + first_level, found_.data() + end_level, lowest);
+      std::fill(found_.data() + first_quantile, found_.data() + end_quantile, lowest);
       return;
     }
     const Rank middle = lowest + ((highest - lowest) / 2);
     double reached = 0;
     for (std::size_t i = 0; i < lists_.size(); ++i) {
       const List& list = lists_[i];
-      cuts[i] = begins[i] + count_up_to(list.ranks + begins[i], ends[i] - begins[i], middle);
+      const Rank* ranks = list.ranks + begins[i];
+      cuts[i] = begins[i] + partition_point(ends[i] - begins[i],
+                                            [&](std::uint32_t k) { return ranks[k] <= middle; });
       reached += list.scale * list.weight_before[cuts[i]];
     }
     const double* wanted = wanted_->data();
     const std::size_t first_above =
-        std::upper_bound(wanted + first_level, wanted + end_level, reached) - wanted;
-    bisect({lowest, middle, first_level, first_above, begins, cuts}, cuts + lists_.size());
-    bisect({middle + 1, highest, first_above, end_level, cuts, ends}, cuts + lists_.size());
+        std::upper_bound(wanted + first_quantile, wanted + end_quantile, reached) - wanted;
+    bisect({lowest, middle, first_quantile, first_above, begins, cuts}, cuts + lists_.size());
+    bisect({middle + 1, highest, first_above, end_quantile, cuts, ends}, cuts + lists_.size());
   }
 
   const RankedTargets* targets_;
@@ -196,36 +203,39 @@ class RankFinder {
 }  // namespace
 
 std::vector<double> weighted_quantiles(const Queries& queries, const Targets& targets,
-                                       Span<const double> levels, const Execution& execution) {
-  // A weight that equals the level, such as five tenths, must reach it despite rounding.
+                                       Span<const double> probabilities,
+                                       const Execution& execution) {
+  // A total that equals the probability, such as five tenths, must reach it despite rounding.
   constexpr double kRounding = 1e-12;
-  // Bisecting a leaf for one level costs as much as adding this many members to a row.
-  constexpr std::size_t kMembersPerLevel = 100;
+  // Bisecting a leaf for one quantile costs as much as adding this many members to a row.
+  constexpr std::size_t kMembersPerQuantile = 100;
   // Sorting a leaf costs as much as adding it for this many queries.
-  constexpr std::size_t kFewestQueries = 8;
+  constexpr std::size_t kMinQueries = 8;
   const LeafIndex& index = *queries.index;
   require(index.kind() == ProximityKind::gap && targets.n_rows == index.n_rows(),
           "Quantiles need RF-GAP weights and the training targets.");
   std::vector<double> wanted;
-  for (const double level : levels)
-    wanted.push_back(level < 1 ? level * (1 - kRounding) : kInfinity);
-  const auto busy = busy_leaves(queries, kMembersPerLevel * levels.size, kFewestQueries, execution);
+  for (const double probability : probabilities) {
+    wanted.push_back(probability < 1 ? probability * (1 - kRounding) : kInfinity);
+  }
+  const auto frequent =
+      frequent_leaves(queries, kMembersPerQuantile * probabilities.size, kMinQueries, execution);
 
   const std::size_t n_outputs = targets.outputs.count();
   const double share = 1 / static_cast<double>(n_outputs);
-  std::vector<double> quantiles(queries.size() * levels.size * n_outputs, kNaN);
+  std::vector<double> quantiles(queries.size() * probabilities.size * n_outputs, kNaN);
   for (std::size_t output = 0; output < n_outputs; ++output) {
     const RankedTargets ranked(index, targets, output);
-    const auto sorted_leaves = sort_leaves(index, busy, ranked, execution.quiet());
+    const auto sorted_leaves = sort_leaves(index, frequent, ranked, execution.quiet());
     const double start = static_cast<double>(output) * share;
     for_each_query(queries, part_of(execution, start, start + share), [&] {
-      return [&, finder = RankFinder(ranked, sorted_leaves, wanted)](RowKernel& kernel,
+      return [&, finder = RankFinder(ranked, sorted_leaves, wanted)](RowAccumulator& accumulator,
                                                                      std::size_t query) mutable {
-        if (kernel.find_leaves(query).empty()) return;
-        const std::vector<Rank>& ranks = finder.find(kernel);
-        for (std::size_t level = 0; level < ranks.size(); ++level) {
-          quantiles[(((query * levels.size) + level) * n_outputs) + output] =
-              ranked.values[ranks[level]];
+        if (accumulator.find_leaves(query).empty()) return;
+        const std::vector<Rank>& ranks = finder.find(accumulator);
+        for (std::size_t quantile = 0; quantile < ranks.size(); ++quantile) {
+          quantiles[(((query * probabilities.size) + quantile) * n_outputs) + output] =
+              ranked.values[ranks[quantile]];
         }
       };
     });

@@ -7,10 +7,11 @@
 
 namespace gapforest::proximity {
 
-// Queries x levels x outputs: the smallest target whose cumulative weight reaches the level, or NaN
-// for a query without proximities. Levels rise, from 0 to 1. Targets without weight are never
-// chosen.
+// Queries x probabilities x outputs: the smallest target whose cumulative weight reaches the
+// probability, or NaN for a query without proximities. The probabilities must rise, within 0 to 1.
+// A target without weight is never chosen.
 std::vector<double> weighted_quantiles(const Queries& queries, const Targets& targets,
-                                       Span<const double> levels, const Execution& execution);
+                                       Span<const double> probabilities,
+                                       const Execution& execution);
 
 }  // namespace gapforest::proximity

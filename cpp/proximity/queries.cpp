@@ -13,35 +13,36 @@ std::vector<std::uint32_t> count_trees(const Queries& queries, const Execution& 
     for (std::size_t tree = 0; tree < queries.leaves.n_trees; ++tree) {
       const model::RowLeaves::Cell* cells = queries.leaves.of_tree(tree);
       for (std::size_t query = begin; query < end; ++query) {
-        counts[query] += queries.counts(cells[queries.rows[query]]) ? 1 : 0;
+        counts[query] += queries.uses_tree(cells[queries.rows[query]]) ? 1 : 0;
       }
     }
   });
   return counts;
 }
 
-std::vector<const Leaf*> busy_leaves(const Queries& queries, std::size_t fewest_members,
-                                     std::size_t fewest_queries, const Execution& execution) {
+std::vector<const Leaf*> frequent_leaves(const Queries& queries, std::size_t min_members,
+                                         std::size_t min_queries, const Execution& execution) {
   const LeafIndex& index = *queries.index;
-  const auto has_members = [&](const Leaf& leaf) { return leaf.n_members >= fewest_members; };
-  if (queries.size() < fewest_queries) return {};
+  const auto has_members = [&](const Leaf& leaf) { return leaf.n_members >= min_members; };
+  if (queries.size() < min_queries) return {};
   std::vector<std::uint32_t> n_queries(index.large_leaves().size());
   parallel_for(execution.quiet(), index.n_trees(), [&](Tasks& tasks) {
     while (const auto number = tasks.next()) {
       const TreeMembers& tree = index.tree(*number);
       if (std::none_of(tree.large_leaves.begin(), tree.large_leaves.end(), has_members)) continue;
       queries.for_each_leaf(*number, 0, queries.size(), [&](std::size_t /*query*/, NodeId node) {
-        if (tree.heads[node].unit < 0) ++n_queries[tree.leaf(node).large];
+        if (tree.headers[node].is_large()) ++n_queries[tree.leaf(node).large_id];
       });
     }
   });
-  std::vector<const Leaf*> busy;
+  std::vector<const Leaf*> frequent;
   for (const Leaf* leaf : index.large_leaves()) {
-    if (n_queries[leaf->large] >= fewest_queries && has_members(*leaf)) busy.push_back(leaf);
+    if (n_queries[leaf->large_id] >= min_queries && has_members(*leaf)) frequent.push_back(leaf);
   }
-  return busy;
+  return frequent;
 }
 
+// Training rows go by position, and new rows by their leaves in the first two trees.
 std::vector<RowId> order_by_locality(const Queries& queries) {
   const std::size_t size = queries.size();
   const Buffer<Keyed<std::uint64_t>> items(2 * size);
@@ -62,16 +63,6 @@ std::vector<RowId> order_by_locality(const Queries& queries) {
   std::vector<RowId> order(size);
   for (std::size_t i = 0; i < size; ++i) order[i] = sorted[i].index;
   return order;
-}
-
-Execution part_of(const Execution& execution, double start, double stop) {
-  Execution part = execution;
-  if (execution.progress) {
-    part.progress = [progress = execution.progress, start, stop](double share) {
-      progress(start + (share * (stop - start)));
-    };
-  }
-  return part;
 }
 
 }  // namespace gapforest::proximity

@@ -9,7 +9,7 @@
 namespace gapforest::proximity {
 
 // Query q is column rows[q] of `leaves`, which must be valid for the index's forest. A new row is
-// out of every bag; but for having no position, it is treated like a training row.
+// treated like a training row that is out of every bag and has no position.
 struct Queries {
   const LeafIndex* index = nullptr;
   model::RowLeaves leaves;
@@ -23,61 +23,63 @@ struct Queries {
     return are_training_rows ? index->position_of(rows[query]) : -1;
   }
 
-  // Whether the tree that `cell` is from takes part in the query's proximities.
-  [[nodiscard]] bool counts(model::RowLeaves::Cell cell) const {
+  // Whether the tree that `cell` belongs to is one of the query's trees.
+  [[nodiscard]] bool uses_tree(model::RowLeaves::Cell cell) const {
     return index->kind() == ProximityKind::original || !model::RowLeaves::in_bag(cell);
   }
 
-  // Calls use(query, node) for the queries begin .. end - 1. Those that the tree takes no part in
-  // get the node after its last, which is faster than a branch that cannot be predicted.
+  // Calls use(query, node) for the queries begin .. end - 1. If this is not one of a query's trees,
+  // `node` is the spare one past the last, which saves a branch that cannot be predicted.
   template <class Use>
   void for_each_leaf(std::size_t tree, std::size_t begin, std::size_t end, Use use) const {
     const model::RowLeaves::Cell* cells = leaves.of_tree(tree);
     const auto spare = static_cast<NodeId>(index->tree(tree).n_nodes());
     for (std::size_t query = begin; query < end; ++query) {
       const model::RowLeaves::Cell cell = cells[rows[query]];
-      use(query, std::max(model::RowLeaves::leaf(cell), spare * NodeId{!counts(cell)}));
+      use(query, std::max(model::RowLeaves::leaf(cell), spare * NodeId{!uses_tree(cell)}));
     }
   }
 };
 
-// By query, the number of trees that take part.
+// By query, the number of its trees.
 std::vector<std::uint32_t> count_trees(const Queries& queries, const Execution& execution);
 
-// The large leaves of at least `fewest_members` that at least `fewest_queries` queries reach.
-std::vector<const Leaf*> busy_leaves(const Queries& queries, std::size_t fewest_members,
-                                     std::size_t fewest_queries, const Execution& execution);
+// The large leaves with at least `min_members` members that at least `min_queries` queries reach:
+// those worth preparing once for all queries.
+std::vector<const Leaf*> frequent_leaves(const Queries& queries, std::size_t min_members,
+                                         std::size_t min_queries, const Execution& execution);
 
-// The queries in an order where each reaches much the same leaves as the one before.
+// The queries in an order in which neighbours reach many of the same leaves, which then stay in the
+// cache.
 std::vector<RowId> order_by_locality(const Queries& queries);
 
-// Calls make_adder() once on each thread, then adder(tree, sums) for each tree, and returns the
-// `size` totals. Each stripe of trees has its own sums, which are then added in order, so the
-// result does not depend on the threads.
+// Returns `size` sums over trees. Calls make_adder(tasks) once on each thread, and then adder(tree,
+// sums) for each tree.
+//
+// These sums do not run in plain tree order. The trees are divided into fixed groups, each is
+// summed in order, and the groups' sums are then added in order. The grouping depends only on the
+// number of trees, so the result does not depend on the threads.
 template <class MakeAdder>
 std::vector<double> sum_over_trees(const LeafIndex& index, std::size_t size,
                                    const Execution& execution, MakeAdder make_adder) {
-  // The most threads that can be used; each stripe costs one vector of memory.
-  constexpr std::size_t kStripes = 16;
-  const Blocks stripes{index.n_trees(), divide_up(index.n_trees(), kStripes)};
-  std::vector<std::vector<double>> sums(stripes.count());
-  parallel_for(execution, stripes.count(), [&](Tasks& tasks) {
+  // The most threads that can take part. Each group costs one vector of sums.
+  constexpr std::size_t kMaxTreeGroups = 16;
+  const Blocks groups{index.n_trees(), divide_up(index.n_trees(), kMaxTreeGroups)};
+  std::vector<std::vector<double>> sums(groups.count());
+  parallel_for(execution, groups.count(), [&](Tasks& tasks) {
     auto&& adder = make_adder(tasks);
-    while (const auto stripe = tasks.next()) {
-      sums[*stripe].resize(size);
-      for (std::size_t tree = stripes.begin(*stripe); tree < stripes.end(*stripe); ++tree) {
-        adder(tree, sums[*stripe].data());
+    while (const auto group = tasks.next()) {
+      sums[*group].resize(size);
+      for (std::size_t tree = groups.begin(*group); tree < groups.end(*group); ++tree) {
+        adder(tree, sums[*group].data());
         tasks.checkpoint(size + index.n_rows());
       }
     }
   });
-  for (std::size_t stripe = 1; stripe < sums.size(); ++stripe) {
-    for (std::size_t i = 0; i < size; ++i) sums[0][i] += sums[stripe][i];
+  for (std::size_t group = 1; group < sums.size(); ++group) {
+    for (std::size_t i = 0; i < size; ++i) sums[0][i] += sums[group][i];
   }
   return std::move(sums[0]);
 }
-
-// The same execution, for a loop that makes up the progress from `start` to `stop`.
-Execution part_of(const Execution& execution, double start, double stop);
 
 }  // namespace gapforest::proximity

@@ -1,13 +1,19 @@
-// The one kernel that computes a row of proximities, and the loop that runs it over many queries.
-// A row is the sum of a query's leaves. Its users take out the large leaves that they have a
-// shortcut for, and leave the rest to the kernel.
+// One row of the proximity matrix: the sum of the query's leaves, each scaled.
 //
-//   work  items added, and entries read: each about a nanosecond or two
+// This is the sparse accumulator of Gustavson's matrix product. The leaves are added into a full
+// array of doubles, by position, and the touched entries are then collected and set back to zero.
+// Unlike the textbook's, it keeps no list of those entries while adding. It finds them afterwards,
+// by scanning whole tiles where a leaf's members lie close together, and by revisiting the members
+// of the other leaves.
+//
+// Matrices, top-k, outliers, quantiles and imputation all use it, in three steps:
+//
+//   1. find_leaves(query)
+//   2. take_large_leaves(...), to remove those for which the caller has a shortcut
+//   3. one of entries, weights, sum_squares or accumulate, for the leaves that remain
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <numeric>
 #include <vector>
 
 #include "proximity/queries.hpp"
@@ -19,60 +25,61 @@ struct ScaledLeaf : Leaf {
   double scale = 0;
 };
 
-// Positive proximities, in an order that depends on the query alone.
+// The positive proximities of a row, unsorted. Their order depends only on the leaves added.
 struct RowEntries {
   const RowId* positions;
   const double* values;
   std::size_t size;
 };
 
-// The same as the user sees them: by row, and positive as floats.
+// The same in the form that users get: training rows, and floats that are positive.
 struct RowWeights {
   const RowId* rows;
   const float* weights;
   std::size_t size;
 };
 
-// One thread's scratch space. Sums run over the trees in order, whatever the threads.
-class RowKernel {
+// One thread's accumulator. It adds a query's leaves in tree order.
+class RowAccumulator {
  public:
-  RowKernel(const Queries& queries, Tasks& tasks);
+  RowAccumulator(const Queries& queries, Tasks& tasks);
 
-  // Turns to a query. It has no proximities if no leaf with members takes part.
+  // Starts on a query, and returns those of its leaves that have members.
   const std::vector<ScaledLeaf>& find_leaves(std::size_t query);
-  // Names the query that comes next, so that its cells can be fetched during this one's work.
-  void expect(std::size_t query) { expected_row_ = queries_->rows[query]; }
-  // Whether any tree takes part in the query's proximities.
+  // Whether the query has any tree, even one in which its leaf has no members.
   [[nodiscard]] bool has_trees() const { return n_reached_ > 0; }
-  // What the sum over the query's trees is divided by; it is part of each scale.
+  // The query's divisor, which each leaf's scale includes.
   [[nodiscard]] double divisor() const { return divisor_; }
 
-  // Leaves out of the row those large leaves for which take(leaf) returns true.
+  // Offers each large leaf to take(leaf), and removes from the row those for which it returns true.
   template <class Take>
-  void set_aside(Take take) {
+  void take_large_leaves(Take take) {
     std::size_t n_kept = 0;
     for (const ScaledLeaf& leaf : leaves_) {
-      if (leaf.large < 0 || !take(leaf)) leaves_[n_kept++] = leaf;
+      if (leaf.large_id < 0 || !take(leaf)) leaves_[n_kept++] = leaf;
     }
     leaves_.resize(n_kept);
   }
 
-  // The row, which stays valid until the next is computed. Each call uses up the leaves.
+  // These three compute the row. Only one may be called for a query, and its result stays valid
+  // until the next.
   RowEntries entries();
   RowWeights weights();
-  // The sum of the squares of the row's entries within `stretch`.
-  double sum_squares(Stretch stretch);
+  // The sum of the squares of the row's entries within `range`.
+  double sum_squares(PositionRange range);
 
-  // Leaves the row in `sums` until `clear` is called, and raises peaks[tile] to the largest sum in
-  // each tile. Returns a stretch that holds all entries.
-  Stretch spread(double* peaks);
+  // Instead leaves the row in sums() until `clear` is called, and raises maxima[tile] to the
+  // largest sum of each tile. Returns a range that holds all entries.
+  PositionRange accumulate(double* maxima);
   void clear();
 
-  // By position, in whole tiles. Whoever changes a tile leaves it zero.
+  // By position, in whole tiles. A caller that adds to a tile must set it back to zero.
   [[nodiscard]] double* sums() const { return sums_.data(); }
   [[nodiscard]] const ProximityKernels& kernels() const { return *kernels_; }
 
-  void charge(std::size_t work) {
+  // Counts work, in items added or entries read, of a nanosecond or two each. It lets the loop be
+  // cancelled, and require_feasible predict its time.
+  void count_work(std::size_t work) {
     work_ += work;
     tasks_->checkpoint(work);
   }
@@ -84,11 +91,11 @@ class RowKernel {
     NodeId node;
   };
 
-  const Line* list_lines(std::size_t n_items);
+  const PrefetchLine* list_lines(std::size_t n_items);
   void add_leaves();
-  void choose_sweeps();
+  void choose_scans();
   template <class Use>
-  void visit_leaves(Use use);
+  void revisit_leaves(Use use);
 
   const Queries* queries_;
   Tasks* tasks_;
@@ -96,83 +103,20 @@ class RowKernel {
   std::size_t work_ = 0;
   std::size_t query_ = 0;
   double divisor_ = 0;
-  RowId expected_row_ = -1;
   std::vector<model::RowLeaves::Cell> cells_;
   std::vector<Reached> reached_;
   std::size_t n_reached_ = 0;
   std::vector<ScaledLeaf> leaves_;
-  std::vector<Stretch> sweeps_;
-  Buffer<Addend> addends_;
-  Buffer<Line> lines_;
-  // For the OOB kind: the trees that a new row is out of, which are all.
+  // The ranges of whole tiles to scan for entries.
+  std::vector<PositionRange> scans_;
+  Buffer<LeafItems> leaf_items_;
+  Buffer<PrefetchLine> lines_;
+  // For the OOB kind: the bit set of a new row, which is out of every bag.
   std::vector<std::uint64_t> all_trees_;
   Buffer<double> sums_;
   Buffer<RowId> positions_;
   Buffer<double> values_;
   Buffer<float> weights_;
 };
-
-// Calls make_measure() once on each thread, and returns the total of measure(kernel, query) over
-// all queries as `n_samples` evenly spaced ones predict it.
-template <class MakeMeasure>
-double estimate_total(const Queries& queries, std::size_t n_samples, const Execution& execution,
-                      MakeMeasure make_measure) {
-  std::vector<std::size_t> samples(std::min(n_samples, queries.size()));
-  if (samples.empty()) return 0;
-  parallel_for(execution.quiet(), samples.size(), [&](Tasks& tasks) {
-    RowKernel kernel(queries, tasks);
-    auto&& measure = make_measure();
-    while (const auto sample = tasks.next()) {
-      samples[*sample] = measure(kernel, *sample * queries.size() / samples.size());
-    }
-  });
-  return std::accumulate(samples.begin(), samples.end(), 0.0) *
-         static_cast<double>(queries.size()) / static_cast<double>(samples.size());
-}
-
-// Throws TooLarge if the leaves are so large that visiting all queries would seem to hang. It finds
-// out by visiting a few. The message gives no remedy, which depends on the method that was called.
-template <class MakeVisitor>
-void require_feasible(const Queries& queries, const Execution& execution,
-                      MakeVisitor make_visitor) {
-  // About ten minutes.
-  constexpr double kWorkPerThread = 3e11;
-  // Good to about a tenth, and done in seconds even if every leaf holds a million rows.
-  constexpr std::size_t kSamples = 100;
-  const double limit = kWorkPerThread * static_cast<double>(execution.threads);
-  const std::size_t most_per_query = queries.index->n_trees() * queries.index->n_rows();
-  if (static_cast<double>(queries.size()) * static_cast<double>(most_per_query) <= limit) return;
-  const double work = estimate_total(queries, kSamples, execution, [&] {
-    return [visitor = make_visitor()](RowKernel& kernel, std::size_t query) mutable {
-      const std::size_t before = kernel.work();
-      visitor(kernel, query);
-      return kernel.work() - before;
-    };
-  });
-  if (work <= limit) return;
-  throw TooLarge(
-      "The leaves hold so many rows that nearly every pair of rows would have to be compared.");
-}
-
-// Calls make_visitor() once on each thread, then visitor(kernel, query) for each query, and for a
-// few of them twice.
-template <class MakeVisitor>
-void for_each_query(const Queries& queries, const Execution& execution, MakeVisitor make_visitor) {
-  // Long enough to reuse the leaves in the cache, and to be worth a thread.
-  constexpr std::size_t kBlockQueries = 128;
-  require_feasible(queries, execution, make_visitor);
-  const std::vector<RowId> order = order_by_locality(queries);
-  const Blocks blocks{order.size(), kBlockQueries};
-  parallel_for(execution, blocks.count(), [&](Tasks& tasks) {
-    RowKernel kernel(queries, tasks);
-    auto&& visitor = make_visitor();
-    while (const auto block = tasks.next()) {
-      for (std::size_t i = blocks.begin(*block); i < blocks.end(*block); ++i) {
-        if (i + 1 < order.size()) kernel.expect(order[i + 1]);
-        visitor(kernel, static_cast<std::size_t>(order[i]));
-      }
-    }
-  });
-}
 
 }  // namespace gapforest::proximity

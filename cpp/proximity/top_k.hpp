@@ -1,10 +1,16 @@
-// The largest entries of a row of proximities. They are compared as the float32 values that the
-// user sees, and ties go to the lower row.
+// The k largest entries of a row of proximities, exactly, without computing the whole row. Entries
+// are compared as the float32 values that the user sees, and ties go to the lower row.
 //
-//   wide leaf  one that holds a good part of thousands of consecutive positions
+// A dense leaf is one whose members fill a good part of thousands of consecutive positions. It adds
+// little to each entry, but to very many. The search is a branch and bound over tiles, like
+// block-max pruning in text retrieval:
 //
-// Wide leaves add little to each entry, but to very many. They are therefore bounded, and added
-// only where the bound could make an entry one of the largest. The result is exact.
+//   1. Add the query's other leaves, and note the maximum of each tile.
+//   2. Complete the k tiles with the highest maxima: add the dense leaves there, and offer the
+//      entries. The k-th largest entry so far is the cutoff.
+//   3. Bound each other tile by  its maximum + the most that the dense leaves add to any of its
+//      positions,  the latter in 16-bit fixed point, rounded up.
+//   4. Complete the tiles whose bound reaches the cutoff, which rises meanwhile.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +22,8 @@
 
 namespace gapforest::proximity {
 
-// A training row as the key, and the bits of its weight. Floats that are not negative compare as
-// their bits do.
+// A training row in `key`, so that radix_sort orders entries by row, and the bits of its float
+// weight in `index`. Weights are not negative, so they compare as their bits do.
 using Entry = Keyed<std::uint32_t>;
 
 inline Entry make_entry(RowId row, double proximity) {
@@ -33,22 +39,25 @@ inline float weight_of(Entry entry) {
   return weight;
 }
 
-// The wide leaves that enough queries reach, with a count for every position of their extent.
-class WideLeaves {
+// The dense leaves that enough queries reach, written out once for all threads, with a count for
+// every position of their extent.
+class DenseLeaves {
  public:
   struct Counts {
-    // In whole tiles; empty for a leaf that is not wide.
-    Stretch extent;
+    // Whole tiles; empty for a leaf that is not dense.
+    PositionRange extent;
     Buffer<std::uint8_t> counts;
     std::uint8_t highest = 0;
   };
 
-  WideLeaves(const Queries& queries, const Execution& execution);
+  DenseLeaves(const Queries& queries, const Execution& execution);
 
-  // Null unless the large leaf is wide.
+  // Null unless this large leaf is dense.
   [[nodiscard]] const Counts* find(const Leaf& leaf) const {
-    return !by_leaf_.empty() && by_leaf_[leaf.large].highest > 0 ? &by_leaf_[leaf.large] : nullptr;
+    return !by_leaf_.empty() && by_leaf_[leaf.large_id].highest > 0 ? &by_leaf_[leaf.large_id]
+                                                                    : nullptr;
   }
+  // Lets a bound that only equals the cutoff be decided by the rule for ties.
   [[nodiscard]] RowId lowest_row_in(RowId tile) const { return lowest_rows_[tile]; }
 
  private:
@@ -57,49 +66,50 @@ class WideLeaves {
 };
 
 // One thread's search for the `count` largest entries of one row after another.
-class Heaviest {
+class TopK {
  public:
-  Heaviest(const LeafIndex& index, const WideLeaves& wide_leaves, std::size_t count);
+  TopK(const LeafIndex& index, const DenseLeaves& dense_leaves, std::size_t count);
 
-  // Heaviest first. They stay valid until the next call.
-  Span<const Entry> of(RowKernel& kernel, std::size_t query);
+  // Largest first. They stay valid until the next call.
+  Span<const Entry> of(RowAccumulator& accumulator, std::size_t query);
 
  private:
-  // The heaviest entry that the tile could hold.
-  struct Promise {
+  // No entry of the tile ranks before `best`.
+  struct TileBound {
     Entry best;
     RowId tile;
   };
 
   bool repeats_last_query(const std::vector<ScaledLeaf>& leaves);
-  void set_wide_leaves_aside(RowKernel& kernel);
+  void take_dense_leaves(RowAccumulator& accumulator);
   void offer(RowId position, double proximity);
   void prune();
-  void search_tiles(RowKernel& kernel);
-  void promise_peaks(const RowKernel& kernel, Stretch tiles);
-  void promise_bounds(RowKernel& kernel, Stretch tiles);
+  void search_tiles(RowAccumulator& accumulator);
+  void list_highest_tiles(const RowAccumulator& accumulator, PositionRange tiles);
+  void list_contending_tiles(RowAccumulator& accumulator, PositionRange tiles);
   double choose_step();
-  void complete_tiles(RowKernel& kernel);
-  void complete_tile(RowKernel& kernel, RowId tile);
+  void complete_tiles(RowAccumulator& accumulator);
+  void complete_tile(RowAccumulator& accumulator, RowId tile);
 
   const LeafIndex* index_;
-  const WideLeaves* wide_leaves_;
+  const DenseLeaves* dense_leaves_;
   std::size_t count_;
+  // The candidates, unsorted. When the buffer is full, `prune` cuts them back to `count_`.
   Buffer<Entry> kept_;
   std::size_t size_ = 0;
-  // An entry must be at least as heavy as this to be among the largest.
-  Entry lightest_{};
+  // An entry that ranks after this one is not among the largest.
+  Entry cutoff_{};
   std::vector<const void*> last_leaves_;
-  std::vector<CountedLeaf> wide_;
-  // The most that they can add to an entry.
+  std::vector<DenseLeaf> dense_;
+  // The most that the dense leaves can add to any entry.
   double most_added_ = 0;
-  // By tile, the largest sum of the leaves that are not wide; negative once the tile is complete,
-  // and zero between queries.
-  std::vector<double> peaks_;
-  // Some tiles, and their bounds.
+  // By tile, the largest sum of the leaves that are not dense. It is -infinity once the tile is
+  // complete, and zero between queries.
+  std::vector<double> maxima_;
+  // Scratch: some tiles, and what bound_tiles gives for them.
   std::vector<RowId> tiles_;
-  std::vector<std::uint16_t> bounds_;
-  std::vector<Promise> promises_;
+  std::vector<std::uint16_t> fixed_bounds_;
+  std::vector<TileBound> tile_bounds_;
 };
 
 }  // namespace gapforest::proximity

@@ -1,4 +1,4 @@
-#include "predict/key_tile.hpp"
+#include "predict/packed/key_table.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@
 namespace gapforest::predict {
 namespace {
 
-// Converts values that lie `stride` apart, and adds what it learns to `report`.
+// Calls the kernel for values of type T, gathers strided values for it, and merges its reports.
 template <class T, class Key>
 class Converter {
  public:
@@ -57,17 +57,17 @@ void visit_dense(const Matrix& matrix, Use use) {
 }  // namespace
 
 template <class Key>
-KeyTile<Key>::KeyTile(const Matrix& matrix)
+KeyTable<Key>::KeyTable(const Matrix& matrix)
     : matrix_(&matrix),
-      kernels_(&simd::chosen_kernels<PredictKernels>().of<Key>()),
+      kernels_(&simd::chosen_kernels<PackedKernels>().of<Key>()),
       n_features_(shape_of(matrix).n_columns),
-      width_(divide_up(n_features_, KeyKernels<Key>::kBlockRows) * KeyKernels<Key>::kBlockRows) {}
+      width_(divide_up(n_features_, KeyKernels<Key>::kSquareRows) * KeyKernels<Key>::kSquareRows) {}
 
 template <class Key>
-bool KeyTile<Key>::read(std::size_t begin, std::size_t end) {
+bool KeyTable<Key>::read(std::size_t begin, std::size_t end) {
   first_row_ = begin;
   n_rows_ = end - begin;
-  keys_.at_least(column_in(Plane::levels, n_strips() * width_));
+  keys_.at_least(column_in(Section::levels, n_strips() * width_));
   KeyReport report{};
   visit_dense(*matrix_, [&](const auto& matrix) {
     const bool is_row_major = std::abs(matrix.column_stride) <= std::abs(matrix.row_stride);
@@ -75,39 +75,41 @@ bool KeyTile<Key>::read(std::size_t begin, std::size_t end) {
   });
   if (!report.is_exact) return false;
 
-  // The rows that fill up the last strip are sifted with the others.
+  // The top splits see whole strips, so the last one is padded with valid keys.
   const std::size_t n_last = n_rows_ - ((n_strips() - 1) * kStripRows);
   for (std::size_t feature = 0; feature < n_features_; ++feature) {
     Key* last = strip_at(n_strips() - 1) + (feature * kStripRows);
     std::fill(last + n_last, last + kStripRows, last[0]);
   }
-  mirror_ = report.has_missing ? column_in(Plane::missing_high, 0) : 0;
+  missing_right_offset_ = report.has_missing ? column_in(Section::missing_right, 0) : 0;
   Key* keys = keys_.data();
-  std::replace_copy(keys, keys + mirror_, keys + mirror_, Key{0}, std::numeric_limits<Key>::max());
+  std::replace_copy(keys, keys + missing_right_offset_, keys + missing_right_offset_, Key{0},
+                    std::numeric_limits<Key>::max());
   has_level_column_.assign(n_features_, false);
   return true;
 }
 
 template <class Key>
 template <class T>
-KeyReport KeyTile<Key>::read_by_row(const DenseMatrix<T>& matrix) {
-  constexpr std::size_t kBlockRows = KeyKernels<Key>::kBlockRows;
+KeyReport KeyTable<Key>::read_by_row(const DenseMatrix<T>& matrix) {
+  constexpr std::size_t kSquareRows = KeyKernels<Key>::kSquareRows;
   Converter<T, Key> converter(*kernels_);
-  std::vector<Key> block(kBlockRows * width_);
-  for (std::size_t first = 0; first < n_rows_; first += kBlockRows) {
-    for (std::size_t i = 0; i < std::min(kBlockRows, n_rows_ - first); ++i) {
+  std::vector<Key> block(kSquareRows * width_);
+  for (std::size_t first = 0; first < n_rows_; first += kSquareRows) {
+    for (std::size_t i = 0; i < std::min(kSquareRows, n_rows_ - first); ++i) {
       converter.convert(row_of(matrix, first_row_ + first + i), matrix.column_stride, n_features_,
                         &block[i * width_]);
     }
     if (!converter.report().is_exact) break;
-    kernels_->transpose(block.data(), width_, strip_at(first / kStripRows) + (first % kStripRows));
+    kernels_->copy_to_strip(block.data(), width_,
+                            strip_at(first / kStripRows) + (first % kStripRows));
   }
   return converter.report();
 }
 
 template <class Key>
 template <class T>
-KeyReport KeyTile<Key>::read_by_column(const DenseMatrix<T>& matrix) {
+KeyReport KeyTable<Key>::read_by_column(const DenseMatrix<T>& matrix) {
   Converter<T, Key> converter(*kernels_);
   for (std::size_t first = 0; first < n_rows_ && converter.report().is_exact; first += kStripRows) {
     const T* values = row_of(matrix, first_row_ + first);
@@ -121,9 +123,10 @@ KeyReport KeyTile<Key>::read_by_column(const DenseMatrix<T>& matrix) {
 }
 
 template <class Key>
-std::uint32_t KeyTile<Key>::level_column(std::size_t feature) {
-  if constexpr (sizeof(Key) == 1) return column_in(Plane::missing_low, feature);
-  const std::uint32_t column = column_in(Plane::levels, feature);
+std::uint32_t KeyTable<Key>::level_column(std::size_t feature) {
+  // A byte key is the value itself.
+  if constexpr (sizeof(Key) == 1) return column_in(Section::missing_left, feature);
+  const std::uint32_t column = column_in(Section::levels, feature);
   if (has_level_column_[feature]) return column;
   visit_dense(*matrix_, [&](const auto& matrix) {
     for (std::size_t i = 0; i < n_rows_; ++i) {
@@ -138,8 +141,8 @@ std::uint32_t KeyTile<Key>::level_column(std::size_t feature) {
   return column;
 }
 
-template class KeyTile<std::uint8_t>;
-template class KeyTile<std::uint32_t>;
-template class KeyTile<std::uint64_t>;
+template class KeyTable<std::uint8_t>;
+template class KeyTable<std::uint32_t>;
+template class KeyTable<std::uint64_t>;
 
 }  // namespace gapforest::predict

@@ -1,4 +1,4 @@
-#include "predict/tile.hpp"
+#include "predict/walk/row_block.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,8 +10,8 @@
 namespace gapforest::predict {
 namespace {
 
-// In integer arithmetic, which every instruction set can vectorise: adding one to an exponent of
-// all ones, the mark of NaN and infinity, carries into the sign bit.
+// NaN and infinity have an exponent of all ones, so adding 1 to it carries into the sign bit. Every
+// instruction set can vectorise this integer test.
 template <class T>
 bool all_finite(Span<const T> values) {
   using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
@@ -26,7 +26,7 @@ bool all_finite(Span<const T> values) {
   return (carries & kSign) == 0;
 }
 
-// Whether any value is NaN. Throws if one is infinite.
+// Returns whether any value is NaN. Throws if one is infinite.
 template <class T>
 bool check_values(Span<const T> values) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -48,24 +48,25 @@ std::size_t cell_bytes(const SparseMatrix& /*matrix*/) { return sizeof(double); 
 
 }  // namespace
 
-std::size_t tile_row_bytes(const Matrix& matrix) {
+std::size_t block_row_bytes(const Matrix& matrix) {
   return std::visit([](const auto& view) { return view.n_columns * cell_bytes(view); }, matrix);
 }
 
 template <class T>
-Tile TileReader::read_from(const DenseMatrix<T>& matrix, std::size_t begin, std::size_t end) {
+RowBlock RowBlockReader::read_from(const DenseMatrix<T>& matrix, std::size_t begin,
+                                   std::size_t end) {
   const std::size_t n_rows = end - begin;
   const std::size_t width = matrix.n_columns;
-  TileCells<T> cells{
+  RowMajorCells<T> cells{
       matrix.data + (static_cast<std::ptrdiff_t>(begin) * matrix.row_stride),
       matrix.row_stride,
   };
   if (matrix.column_stride != 1 || matrix.row_stride != static_cast<std::ptrdiff_t>(width)) {
     auto* copy = reinterpret_cast<T*>(copy_.at_least(max_rows_ * width * sizeof(T)));
-    // A strip of rows at a time, so that a column-major source and the copy both stay in L1.
-    constexpr std::size_t kStripRows = 64;
-    for (std::size_t first = begin; first < end; first += kStripRows) {
-      matrix.for_each_cell(first, std::min(end, first + kStripRows),
+    // Copy a few rows at a time, so that a column-major source and the copy both stay in L1.
+    constexpr std::size_t kRowsAtOnce = 64;
+    for (std::size_t first = begin; first < end; first += kRowsAtOnce) {
+      matrix.for_each_cell(first, std::min(end, first + kRowsAtOnce),
                            [=](std::size_t row, std::size_t column, T value) {
                              copy[((row - begin) * width) + column] = value;
                            });
@@ -75,7 +76,7 @@ Tile TileReader::read_from(const DenseMatrix<T>& matrix, std::size_t begin, std:
   return {cells, n_rows, check_values(Span<const T>{cells.data, n_rows * width})};
 }
 
-Tile TileReader::read_from(const SparseMatrix& matrix, std::size_t begin, std::size_t end) {
+RowBlock RowBlockReader::read_from(const SparseMatrix& matrix, std::size_t begin, std::size_t end) {
   const std::size_t width = matrix.n_columns;
   if (!scattered_) {
     // calloc leaves pages alone until they are used, which matters with millions of columns.
@@ -97,13 +98,13 @@ Tile TileReader::read_from(const SparseMatrix& matrix, std::size_t begin, std::s
       static_cast<std::size_t>(matrix.offsets[end] - matrix.offsets[begin]),
   };
   return {
-      TileCells<double>{cells, static_cast<std::ptrdiff_t>(width)},
+      RowMajorCells<double>{cells, static_cast<std::ptrdiff_t>(width)},
       end - begin,
       check_values(stored),
   };
 }
 
-Tile TileReader::read(std::size_t begin, std::size_t end) {
+RowBlock RowBlockReader::read(std::size_t begin, std::size_t end) {
   return std::visit([&](const auto& view) { return read_from(view, begin, end); }, *matrix_);
 }
 

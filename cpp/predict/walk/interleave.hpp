@@ -1,7 +1,8 @@
-// Walking down trees without waiting for memory or guessing branches.
+// Interleaved walks down stored trees, for the walking router and for permutation importance.
 //
 // One walk is a chain of dependent loads, and which way it turns cannot be predicted. So many walks
-// are kept under way, each takes one step in turn, and a step is arithmetic on a comparison.
+// are kept under way. Each takes one step in turn and prefetches its next node, and a step adds the
+// result of a comparison to the left child's number instead of branching on it.
 #pragma once
 
 #include <array>
@@ -14,7 +15,7 @@
 
 namespace gapforest::predict {
 
-// What a walk must be ready for. Each case includes those before it, and costs more.
+// What a step must handle. Each case includes those before it, and costs more.
 enum class Splits : std::uint8_t { thresholds, thresholds_with_missing, any };
 
 inline Splits splits_of(bool has_only_thresholds, bool has_missing) {
@@ -22,7 +23,7 @@ inline Splits splits_of(bool has_only_thresholds, bool has_missing) {
   return has_missing ? Splits::thresholds_with_missing : Splits::thresholds;
 }
 
-// Calls use(constant), where constant() is `splits` at compile time.
+// Calls use(constant), where `constant` is `splits` as a std::integral_constant.
 template <class Use>
 void with_constant(Splits splits, Use use) {
   switch (splits) {
@@ -35,7 +36,8 @@ void with_constant(Splits splits, Use use) {
   }
 }
 
-// The child of `node` that a row goes to; row(feature) is a value. For a leaf, 0 or 1.
+// The child of `node` that a row goes to; row(feature) gives its values. It is safe to call on a
+// leaf, for which it returns 0 or 1.
 template <Splits kSplits, class Row>
 NodeId child_of(const model::Tree& tree, const model::Node& node, Row row) {
   if constexpr (kSplits == Splits::any) {
@@ -48,37 +50,40 @@ NodeId child_of(const model::Tree& tree, const model::Node& node, Row row) {
   }
 }
 
-// Where one walk stands. What `walk` numbers, a row or a tree, is up to the caller.
+// A walk and the node where it stands. The caller decides what `walk` numbers: rows, trees or other
+// work.
 struct Cursor {
   std::uint32_t walk;
   NodeId node;
 };
 
-// Moves each cursor one step, and drops those that stood in a leaf. Returns how many are left.
-// Inlined into its large callers, this loop would lose its registers.
+// Moves each walk one step, drops those that stood in a leaf, and returns how many are left. If it
+// were inlined into its large callers, this loop would spill its registers.
 template <class NodesOf, class Next>
-[[gnu::noinline]] std::size_t step_together(std::uint32_t* walks, NodeId* places, std::size_t count,
-                                            NodesOf nodes_of, Next next, NodeId* leaves) {
+[[gnu::noinline]] std::size_t step_together(std::uint32_t* walks, NodeId* node_ids,
+                                            std::size_t count, NodesOf nodes_of, Next next,
+                                            NodeId* leaves) {
   std::size_t n_kept = 0;
 #pragma GCC unroll 2
   for (std::size_t i = 0; i < count; ++i) {
     const std::uint32_t walk = walks[i];
-    const NodeId place = places[i];
+    const NodeId node_id = node_ids[i];
     const model::Node* nodes = nodes_of(walk);
-    const model::Node& node = nodes[place];
+    const model::Node& node = nodes[node_id];
     const bool goes_on = !node.is_leaf();
     const NodeId child = next(walk, node);
     __builtin_prefetch(nodes + child);
-    leaves[walk] = place;
+    leaves[walk] = node_id;
     walks[n_kept] = walk;
-    places[n_kept] = child;
+    node_ids[n_kept] = child;
     n_kept += static_cast<std::size_t>(goes_on);
   }
   return n_kept;
 }
 
-// Takes `count` walks to their leaves. start(i) is the first cursor of the i-th; nodes_of(walk) is
-// the node array of its tree, and next(walk, node) the child it goes to. Sets leaves[walk].
+// Takes `count` walks to their leaves, and sets leaves[walk]. start(i) gives the Cursor at which
+// the i-th begins, nodes_of(walk) the nodes of its tree, and next(walk, node) the child that it
+// goes to.
 template <class Start, class NodesOf, class Next>
 void walk_together(std::size_t count, Start start, NodesOf nodes_of, Next next, NodeId* leaves,
                    Tasks& tasks) {
@@ -86,17 +91,17 @@ void walk_together(std::size_t count, Start start, NodesOf nodes_of, Next next, 
   constexpr std::size_t kWalks = 128;
 
   std::array<std::uint32_t, kWalks> walks;
-  std::array<NodeId, kWalks> places;
+  std::array<NodeId, kWalks> node_ids;
   std::size_t n_active = 0;
   std::size_t n_started = 0;
   while (n_active > 0 || n_started < count) {
     for (; n_active < kWalks && n_started < count; ++n_active) {
       const Cursor cursor = start(n_started++);
       walks[n_active] = cursor.walk;
-      places[n_active] = cursor.node;
+      node_ids[n_active] = cursor.node;
     }
     tasks.checkpoint(n_active);
-    n_active = step_together(walks.data(), places.data(), n_active, nodes_of, next, leaves);
+    n_active = step_together(walks.data(), node_ids.data(), n_active, nodes_of, next, leaves);
   }
 }
 
