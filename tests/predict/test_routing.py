@@ -1,10 +1,7 @@
-"""Every way of routing rows finds the leaves that a slow walk finds.
+"""Every router finds the leaves that a slow walk finds.
 
-The way is chosen by the size of the call, so tables here are long enough for the trees to be
-packed, or for sparse rows to be partitioned, and a few of their rows are also sent alone.
+The router is chosen by the size of the call, so each test asserts which one it reached.
 """
-
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +12,7 @@ from scipy.sparse import csr_array
 
 import gapforest as gf
 from gapforest import _core
+from paths import ISAS, code_paths, instruction_set
 
 THRESHOLD, SUBSET, PURE_LEAF = 0, 1, 4
 UNROUTED = 2**32 - 1
@@ -26,14 +24,15 @@ FLOATS += [LARGEST_FLOAT, -LARGEST_FLOAT]
 DOUBLES = [*FLOATS, 0.1, 1 + 2.0**-52, 1 - 2.0**-53, 5e-324, -5e-324, 1e300, -1e300]
 THRESHOLDS = [*DOUBLES, *np.nextafter(DOUBLES, np.inf), *np.nextafter(DOUBLES, -np.inf)]
 THRESHOLDS += [-0.5, 0.25, 254.5, 255.5, np.inf, -np.inf]
+# The type of a table, its values, and the keys that they need.
 TABLES = {
-    "uint8": (np.uint8, BYTES),
-    "bytes as float32": (np.float32, BYTES),
-    "bytes as float64": (np.float64, BYTES),
-    "float32": (np.float32, FLOATS),
-    "float32 with NaN": (np.float32, [*FLOATS, np.nan]),
-    "floats as float64": (np.float64, [*FLOATS, np.nan]),
-    "float64": (np.float64, [*DOUBLES, np.nan]),
+    "uint8": (np.uint8, BYTES, "bytes"),
+    "bytes as float32": (np.float32, BYTES, "bytes"),
+    "bytes as float64": (np.float64, BYTES, "bytes"),
+    "float32": (np.float32, FLOATS, "floats"),
+    "float32 with NaN": (np.float32, [*FLOATS, np.nan], "floats"),
+    "floats as float64": (np.float64, [*FLOATS, np.nan], "floats"),
+    "float64": (np.float64, [*DOUBLES, np.nan], "doubles"),
 }
 
 
@@ -102,32 +101,50 @@ def slow_leaves(forest, X):
     return leaves
 
 
+def routers(taken):
+    return {name.removeprefix("predict.") for name in taken if taken[name] and "predict." in name}
+
+
 def check_routes(forest, X, expected, rng):
-    for threads in (1, 3):
-        assert_array_equal(_core.apply(forest, X, _core.Execution(threads)), expected)
-    assert_array_equal(_core.apply(forest, X[:5], _core.Execution(1)), expected[:5])
+    """Checks all of X and its rows out of bag, and returns the routers that each took."""
+    with code_paths() as for_all:
+        assert_array_equal(_core.apply(forest, X, _core.Execution(1)), expected)
+    assert_array_equal(_core.apply(forest, X, _core.Execution(3)), expected)
+    with code_paths() as for_few:
+        assert_array_equal(_core.apply(forest, X[:5], _core.Execution(1)), expected[:5])
+    assert routers(for_few) == {"walk.by_row"}
+
     wanted = rng.random(expected.T.shape) < 0.4
     cells = np.where(wanted, UNROUTED, 1).astype(np.uint32)
-    _core.route_out_of_bag(forest, X, cells, _core.Execution(1))
+    # The share of rows out of bag is judged by the root of the first tree.
+    arrays = forest.to_arrays()
+    counts = np.r_[0.6 * len(expected), arrays["row_counts"][1:]].astype(np.uint32)
+    forest = _core.Forest(arrays | {"row_counts": counts})
+    with code_paths() as out_of_bag:
+        _core.route_out_of_bag(forest, X, cells, _core.Execution(1))
     assert_array_equal(cells, np.where(wanted, 2 * expected.T, 1))
+    return routers(for_all), routers(out_of_bag)
 
 
-def check_dense(table, seed, subset_share):
-    rng = np.random.default_rng(seed)
-    dtype, values = TABLES[table]
+def dense_case(table, rng, subset_share):
+    dtype, values, _ = TABLES[table]
     X = rng.choice(values, (rng.integers(600, 1600), rng.integers(1, 40))).astype(dtype)
     forest = random_forest(rng, X.shape[1], subset_share)
-    expected = slow_leaves(forest, X)
-    for layout in (X, np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2]):
-        check_routes(forest, layout, expected, rng)
-    check_routes(forest, X[::-1], expected[::-1], rng)
+    return forest, X, slow_leaves(forest, X)
 
 
 @pytest.mark.parametrize("table", TABLES)
 @settings(max_examples=4, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 2**32), subset_share=st.sampled_from([0, 0.2]))
 def test_dense_rows_reach_their_leaves(table, seed, subset_share):
-    check_dense(table, seed, subset_share)
+    rng = np.random.default_rng(seed)
+    forest, X, expected = dense_case(table, rng, subset_share)
+    packed = f"packed.{TABLES[table][2]}"
+    for layout in (X, np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2]):
+        assert check_routes(forest, layout, expected, rng) == ({packed}, {packed, "packed.listed"})
+    check_routes(forest, X[::-1], expected[::-1], rng)
+    # Too few rows to repay packing.
+    assert check_routes(forest, X[:50], expected[:50], rng) == ({"walk.by_tree"},) * 2
 
 
 @settings(max_examples=6, deadline=None, derandomize=True)
@@ -138,27 +155,24 @@ def test_sparse_rows_reach_their_leaves(seed, subset_share):
     X[rng.random(X.shape) > 1 / np.arange(1, 301)] = 0  # a few full columns, as in text
     forest = random_forest(rng, 8, subset_share)
     forest = _core.Forest(forest.to_arrays() | {"n_features": np.uint64([300])})
-    check_routes(forest, csr_array(X), slow_leaves(forest, X), rng)
+    for taken in check_routes(forest, csr_array(X), slow_leaves(forest, X), rng):
+        assert taken == {"sparse", "sparse.search"}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("isa", ["baseline", "avx2"])
-def test_every_instruction_set_finds_the_same_leaves(run_python, isa):
-    script = f"""
-import runpy
-tests = runpy.run_path({str(Path(__file__))!r})
-for seed, table in enumerate(tests["TABLES"]):
-    tests["check_dense"](table, seed, 0.2 * (seed % 2))
-print("agreed")
-"""
-    assert run_python(script, GAPFOREST_ISA=isa).strip() == "agreed"
+@pytest.mark.parametrize("isa", ISAS)
+def test_every_instruction_set_finds_the_same_leaves(isa):
+    for seed, table in enumerate(TABLES):
+        forest, X, expected = dense_case(table, np.random.default_rng(seed), 0.2 * (seed % 2))
+        with instruction_set(isa):
+            assert_array_equal(_core.apply(forest, X, _core.Execution(1)), expected)
 
 
 def test_later_rows_may_need_wider_keys():
     rng = np.random.default_rng(0)
     X = np.vstack([rng.choice(values, (9000, 40)) for values in (BYTES, FLOATS, DOUBLES, BYTES)])
     forest = random_forest(rng, 40, 0)
-    check_routes(forest, X, slow_leaves(forest, X), rng)
+    taken, _ = check_routes(forest, X, slow_leaves(forest, X), rng)
+    assert taken == {"packed.bytes", "packed.floats", "packed.doubles"}
 
 
 @pytest.mark.parametrize("hold", [np.float32, np.float64, np.asfortranarray, csr_array])
@@ -172,7 +186,7 @@ def test_an_infinity_is_refused_in_a_long_table(hold, infinity):
 
 def test_a_cell_that_is_stored_twice_is_refused():
     X = csr_array((np.ones(500), np.zeros(500, int), [0, *[500] * 200]), shape=(200, 300))
-    with pytest.raises(ValueError, match="twice"):
+    with pytest.raises(ValueError, match="repeated"):
         _core.apply(random_forest(np.random.default_rng(0), 300, 0), X, _core.Execution(1))
 
 
