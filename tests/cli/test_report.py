@@ -73,10 +73,12 @@ def test_a_page_has_the_sections_that_apply_and_leaves_the_forest_alone(forest, 
     assert pickle.dumps(forest) == before
 
 
-@pytest.mark.parametrize("oob_score", [True, False])
-def test_the_figures_are_the_forests(oob_score):
-    judge = gf.RandomForestClassifier(oob_score=True, **FEW).fit(X, labels)
-    forest = gf.RandomForestClassifier(oob_score=oob_score, **FEW).fit(X, labels)
+@pytest.mark.parametrize(
+    ("oob_score", "voting"), [(True, "soft"), (False, "soft"), (False, "hard")]
+)
+def test_the_figures_are_the_forests(oob_score, voting):
+    judge = gf.RandomForestClassifier(oob_score=True, voting=voting, **FEW).fit(X, labels)
+    forest = gf.RandomForestClassifier(oob_score=oob_score, voting=voting, **FEW).fit(X, labels)
     page = gf.report(forest, X, labels).html
     found = sections(page)
     assert f"Out-of-bag accuracy {judge.oob_score_:.1%}" in text(page)

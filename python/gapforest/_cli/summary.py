@@ -93,7 +93,7 @@ def _purpose(training: Training) -> str:
         return f"predict the number {data.target!r}"
     n_classes = len(training.forest.classes_)
     is_numeric = data.y.dtype.kind in "iuf" and n_classes > 2
-    purpose = f"classify {data.target!r} into {n_classes:,} classes"
+    purpose = f"classify {data.target!r} into {n_classes:,} class{'es' * (n_classes > 1)}"
     return purpose + (" (if it is a quantity, give --task regress)" if is_numeric else "")
 
 

@@ -16,6 +16,7 @@ from sklearn.utils import Bunch
 
 from gapforest import AmbiguousColumnWarning, RandomTreesEmbedding
 from gapforest._analysis.labels import UnauditedClassesWarning
+from gapforest._fit.oob import oob_means
 from gapforest._fit.strata import Strata
 from gapforest._report.table import Table
 from gapforest._report.warning_log import holding_warnings
@@ -106,18 +107,8 @@ class Findings:
         name = "oob_decision_function_" if self.is_classifier else "oob_prediction_"
         if hasattr(self.forest, name):
             return np.asarray(getattr(self.forest, name), dtype=np.float64)
-        # RF-GAP weights give the OOB predictions, if those are means of the leaves' rows.
-        settings = self._parameters
-        if settings.get("voting") == "hard" or settings["criterion"] == "absolute_error":
-            return None
-        if settings["monotonic_cst"] is not None:
-            return None
-        weights = self.forest.proximity_operator()
-        is_covered = weights @ np.ones(len(self.y)) > 0
-        if self.is_classifier:
-            is_class = self.codes[:, None] == np.arange(len(self.forest.classes_))
-            return np.where(is_covered[:, None], weights @ is_class.astype(np.float64), np.nan)
-        return np.where(is_covered, weights @ self.y.astype(np.float64), np.nan)
+        means = oob_means(self.forest._fitted(), self.forest._votes_hard(), self.forest._runtime())
+        return means if self.is_classifier else means[:, 0]
 
     @cached_property
     def judged(self) -> NDArray[np.intp]:
