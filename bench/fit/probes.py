@@ -43,6 +43,10 @@ def importance(peer: Gapforest) -> Iterator[Figures]:
     yield measure("importance", peer, lambda: peer.model.oob_permutation_importance(X, y))
 
 
+def gain(peer: Gapforest) -> Iterator[Figures]:
+    yield measure("gain", peer, peer.model.oob_importance)
+
+
 def isolate(peer: Peer) -> Iterator[Figures]:
     def fit_and_score() -> None:
         peer.fit()
@@ -65,4 +69,5 @@ PROBES = {
     "input_size": input_size,
     "add_tree": add_tree,
     "importance": importance,
+    "gain": gain,
 }

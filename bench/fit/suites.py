@@ -181,10 +181,14 @@ def instruction_sets(ledger: Ledger) -> Iterator[Row]:
 
 
 def importance(ledger: Ledger) -> Iterator[Row]:
-    """Out-of-bag permutation importance of every feature."""
-    for job in map(ledger.job, ledger.chosen("mnist")):
-        time, fit = ledger.get(job, "importance"), ledger.get(job, "fit")
-        yield ledger.row(job, {"seconds": time, "fit seconds": fit, "share of the fit": time / fit})
+    """OOB gain and permutation importance of every feature, against the fit."""
+    methods = {"gain": "oob_importance", "importance": "oob_permutation_importance"}
+    for job in map(ledger.job, ledger.chosen("mnist", "friedman")):
+        fit = ledger.get(job, "fit")
+        for probe, method in methods.items():
+            time = ledger.get(job, probe)
+            figures = {"seconds": time, "fit seconds": fit, "share of the fit": time / fit}
+            yield ledger.row(job, {"method": method, **figures})
 
 
 SUITES = {
