@@ -6,6 +6,7 @@
 #include <numeric>
 #include <type_traits>
 
+#include "base/code_path.hpp"
 #include "data/grid_encoder.hpp"
 #include "data/ranker.hpp"
 #include "simd/transpose.hpp"
@@ -15,9 +16,13 @@ namespace {
 
 using Cell = Ranker::Cell;
 
+const CodePath kGridPath("data.grid");
+const CodePath kEntriesPath("data.entries");
+
 constexpr Code kByteValues = 256;
-// With fewer rows, a column that fits in bytes is no sign of few values, which sort quickly.
-constexpr std::size_t kTellingRows = 4 * std::size_t{kByteValues};
+// The rows from which the width of the codes is guessed. Fewer would fit in bytes too often by
+// chance.
+constexpr std::size_t kProbedRows = 4 * std::size_t{kByteValues};
 // How far ahead of its use a row of the source is fetched.
 constexpr std::size_t kRowsAhead = 16;
 
@@ -26,6 +31,7 @@ std::size_t width_for(Code highest) {
   return highest < kByteValues * kByteValues ? 2 : 4;
 }
 
+// Fills a table from its source, with one overload for each kind of matrix.
 class Encoder {
  public:
   Encoder(Table& table, Need need, const std::vector<bool>& categorical, const Execution& execution)
@@ -36,19 +42,24 @@ class Encoder {
         execution_(&execution) {}
 
   // The width is not known until all columns are ranked, and the codes are not to be held twice.
-  // So the work starts again if a column overflows; usually that is the first.
+  // So the width is guessed, and the work starts again if a column needs more.
   template <class T>
   void operator()(const DenseMatrix<T>& matrix) {
     if (need_ == Need::values) {
-      const bool tries_bytes = rows_.size >= kTellingRows && probe_width(matrix) == 1;
+      // Ranks are worth their sorting only if they fit one byte, where a grid takes two.
+      const bool tries_bytes = rows_.size >= kProbedRows && probe_width(matrix) == 1;
       if (tries_bytes && rank_columns(matrix, 1) == 1) return;
       table_->values = {};
+      kGridPath.mark();
       encode_by_grids(*table_, *categorical_, *execution_);
       return;
     }
     std::size_t width = 0;
     std::size_t needed = probe_width(matrix);
-    while (needed > width) needed = rank_columns(matrix, width = needed);
+    while (needed > width) {
+      width = needed;
+      needed = rank_columns(matrix, width);
+    }
   }
 
   void operator()(const SparseMatrix& matrix);
@@ -67,10 +78,10 @@ class Encoder {
     return Ranker(tasks.nested(threads));
   }
 
-  // A width that the table needs at least, from the start of its first column.
+  // A lower bound on the width, from the first rows of the first column.
   template <class T>
   [[nodiscard]] std::size_t probe_width(const DenseMatrix<T>& matrix) const {
-    std::vector<RealFor<T>> values(std::min(kTellingRows, rows_.size));
+    std::vector<RealFor<T>> values(std::min(kProbedRows, rows_.size));
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = matrix.at(rows_[i], 0);
     Ranker ranker({});
     ranker.rank<RealFor<T>>({values.data(), values.size()}, false);
@@ -96,7 +107,7 @@ class Encoder {
   const Execution* execution_;
 };
 
-// Describes the column, and leaves its cells with the ranker.
+// Fills in what the table knows of the column. Its codes are left in `ranker.cells()`.
 template <class Real>
 void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) {
   if (is_categorical(column)) std::for_each(values.begin(), values.end(), require_level);
@@ -119,7 +130,7 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
   }
 }
 
-// Returns `width`, or a greater one if it proved too small.
+// Returns `width` if all codes fit it. Otherwise gives up, and returns a width to try next.
 template <class T>
 std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t width) {
   using Real = RealFor<T>;
@@ -165,6 +176,8 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
   return needed;
 }
 
+// Copies `count` columns of the table's rows, from column `first` on, to `stride` apart in
+// `target`.
 template <class T, class Real>
 void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std::size_t count,
                            Real* target, std::size_t stride) const {
@@ -198,14 +211,15 @@ void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std:
   }
 }
 
-// For the column just ranked. `lists` is empty, or has a place for each column.
+// Writes the codes of the column just ranked, and lists its cells if it is mostly zero. `lists` has
+// an element for each column, or none if rows are so short that lists would not pay.
 template <class Packed>
 void Encoder::store_column(Ranker& ranker, std::size_t index, Packed* codes,
                            std::vector<std::vector<Entry>>& lists) {
   // With more than one cell in this many filled, a list is no quicker to read than the codes.
   constexpr std::size_t kSparseRatio = 8;
   Column& column = table_->columns[index];
-  // Even without zeros, this fetches the column sooner than scattered writes would.
+  // The fill pays even in a column without zeros: it brings the codes into the cache, in order.
   std::fill_n(codes, rows_.size, static_cast<Packed>(column.zero_code));
   for (const Cell cell : ranker.cells()) codes[cell.index] = static_cast<Packed>(cell.key);
   column.has_entries = !lists.empty() && ranker.cells().size * kSparseRatio < rows_.size;
@@ -215,12 +229,14 @@ void Encoder::store_column(Ranker& ranker, std::size_t index, Packed* codes,
 void Encoder::join_entries(const std::vector<std::vector<Entry>>& lists) {
   const auto has_entries = [](const Column& column) { return column.has_entries; };
   if (std::none_of(table_->columns.begin(), table_->columns.end(), has_entries)) return;
+  kEntriesPath.mark();
   std::vector<std::size_t>& starts = table_->entry_starts = {0};
   for (const auto& list : lists) starts.push_back(starts.back() + list.size());
   Entry* next = (table_->entries = Buffer<Entry>(starts.back())).data();
   for (const auto& list : lists) next = std::copy(list.begin(), list.end(), next);
 }
 
+// Converts the matrix from CSR to CSC by a counting sort, then ranks each column.
 void Encoder::operator()(const SparseMatrix& matrix) {
   constexpr std::size_t kColumnsPerTask = 256;
   // Calls visit(row of the table, column, place among the row's stored cells).
@@ -240,7 +256,7 @@ void Encoder::operator()(const SparseMatrix& matrix) {
   for_each_cell([&](RowId, std::size_t column, Code) { ++starts[column + 2]; });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   Entry* entries = (table_->entries = Buffer<Entry>(starts.back())).data();
-  // Until its column is ranked, an entry holds that place, so that no value is copied.
+  // Until its column is ranked, an entry's `code` holds its place in the row: no value is copied.
   for_each_cell([&](RowId row, std::size_t column, Code place) {
     entries[starts[column + 1]++] = {row, place};
   });

@@ -10,7 +10,7 @@
 namespace gapforest::data {
 namespace {
 
-// Small tiles are kind to the cache in both orders, of the source and of the table.
+// A tile fits the cache, whether the source and the table are stored by row or by column.
 constexpr std::size_t kTileRows = 256;
 constexpr std::size_t kTileColumns = 32;
 
@@ -33,14 +33,14 @@ void for_each_tile(const Table& table, const Execution& execution, Use use) {
   });
 }
 
-// Both pass over NaN.
+// NaN is ignored: std::min and std::max return their first argument unless the other beats it.
 struct Extremes {
-  double least = kInfinity;
-  double greatest = -kInfinity;
+  double lowest = kInfinity;
+  double highest = -kInfinity;
 
-  void cover(Extremes other) {
-    least = std::min(least, other.least);
-    greatest = std::max(greatest, other.greatest);
+  void include(Extremes other) {
+    lowest = std::min(lowest, other.lowest);
+    highest = std::max(highest, other.highest);
   }
 };
 
@@ -54,11 +54,11 @@ std::vector<Extremes> find_extremes(const Table& table, const DenseMatrix<T>& ma
     for (std::size_t row = tile.begin; row < tile.end; ++row) {
       for (std::size_t column = tile.first; column < tile.last; ++column) {
         const double value = matrix.at(table.source_rows[row], column);
-        some[column - tile.first].cover({value, value});
+        some[column - tile.first].include({value, value});
       }
     }
     const std::scoped_lock lock(mutex);
-    for (std::size_t j = tile.first; j < tile.last; ++j) all[j].cover(some[j - tile.first]);
+    for (std::size_t j = tile.first; j < tile.last; ++j) all[j].include(some[j - tile.first]);
   });
   return all;
 }
@@ -68,6 +68,7 @@ Code code_of_level(double value) {
   return std::isnan(value) ? kMissingCode : static_cast<Code>(value) + 1;
 }
 
+// Whether a value lies below the upper edge of its code, so that another might share the code.
 bool any_is_rounded(const Grid& grid, Span<const double> values, const std::uint16_t* codes) {
   for (std::size_t i = 0; i < values.size; ++i) {
     if (values[i] < grid.upper_edge(codes[i])) return true;
@@ -80,9 +81,9 @@ void encode_dense(Table& table, const DenseMatrix<T>& matrix, const std::vector<
                   const Execution& execution) {
   const std::vector<Extremes> extremes = find_extremes(table, matrix, execution);
   for (std::size_t column = 0; column < matrix.n_columns; ++column) {
-    const auto [least, greatest] = extremes[column];
-    if (least <= greatest) table.grids[column] = Grid(least, greatest);
-    table.columns[column] = {least == 0 ? kOriginCode : kNoCode, Coding::grid, true, false, false};
+    const auto [lowest, highest] = extremes[column];
+    if (lowest <= highest) table.grids[column] = Grid(lowest, highest);
+    table.columns[column] = {lowest == 0 ? kOriginCode : kNoCode, Coding::grid, true, false, false};
   }
 
   table.allocate(sizeof(std::uint16_t));

@@ -5,16 +5,21 @@
 #include <limits>
 #include <utility>
 
+#include "base/code_path.hpp"
+
 namespace gapforest::data {
 namespace {
 
 using Cell = Ranker::Cell;
 
-// Keys sort as floats do, with NaN first.
+const CodePath kMergedRanksPath("data.merged_ranks");
+const CodePath kSortInPartsPath("data.sort_in_parts");
+
+// A key is an unsigned integer that sorts as its float does, with NaN first.
 constexpr std::uint32_t kMissingKey = 0;
 constexpr std::uint32_t kZeroKey = 1U << 31U;
 
-// A double is rounded, but never to zero or infinity.
+// The nearest float, but never zero or infinity, so that only zero gets kZeroKey.
 template <class Real>
 float narrowed(Real value) {
   if constexpr (sizeof(Real) == sizeof(float)) {
@@ -33,8 +38,8 @@ std::uint32_t key_of(float value) {
   return std::isnan(value) ? kMissingKey : ((bits ^ flip) - flip) | (kZeroKey & ~flip);
 }
 
-// The place of a value among all doubles. Both zeros have the same.
-std::uint64_t ordinal_of(double value) {
+// A 64-bit key, which sorts as the double does. Both zeros have the same.
+std::uint64_t long_key_of(double value) {
   constexpr std::uint64_t kSignBit = std::uint64_t{1} << 63U;
   const auto bits = bit_cast<std::uint64_t>(value);
   const std::uint64_t flip = 0 - (bits >> 63U);
@@ -47,6 +52,7 @@ template <class Real>
 Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
   Cell* cells = first_.at_least(values.size);
   std::size_t count = 0;
+  // Lists the cells that are not zero, NaN included, without a branch.
 #pragma GCC unroll 4
   for (std::size_t i = 0; i < values.size; ++i) {
     cells[count].index = static_cast<std::int32_t>(i);
@@ -62,6 +68,7 @@ Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
   }
   sort(count);
 
+  // The sorted cells are NaN, then the negative values, then the positive ones.
   Column column;
   Cell* next = cells_.begin();
   const auto take_below = [&](std::uint64_t limit) {
@@ -72,7 +79,7 @@ Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
   const auto rank_all = [&](Span<Cell> some) {
     return keys_are_exact ? rank_keys(some) : rank_values(some, values.data);
   };
-  // The key of NaN is its code already.
+  static_assert(kMissingKey == kMissingCode, "NaN keeps its key as its code");
   column.has_missing = take_below(kMissingKey + 1).size > 0;
   highest_ = column.has_missing ? kMissingCode : kMissingCode - 1;
   rank_all(take_below(kZeroKey));
@@ -85,23 +92,24 @@ template Column Ranker::rank(Span<const float>, bool);
 template Column Ranker::rank(Span<const double>, bool);
 
 void Ranker::merge_ranks(Column& column) {
-  constexpr Code kGreatestShort = std::numeric_limits<std::uint16_t>::max();
+  constexpr Code kMaxShort = std::numeric_limits<std::uint16_t>::max();
   // The ranks at each end stay exact, since a cut often sets a few extreme rows apart.
   constexpr Code kExact = 256;
-  // Setting zero apart takes two codes.
-  constexpr Code kInnerCodes = kGreatestShort - (2 * kExact) - 2;
-  if (highest_ <= kGreatestShort) return;
+  // Two codes are held back, so that zero shares none with its neighbours on either side.
+  constexpr Code kInnerCodes = kMaxShort - (2 * kExact) - 2;
+  if (highest_ <= kMaxShort) return;
+  kMergedRanksPath.mark();
   const Code n_inner = highest_ - (2 * kExact);
   const double scale = static_cast<double>(kInnerCodes) / n_inner;
-  const auto shortened = [=, zero = column.zero_code](Code code) {
+  const auto merged = [=, zero = column.zero_code](Code code) {
     const Code inner = std::clamp(code - kExact, 0, n_inner);
     const Code apart =
         zero < kExact ? 0 : static_cast<Code>(code >= zero) + static_cast<Code>(code > zero);
     return code - inner + static_cast<Code>(inner * scale) + apart;
   };
-  for (Cell& cell : cells_) cell.key = shortened(static_cast<Code>(cell.key));
-  if (column.zero_code != kNoCode) column.zero_code = shortened(column.zero_code);
-  highest_ = shortened(highest_);
+  for (Cell& cell : cells_) cell.key = merged(static_cast<Code>(cell.key));
+  if (column.zero_code != kNoCode) column.zero_code = merged(column.zero_code);
+  highest_ = merged(highest_);
   column.merges_values = true;
 }
 
@@ -129,16 +137,18 @@ void Ranker::sort(std::size_t count) {
   }
 }
 
-// Deals the cells into ranges of keys, which are then sorted apart: each within the cache, and on
-// whichever thread is free.
+// A bucket sort. The cells are distributed into ranges of keys of about equal size, and each range
+// is then sorted within the cache, on whichever thread is free.
 void Ranker::sort_in_parts(std::size_t count) {
-  // Sign, exponent and five bits more tell the part of a key.
+  // A key's part depends on its prefix: the sign, the exponent and five bits more.
   constexpr unsigned kPrefixShift = 18;
   constexpr std::size_t kPrefixes = std::size_t{1} << (32 - kPrefixShift);
   // Few enough to write to all of them at once without missing the cache.
   constexpr std::size_t kParts = 64;
 
   const Span<Cell> cells{first_.data(), count};
+  kSortInPartsPath.mark();
+  // First the number of cells with each prefix, then the part that the prefix belongs to.
   std::vector<std::uint32_t> part_of(kPrefixes);
   for (const Cell cell : cells) ++part_of[cell.key >> kPrefixShift];
   std::vector<std::size_t> starts{0};
@@ -148,19 +158,19 @@ void Ranker::sort_in_parts(std::size_t count) {
     total += std::exchange(entry, starts.size() - 1);
   }
   std::vector<std::size_t> ends = starts;
-  Cell* dealt = second_.data();
-  for (const Cell cell : cells) dealt[ends[part_of[cell.key >> kPrefixShift]]++] = cell;
+  Cell* distributed = second_.data();
+  for (const Cell cell : cells) distributed[ends[part_of[cell.key >> kPrefixShift]]++] = cell;
 
   parallel_blocks(execution_, {starts.size(), 1}, [&](std::size_t part, std::size_t /*end*/) {
     const std::size_t size = ends[part] - starts[part];
     Cell* target = cells.data + starts[part];
-    const Cell* sorted = radix_sort(dealt + starts[part], target, size);
+    const Cell* sorted = radix_sort(distributed + starts[part], target, size);
     if (sorted != target) std::copy_n(sorted, size, target);
   });
   cells_ = cells;
 }
 
-// Both replace each key by its code, counting on from highest_.
+// Replaces each key by its code, counting on from highest_.
 void Ranker::rank_keys(Span<Cell> cells) {
   Code code = highest_;
   std::uint32_t previous = kMissingKey;
@@ -171,7 +181,8 @@ void Ranker::rank_keys(Span<Cell> cells) {
   highest_ = code;
 }
 
-// Cells with the same key are sorted again, by their whole values.
+// The same for doubles that no float holds exactly: cells with equal keys are sorted again, by
+// value.
 template <class Real>
 void Ranker::rank_values(Span<Cell> cells, const Real* values) {
   for (Cell* run = cells.begin(); run != cells.end();) {
@@ -183,7 +194,7 @@ void Ranker::rank_values(Span<Cell> cells, const Real* values) {
     }
     auto* tied = tied_.at_least(2 * count);
     for (std::size_t i = 0; i < count; ++i) {
-      tied[i] = {ordinal_of(values[run[i].index]), run[i].index};
+      tied[i] = {long_key_of(values[run[i].index]), run[i].index};
     }
     tied = radix_sort(tied, tied + count, count);
     for (std::size_t i = 0; i < count; ++i) {

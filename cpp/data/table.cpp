@@ -2,14 +2,23 @@
 
 #include <algorithm>
 
+#include "base/code_path.hpp"
 #include "simd/transpose.hpp"
 
 namespace gapforest::data {
+namespace {
+
+const CodePath kByRowPath("data.by_row");
+const CodePath kByColumnPath("data.by_column");
+
+}  // namespace
 
 void Table::allocate(std::size_t code_width) {
-  // A longer row is no denser in drawn features than a column is in a small node's rows.
+  // Beyond this many bytes a row, each drawn cell is a cache miss of its own in either layout, so
+  // only the one by column is kept.
   constexpr std::size_t kLongRow = 4096;
-  // The large nodes of a table that overflows the cache waste most of each row that they fetch.
+  // In a table larger than the cache, a large node reads its few drawn columns sooner from a copy
+  // by column than by fetching whole rows.
   constexpr std::size_t kCachedBytes = std::size_t{4} << 20U;
   width = code_width;
   const std::size_t row_bytes = columns.size() * width;
@@ -23,11 +32,13 @@ void Table::allocate(std::size_t code_width) {
     row_stride = divide_up(row_stride, kCacheLine) * kCacheLine;
   }
   if (row_bytes <= kLongRow) {
+    kByRowPath.mark();
     by_row = Buffer<std::uint8_t>((row_stride * width * n_rows()) + kCacheLine);
   }
-  const bool wastes_rows =
+  const bool gains_by_columns =
       row_bytes > kShortRow || (wants_column_copy && by_row.size() > kCachedBytes);
-  if (row_bytes > kLongRow || (wastes_rows && width < 4)) {
+  if (row_bytes > kLongRow || (gains_by_columns && width < 4)) {
+    kByColumnPath.mark();
     by_column = Buffer<std::uint8_t>((row_bytes * column_stride()) + kColumnPadding);
   }
 }
@@ -60,7 +71,7 @@ double Table::value(RowId row, std::size_t column) const {
       [&](const auto& matrix) -> double { return matrix.at(source_rows[row], column); }, source);
 }
 
-// Short loops, in which the processor waits for many misses at once.
+// In two short loops, so that the processor waits for many cache misses at once.
 void Table::look_up(std::vector<TableCell>& cells, std::vector<double>& found) const {
   for (TableCell& cell : cells) cell.row = source_rows[cell.row];
   found.resize(cells.size());

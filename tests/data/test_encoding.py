@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 import gapforest as gf
 from helpers import full_tree
+from paths import code_paths
 
 # More distinct values than two bytes can rank, even with some of them zero or missing.
 MANY = 150_000
@@ -34,7 +35,9 @@ def test_merged_ranks_still_find_a_step_exactly(odd_value):
         *r.integers(10**5, size=3),
     ]:
         y = x > values[place]
-        tree = full_tree(gf.RandomForestClassifier).fit(x[:, None], y)[0].tree_
+        with code_paths() as taken:
+            tree = full_tree(gf.RandomForestClassifier).fit(x[:, None], y)[0].tree_
+        assert taken["data.merged_ranks"]
         assert (tree.n_leaves, tree.threshold[0]) == (2, values[place : place + 2].mean())
 
 
@@ -49,7 +52,9 @@ def test_doubles_that_are_one_float_are_told_apart(kind):
 
 def test_random_thresholds_are_uniform_among_close_values():
     x = 1.7e9 + np.r_[np.zeros(30), np.geomspace(1e-3, 1, 30)][:, None]
-    forest = gf.ExtraTreesRegressor(300, max_depth=1, random_state=0).fit(x, x[:, 0])
+    with code_paths() as taken:
+        forest = gf.ExtraTreesRegressor(300, max_depth=1, random_state=0).fit(x, x[:, 0])
+    assert taken["data.grid"]
     thresholds = [tree.tree_.threshold[0] - 1.7e9 for tree in forest]
     assert stats.kstest(thresholds, "uniform").pvalue > 0.01
 
@@ -71,26 +76,30 @@ def test_random_thresholds_are_uniform_below_a_far_outlier(sign):
 
 @pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.ExtraTreesClassifier])
 @pytest.mark.parametrize(
-    ("n_rows", "n_columns", "n_values", "unit", "density"),
+    ("n_rows", "n_columns", "n_values", "unit", "density", "stores"),
     [
-        (1500, 200, 256, 1, 0.05),
-        (1500, 200, 40, -0.3, 0.5),
-        (1500, 90, 10**6, 1e-3, 0.3),
+        (1500, 200, 256, 1, 0.05, "by_row by_column entries"),
+        (1500, 200, 40, -0.3, 0.5, "by_row by_column"),
+        (1500, 90, 10**6, 1e-3, 0.3, "by_row by_column"),
         # Rows of half a cache line, of one and of two.
-        *((1500, n_columns, 10**6, 1e-3, 0.7) for n_columns in (13, 32, 33, 64)),
-        (1500, 128, 256, 1, 0.7),
-        (300, 5000, 3, 1, 0.01),
-        (100_000, 2, 10**7, 1, 0.8),
+        *((1500, n_columns, 10**6, 1e-3, 0.7, "by_row") for n_columns in (13, 32, 33, 64)),
+        (1500, 128, 256, 1, 0.7, "by_row"),
+        (300, 5000, 3, 1, 0.01, "by_column"),
+        (100_000, 2, 10**7, 1, 0.8, "by_row"),
     ],
 )
-def test_every_storage_gives_the_same_forest(kind, n_rows, n_columns, n_values, unit, density):
+def test_every_storage_gives_the_same_forest(
+    kind, n_rows, n_columns, n_values, unit, density, stores
+):
     r = np.random.default_rng(0)
     shape = (n_rows, n_columns)
     X = np.float32(r.integers(n_values, size=shape) * unit * (r.random(shape) < density))
     y = np.digitize(stats.zscore(X @ r.normal(size=n_columns)) + r.normal(size=n_rows), [-1, 0.5])
     X[r.random(n_rows) < 0.1, 1] = np.nan
     forest = kind(1, max_depth=12, max_features=0.5, random_state=0)
-    expected = nodes(forest.fit(X, y))
+    with code_paths() as taken:
+        expected = nodes(forest.fit(X, y))
+    assert all(taken[f"data.{store}"] for store in stores.split())
     for other in (sparse.csr_array(X), np.asfortranarray(X, np.float64)):
         assert_array_equal(nodes(forest.fit(other, y)), expected)
 
@@ -100,7 +109,11 @@ def test_the_second_copy_that_many_trees_get_changes_no_tree(kind):
     r = np.random.default_rng(0)
     X = r.normal(size=(70_000, 17)).astype(np.float32)
     y = np.digitize(X.sum(axis=1), [-3, 0, 5])
-    one, many = (kind(n, max_depth=6, random_state=0).fit(X, y) for n in (1, 16))
+    with code_paths() as by_one:
+        one = kind(1, max_depth=6, random_state=0).fit(X, y)
+    with code_paths() as by_many:
+        many = kind(16, max_depth=6, random_state=0).fit(X, y)
+    assert (by_one["data.by_column"], by_many["data.by_column"]) == (False, True)
     assert_array_equal(nodes([many[0]]), nodes(one))
 
 

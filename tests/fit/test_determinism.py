@@ -1,32 +1,32 @@
 """Threads, instruction sets and by-products never change a bit of a result."""
 
-import json
+import hashlib
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import gapforest as gf
 from helpers import SUPERVISED, outputs, table
+from paths import ISAS, instruction_set
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
-# Prints a digest of the predictions of forests that, between them, reach every kernel.
-MANY_FORESTS = """
-    import hashlib, json
-    import numpy as np, scipy.sparse
-    import gapforest as gf
 
+def many_digests():
+    """Digests of the results of forests that, between them, reach every kernel of a fit."""
     r = np.random.default_rng(0)
     X = np.c_[r.normal(size=(6000, 4)), r.lognormal(0, 3, 6000), r.integers(9, size=6000)]
     y = X[:, 0] * X[:, 1] + X[:, 5] % 2 + r.normal(size=6000)
     pixels = (r.integers(256, size=(6000, 40)) * (r.random((6000, 40)) < 0.1)).astype(np.uint8)
     tables = {
         "plain": X,
-        "gaps": np.where(r.random(X.shape) < 0.2, np.nan, X),
+        "missing": np.where(r.random(X.shape) < 0.2, np.nan, X),
         "pixels": pixels,
-        "sparse": scipy.sparse.csr_array(pixels),
+        "sparse": sparse.csr_array(pixels),
     }
     labels = np.digitize(y, [-1, 0, 1, 2])
     reweighted = {"class_weight": "balanced_subsample"}
@@ -41,43 +41,43 @@ MANY_FORESTS = """
         (gf.ExtraTreesRegressor(2, max_features=3), y),
         (gf.ExtraTreesRegressor(2, max_depth=5), y),
     ]
-    digests = {"instruction set": gf._core.instruction_set()}
+    digests = {}
     for name, features in tables.items():
         for forest, targets in forests:
             forest.set_params(random_state=0).fit(features, targets)
-            predict = getattr(forest, "predict_proba", forest.predict)
-            results = forest.apply(features), predict(features), forest.feature_importances_
+            results = forest.apply(features), outputs(forest, features), forest.feature_importances_
             bits = b"".join(result.tobytes() for result in results)
             digests[f"{name} {forest}"] = hashlib.sha256(bits).hexdigest()
-    print(json.dumps(digests))
-"""
+    return digests
 
 
 @pytest.fixture(scope="module")
-def baseline_digests(run_python):
-    digests = json.loads(run_python(MANY_FORESTS, GAPFOREST_ISA="baseline"))
-    assert digests.pop("instruction set") == "baseline"
+def baseline_digests():
+    with instruction_set("baseline"):
+        digests = many_digests()
     assert len(digests) == 36
     return digests
 
 
-@pytest.mark.parametrize(
-    ("isa", "flags"),
-    [("avx2", "avx2 bmi2"), ("avx512", "avx512f avx512vl avx512bw avx512dq")],
-    ids=["avx2", "avx512"],
-)
-def test_every_instruction_set_grows_the_same_forests(run_python, baseline_digests, isa, flags):
-    processor = Path("/proc/cpuinfo")
-    if not processor.exists() or not set(flags.split()) <= set(processor.read_text().split()):
-        pytest.skip(f"the processor has no {isa}")
-    digests = json.loads(run_python(MANY_FORESTS, GAPFOREST_ISA=isa))
-    assert digests == baseline_digests | {"instruction set": isa}
+@pytest.mark.parametrize("isa", ISAS[1:])
+def test_every_instruction_set_grows_the_same_forests(baseline_digests, isa):
+    with instruction_set(isa):
+        assert many_digests() == baseline_digests
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/cpuinfo")
+def test_the_widest_instruction_set_is_the_default(run_python):
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    expected = "avx2" if {"avx2", "bmi2"} <= flags else "baseline"
+    if {"avx512f", "avx512vl", "avx512bw", "avx512dq"} <= flags:
+        expected = "avx512"
+    script = "import gapforest; print(gapforest._core.instruction_set())"
+    assert run_python(script, GAPFOREST_ISA="") == expected
 
 
 def test_an_unknown_instruction_set_is_refused(run_python):
-    script = "import gapforest; gapforest.RandomForestRegressor(1).fit([[0]], [0])"
-    with pytest.raises(AssertionError, match="GAPFOREST_ISA"):
-        run_python(script, GAPFOREST_ISA="sse9")
+    with pytest.raises(AssertionError, match="GAPFOREST_ISA must be"):
+        run_python("import gapforest", GAPFOREST_ISA="sse9")
 
 
 def regression_results(X, y, n_jobs):

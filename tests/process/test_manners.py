@@ -231,6 +231,33 @@ def test_python_threads_share_one_forest():
     np.testing.assert_equal(results, [work(start) for start in range(24)])
 
 
+def test_the_environment_is_read_on_import_and_may_change_during_predictions(run_python):
+    script = """
+        import os
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np
+        import gapforest as gf
+
+        X = np.random.default_rng(0).normal(size=(2000, 4))
+        forest = gf.RandomForestRegressor(20, max_depth=4, n_jobs=2).fit(X, X[:, 0])
+        expected = forest.predict(X)
+        os.environ["GAPFOREST_ISA"] = "never read"
+
+        def agrees():
+            return all((forest.predict(X) == expected).all() for _ in range(100))
+
+        names = [f"VARIABLE_{number}" for number in range(300)]
+        with ThreadPoolExecutor(1) as pool:
+            agreement = pool.submit(agrees)
+            while not agreement.done():
+                os.environ.update(dict.fromkeys(names, "value"))
+                for name in names:
+                    del os.environ[name]
+        print(agreement.result(), gf._core.instruction_set())
+    """
+    assert run_python(script, GAPFOREST_ISA="baseline") == "True baseline"
+
+
 @pytest.mark.parametrize("kind", FORESTS)
 def test_a_failed_refit_leaves_the_earlier_fit(kind):
     X, y = table(kind)
