@@ -3,6 +3,7 @@ project(gapforest LANGUAGES CXX)
 
 option(GAPFOREST_BINDINGS "Build the Python module, not only the core" ON)
 option(GAPFOREST_TESTS "Build the C++ unit tests, which need doctest" OFF)
+option(GAPFOREST_PRECOMPILE "Precompile the standard headers: quicker, but defeats ccache" OFF)
 set(GAPFOREST_SANITIZE "" CACHE STRING "address (with undefined behaviour), or thread")
 
 # A folder may include only itself and those before it; .ci/check_includes.py checks this.
@@ -32,6 +33,10 @@ endif()
 
 add_library(core STATIC)
 target_compile_options(core PRIVATE ${sanitizer_flags})
+if(GAPFOREST_PRECOMPILE)
+  set(standard_headers <algorithm> <cmath> <functional> <memory> <numeric> <stdexcept> <vector>)
+  target_precompile_headers(core PRIVATE ${standard_headers})
+endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
 
