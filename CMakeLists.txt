@@ -65,9 +65,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 foreach(folder IN LISTS core_folders)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/cpp/${folder})
-    add_subdirectory(cpp/${folder})
-  endif()
+  add_subdirectory(cpp/${folder})
 endforeach()
 
 if(GAPFOREST_TESTS)

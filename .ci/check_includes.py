@@ -20,9 +20,9 @@ CONFINED = [
 
 def faults_of(name, line):
     folder = name.partition("/")[0]
-    if included := re.match(r'#include "([^/"]*)', line):
-        if folder not in FOLDERS or included[1] not in FOLDERS[: FOLDERS.index(folder) + 1]:
-            yield f"{folder}/ may not include {included[1]}; the order is {' '.join(FOLDERS)}"
+    included = re.match(r'#include "([^/"]*)', line)
+    if included and included[1] not in FOLDERS[: FOLDERS.index(folder) + 1]:
+        yield f"{folder}/ may not include {included[1]}; the order is {' '.join(FOLDERS)}"
     for what, pattern, homes in CONFINED:
         if re.search(pattern, line) and not name.startswith(homes):
             yield f"{what} belongs in {' or '.join(homes)}"

@@ -59,9 +59,8 @@ def machine() -> str:
 
 
 def prepare(job: Job, data: Data, seed: int, scratch: Path, cache: Path) -> Peer:
-    if job.isa:
-        if Gapforest.cap_instruction_set(job.isa) != job.isa:
-            raise Unavailable(f"this processor lacks {job.isa}")
+    if job.isa and Gapforest.cap_instruction_set(job.isa) != job.isa:
+        raise Unavailable(f"this processor lacks {job.isa}")
 
     def build(data: Data, trees: int) -> Peer:
         task = Task(DATASETS[job.dataset], data, trees, job.threads, seed, scratch, cache)
