@@ -15,7 +15,7 @@ from scipy import sparse
 
 import gapforest as gf
 from containers import FRAMES, random_columns
-from gapforest._data.tables import ArrayTable, as_table
+from gapforest._data.tables import ArrayTable, as_table, frames
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAN = np.nan
@@ -167,3 +167,10 @@ def test_the_range_of_times_outlives_warm_starts_and_saving():
     check(days.assign(age=pd.Timedelta(days=999)))
     with pytest.warns(UserWarning, match="2020-02-09"):
         check(days[40:41])
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_a_long_polars_column_is_read_as_a_short_one_is(dtype):
+    X = pl.DataFrame({"x": WORDS * 300, "empty": [None] * 12_000}, {"x": dtype, "empty": dtype})
+    assert len(X) > frames._LISTED_ROWS
+    assert_array_equal(fit(X[:40])._read(X).T, [[0, 1, NAN, 0] * 3000, [NAN] * 12_000])

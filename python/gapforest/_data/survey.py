@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -53,8 +54,8 @@ class ColumnSurvey:
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        grounds = [part.ground for part in parts if part.ground != "none"]
-        ground = next((each for each in grounds if each in _CERTAIN), (grounds or ["none"])[0])
+        grounds: list[Ground] = [part.ground for part in parts if part.ground != "none"]
+        ground = max(grounds, key=_CERTAIN.__contains__) if grounds else "none"
         tallies = [part.tally for part in parts if part.tally is not None]
         ends = [end for part in parts for end in part.time_range or ()]
         return cls(
@@ -114,7 +115,7 @@ class Survey:
         collisions = find_collisions(table, bulk, block, singles)
         if is_part and isinstance(block, np.ndarray):
             # A block with nothing in a column may have any type there.
-            columns |= {bulk[each]: _EMPTY for each in np.flatnonzero(np.isnan(block).all(axis=0))}
+            columns |= dict.fromkeys(compress(bulk, np.isnan(block).all(axis=0)), _EMPTY)
         return cls(n_features, names, columns, collisions)
 
     @classmethod

@@ -20,20 +20,22 @@ def require_complete(values: Any, name: str) -> None:
 
     It drops a mask, and gives the nulls of a chunked Arrow dictionary the last of its values.
     """
-    if hasattr(values, "isna"):
-        n_missing = np.count_nonzero(values.isna())
-    elif isinstance(values, np.ma.MaskedArray):
-        n_missing = np.ma.count_masked(values)
-    else:
-        parts = values.columns if hasattr(values, "column_names") else [values]
-        # In polars it is a method, and not needed.
-        counts = (getattr(part, "null_count", 0) for part in parts)
-        n_missing = sum(count for count in counts if isinstance(count, int))
-    if n_missing:
+    if n_missing := _count_missing(values):
         raise ValueError(
             f"{name} has missing values: it contains NaN or null in {n_missing:,} of its cells. "
             "Drop those rows, or fill them in."
         )
+
+
+def _count_missing(values: Any) -> int:
+    if hasattr(values, "isna"):
+        return int(np.count_nonzero(values.isna()))
+    if isinstance(values, np.ma.MaskedArray):
+        return int(np.count_nonzero(values.mask))
+    parts = values.columns if hasattr(values, "column_names") else [values]
+    # polars has a method of this name; its nulls stay visible, as NaN or None.
+    counts = [getattr(part, "null_count", 0) for part in parts]
+    return sum(count for count in counts if isinstance(count, int))
 
 
 def as_target_table(y: Any, n_rows: int, who: str, dtype: Any = None) -> NDArray[Any]:

@@ -8,8 +8,9 @@ from scipy.sparse import issparse
 
 from gapforest._data.features import check_limits
 from gapforest._data.tables.arrays import ArrayTable, ListTable, SparseTable
+from gapforest._data.tables.arrow import ArrowTable
 from gapforest._data.tables.base import Table
-from gapforest._data.tables.frames import ArrowTable, FrameTable
+from gapforest._data.tables.frames import FrameTable, PolarsTable
 from gapforest._data.tables.pandas import PandasTable
 
 __all__ = [
@@ -49,6 +50,8 @@ def _kind_of(X: Any) -> type[Table]:
         return SparseTable
     if dependencies.is_pandas_dataframe(X):
         return PandasTable
+    if dependencies.is_polars_dataframe(X):
+        return PolarsTable
     arrow = dependencies.get_pyarrow()
     if arrow is not None and isinstance(X, arrow.Table | arrow.RecordBatch):
         return ArrowTable

@@ -80,6 +80,7 @@ class SparseTable(Table):
         return ["plain"] * self.shape[1]
 
     def block(self, columns: Sequence[int]) -> Block:
+        # Even a request for no column is refused: it means that all are to be read singly.
         return self._block(columns)
 
     def subset(self, columns: Sequence[int]) -> Any:

@@ -1,4 +1,4 @@
-"""Data frames, through narwhals; and Arrow's tables, whose rarer types narwhals does not know."""
+"""Data frames, through narwhals."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -12,9 +12,12 @@ from gapforest._data.cells import Coded
 from gapforest._data.tables.arrays import ArrayTable
 from gapforest._data.tables.base import FEW_ROWS, Block, Storage, Table
 
+# Up to here, listing a column of text is quicker than the queries that number its values.
+_LISTED_ROWS = 10_000
+
 
 class FrameTable(Table):
-    """Any frame that narwhals knows, such as polars'."""
+    """Any frame that narwhals knows."""
 
     labels: list[Any]
 
@@ -57,10 +60,6 @@ class FrameTable(Table):
         return self.frame.columns
 
     def _to_list(self, column: int) -> list[Any]:
-        if nw.dependencies.is_polars_dataframe(self.native):
-            # narwhals takes several times as long to wrap a column as polars does to list it.
-            cells: list[Any] = self.native.to_series(column).to_list()
-            return cells
         return self.series(column).to_list()
 
     def _block(self, columns: Sequence[int]) -> Block:
@@ -83,69 +82,39 @@ class FrameTable(Table):
         return series.to_numpy()
 
     def _coded(self, column: int) -> Coded:
+        n_rows = self.shape[0]
+        if n_rows <= _LISTED_ROWS or self.storage[column] not in ("category", "text"):
+            return Coded.of(np.fromiter(self._to_list(column), object, n_rows))
         series = self.series(column)
-        if self.storage[column] not in ("category", "text"):
-            return Coded.of(np.fromiter(series.to_list(), object, len(series)))
         values = series.unique().drop_nulls().to_list()
         places = range(len(values))
         codes = series.replace_strict(values, places, return_dtype=nw.Int32) if values else series
         return Coded([*values, None], codes.cast(nw.Int32).fill_null(len(values)).to_numpy())
 
 
-class ArrowTable(FrameTable):
-    """A table or a record batch of pyarrow's."""
-
-    def __init__(self, native: Any, who: str) -> None:
-        arrow = nw.dependencies.get_pyarrow()
-        is_batch = isinstance(native, arrow.RecordBatch)
-        super().__init__(arrow.Table.from_batches([native]) if is_batch else native, who)
+class PolarsTable(FrameTable):
+    """narwhals takes longer to wrap a frame's columns than a forest takes to predict a row."""
 
     @cached_property
     def storage(self) -> Sequence[Storage]:
-        return list(map(_storage_of_arrow, self.native.schema.types))
+        dtypes = self.native.dtypes
+        # Each type is looked into once.
+        examples = dict(zip(dtypes, range(len(dtypes)), strict=True))
+        found = {key: storage_of(self.series(column).dtype) for key, column in examples.items()}
+        return [found[dtype] for dtype in dtypes]
 
-    def series(self, column: int) -> nw.Series[Any]:
-        series: nw.Series[Any] = nw.from_native(self.chunks(column), series_only=True)
-        return series
-
-    def chunks(self, column: int) -> Any:
-        """The column in a layout that Arrow's own functions support."""
-        return _plain_layout(self.native.column(column))
+    @cached_property
+    def _columns(self) -> list[Any]:
+        columns: list[Any] = self.native.get_columns()
+        return columns
 
     def _labels(self) -> list[Any]:
-        names: list[Any] = self.native.schema.names
-        return names
+        labels: list[Any] = self.native.columns
+        return labels
 
     def _to_list(self, column: int) -> list[Any]:
-        chunks = self.native.column(column)
-        cells: list[Any] = (
-            self.objects(column).tolist() if _is_extension(chunks) else chunks.to_pylist()
-        )
+        cells: list[Any] = self._columns[column].to_list()
         return cells
-
-    def _numbers(self, columns: Sequence[int]) -> NDArray[Any]:
-        return np.array([self.native.column(column).to_numpy() for column in columns]).T
-
-    def _array(self, column: int) -> NDArray[Any]:
-        is_extension = _is_extension(self.native.column(column))
-        return self.objects(column) if is_extension else super()._array(column)
-
-    def _coded(self, column: int) -> Coded:
-        chunks = self.chunks(column)
-        if hasattr(chunks.type, "index_type"):
-            # Its dictionaries may differ by chunk, and hold values that no row has.
-            chunks = chunks.cast(chunks.type.value_type)
-        kind = chunks.type
-        if _is_extension(chunks):
-            if kind.extension_name.startswith("pandas."):
-                # Only pandas knows that these numbers are periods or intervals.
-                return Coded.of(chunks.to_pandas().to_numpy(object))
-            chunks = chunks.cast(kind.storage_type)
-        if chunks.type.num_fields:
-            raise TypeError(f"unhashable type: {kind}")
-        encoded = chunks.dictionary_encode().combine_chunks()
-        values = encoded.dictionary.cast(kind).to_pylist()
-        return Coded([*values, None], encoded.indices.fill_null(len(values)).to_numpy())
 
 
 def storage_of(dtype: Any) -> Storage:
@@ -156,44 +125,3 @@ def storage_of(dtype: Any) -> Storage:
         return "text"
     is_plain = (dtype.is_integer() or dtype.is_float()) and dtype not in (nw.Int128, nw.UInt128)
     return "plain" if is_plain else "other"
-
-
-def _storage_of_arrow(kind: Any) -> Storage:
-    types = nw.dependencies.get_pyarrow().types
-    if types.is_floating(kind) or types.is_integer(kind):
-        return "plain"
-    if types.is_dictionary(kind):
-        return "category"
-    is_text = types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
-    return "text" if is_text else "other"
-
-
-def is_rare_arrow_type(kind: Any) -> bool:
-    """Whether most of Arrow's own functions refuse it."""
-    is_wrapped = hasattr(kind, "storage_type") or hasattr(kind, "run_end_type")
-    return is_wrapped or bool(_plain_type(kind) != kind)
-
-
-def _is_extension(chunks: Any) -> bool:
-    """Such as a UUID: a type that gives its own meaning to the values of another."""
-    return hasattr(chunks.type, "storage_type")
-
-
-def _plain_layout(chunks: Any) -> Any:
-    if hasattr(chunks.type, "run_end_type"):
-        import pyarrow.compute
-
-        chunks = pyarrow.compute.run_end_decode(chunks)
-    plain = _plain_type(chunks.type)
-    return chunks if plain == chunks.type else chunks.cast(plain)
-
-
-def _plain_type(kind: Any) -> Any:
-    arrow = nw.dependencies.get_pyarrow()
-    if arrow.types.is_dictionary(kind):
-        return arrow.dictionary(kind.index_type, _plain_type(kind.value_type), kind.ordered)
-    if arrow.types.is_decimal(kind) and kind.bit_width < 128:
-        return arrow.decimal128(kind.precision, kind.scale)
-    if arrow.types.is_string_view(kind):
-        return arrow.large_string()
-    return arrow.large_binary() if arrow.types.is_binary_view(kind) else kind

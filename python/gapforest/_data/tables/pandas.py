@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from gapforest._data.cells import Coded
 from gapforest._data.features import as_features
 from gapforest._data.tables.arrays import ArrayTable
+from gapforest._data.tables.arrow import ArrowTable, is_rare_arrow_type
 from gapforest._data.tables.base import FEW_ROWS, Block, Storage, Table
-from gapforest._data.tables.frames import ArrowTable, FrameTable, is_rare_arrow_type, storage_of
+from gapforest._data.tables.frames import FrameTable, storage_of
 
 
 class PandasTable(FrameTable):
