@@ -137,7 +137,8 @@ def test_an_array_whose_levels_are_numbers():
     X = rng.choice([-1, 0, 0.1, 7, 1e10 + 1, np.nan], (300, 3))
     forest = gf.RandomForestRegressor(4, categorical_features=[1], random_state=0)
     forest.fit(X, np.isin(X[:, 1], [0.1, 1e10 + 1, 0]) + (X[:, 0] > 0) * 0.5)
-    assert_reproduced(forest, np.vstack([X, X + 1, -X]))
+    with pytest.warns(UserWarning, match="unseen levels"):
+        assert_reproduced(forest, np.vstack([X, X + 1, -X]))
 
 
 def test_an_array_with_text_has_an_input_for_each_column():
