@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 import gapforest as gf
 from gapforest import _core
 from helpers import CLASSIFIERS, SUPERVISED, full_tree, table
+from paths import instruction_set
 
 SUBSET_SPLIT = 1
 
@@ -198,7 +199,8 @@ def test_every_form_of_a_table_is_explained_alike(form):
     assert_array_equal(explanation.data, X)
 
 
-def test_results_depend_on_neither_threads_nor_instruction_set_nor_other_rows(monkeypatch):
+@pytest.fixture(scope="module")
+def explained():
     X, y = table(gf.ExtraTreesClassifier, 3000, 40)
     X[:, 5] = np.arange(3000) % 9
     X[::11, :6] = np.nan
@@ -207,11 +209,21 @@ def test_results_depend_on_neither_threads_nor_instruction_set_nor_other_rows(mo
     assert forest.fit(X, y)._model.forest.node_counts.sum() > 2**17
     expected = forest.set_params(n_jobs=1).explain(X[:70])
     assert_allclose(total(expected), forest.predict_proba(X[:70]), atol=1e-13)
-    for isa, n_jobs, rows in [("avx512", 50, 70), ("avx2", 2, 41), ("baseline", 3, 9)]:
-        monkeypatch.setenv("GAPFOREST_ISA", isa)
-        found = forest.set_params(n_jobs=n_jobs).explain(X[70 - rows : 70])
-        assert_array_equal(found.values, expected.values[-rows:])
-        assert_array_equal(found.base_values, expected.base_values[-rows:])
+    return forest, X[:70], expected
+
+
+@pytest.mark.parametrize(
+    ("isa", "n_jobs", "rows"),
+    [("avx512", 50, 70), ("avx2", 50, 70), ("avx2", 2, 41), ("baseline", 3, 9)],
+)
+def test_results_depend_on_neither_threads_nor_instruction_set_nor_other_rows(
+    explained, isa, n_jobs, rows
+):
+    forest, X, expected = explained
+    with instruction_set(isa):
+        found = forest.set_params(n_jobs=n_jobs).explain(X[-rows:])
+    assert_array_equal(found.values, expected.values[-rows:])
+    assert_array_equal(found.base_values, expected.base_values[-rows:])
 
 
 @pytest.fixture(scope="module")
