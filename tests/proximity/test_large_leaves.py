@@ -10,6 +10,7 @@ import gapforest as gf
 import reference
 from gapforest._analysis import proximity
 from gapforest._runtime import Runtime
+from paths import ISAS, code_paths, instruction_set
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
@@ -27,12 +28,12 @@ def labelled(case, n_rows, seed=0):
 
 
 @cache
-def fitted(case, n_rows):
+def fitted(case, n_rows, most_impure_leaves=20):
     """A forest with large leaves, its data, and the weight that each tree gave each row."""
     X, y = labelled(case, n_rows)
     forest = gf.RandomForestClassifier(
         8,
-        min_samples_leaf=n_rows // 20 if case == "impure" else 1,
+        min_samples_leaf=n_rows // most_impure_leaves if case == "impure" else 1,
         class_weight="balanced_subsample" if case == "balanced" else None,
         bootstrap=case != "fractional",
         random_state=0,
@@ -72,22 +73,32 @@ def test_outliers_by_overlaps_equal_those_by_rows(case, kind):
     has_proximities = P.any(axis=1)
     P[np.arange(len(rows)), rows] = 0
     expected = len(y) / (1e-5 + (P**2 * (y[rows, None] == y)).sum(axis=1))
-    scores = forest.outlier_scores(kind=kind, normalize=False)[rows]
+    with code_paths() as taken:
+        scores = forest.outlier_scores(kind=kind, normalize=False)[rows]
+    # Without bootstrap no row is out of bag, so RF-GAP reaches no leaf.
+    assert taken["proximity.outliers.overlaps"] == ((case, kind) != ("fractional", "gap"))
     assert_allclose(scores, np.where(has_proximities, expected, np.nan), rtol=1e-6)
 
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("is_new", [False, True])
-def test_bounding_wide_leaves_keeps_the_heaviest_entries(case, kind, is_new):
-    forest = fitted(case, 6001)[0]
-    queries = {"X": labelled(case, 120, seed=1)[0]} if is_new else {"rows": np.arange(120)}
+def test_bounding_dense_leaves_keeps_the_largest_entries(case, kind, is_new):
+    # Where rows spread over several leaves, it takes more for a leaf to be worth bounding.
+    n_rows, n = (8001, 240) if case in ("impure", "duplicates") else (6001, 120)
+    forest = fitted(case, n_rows, 4)[0]
+    queries = {"X": labelled(case, n, seed=1)[0]} if is_new else {"rows": np.arange(n)}
     P = forest.proximity(**queries, kind=kind).toarray()
     order = np.argsort(-P, axis=1, kind="stable")
     for k in (1, 10, 300):
         expected = np.zeros_like(P)
         np.put_along_axis(expected, order[:, :k], np.take_along_axis(P, order[:, :k], 1), 1)
-        assert_array_equal(forest.proximity(**queries, kind=kind, top_k=k).toarray(), expected)
+        with code_paths() as taken:
+            assert_array_equal(forest.proximity(**queries, kind=kind, top_k=k).toarray(), expected)
+        # The OOB kind's divisors rule the bounds out, and fractional weights are not counts.
+        assert taken["proximity.top_k.bounds"] == (
+            kind != "oob" and (case, kind) != ("fractional", "gap")
+        )
     if is_new:
         weights, indices = forest.nearest_rows(**queries, kind=kind)
         assert_array_equal(weights, np.take_along_axis(P, order[:, :10], 1))
@@ -97,24 +108,28 @@ def test_bounding_wide_leaves_keeps_the_heaviest_entries(case, kind, is_new):
 @pytest.mark.parametrize("case", ["easy", "rare", "duplicates"])
 @pytest.mark.parametrize("levels", [[0.5], [0, 1], [0.05, 0.5, 0.95]], ids=str)
 def test_quantiles_by_bisection_equal_the_reference(case, levels):
-    X, y = labelled(case, 1500)
+    X, y = labelled(case, 2400 if case == "duplicates" else 1500)
     # The second output is too faint to be split on, and has ties.
     Y = np.column_stack([y, np.random.default_rng(2).integers(0, 400, len(y)) * 1e-6])
     forest = gf.RandomForestRegressor(8, max_depth=3, max_features=2, random_state=0).fit(X, Y)
     P = reference.proximity(forest, X, reference.bag_weights(forest, y), "gap", X[:30])
     expected = [[[reference.quantile(row, t, level) for t in Y.T] for level in levels] for row in P]
-    assert_array_equal(forest.predict_quantiles(X[:30], quantiles=levels), expected)
+    with code_paths() as taken:
+        assert_array_equal(forest.predict_quantiles(X[:30], quantiles=levels), expected)
+    assert taken["proximity.quantiles.bisection"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_gaps_filled_from_the_sums_of_leaves_are_weighted_means_and_modes(kind):
-    forest, X, y, weights = fitted("impure", 601)
+def test_values_imputed_from_the_sums_of_leaves_are_weighted_means_and_modes(kind):
+    forest, X, y, weights = fitted("impure", 601, 6)
     generator = np.random.default_rng(0)
     donors = np.column_stack([X[:, 0], generator.integers(0, 5, len(y)), X[:, 1]])
     donors[generator.random(donors.shape) < 0.3] = np.nan
-    gappy = np.tile([np.nan, np.nan, 7], (40, 1))
+    incomplete = np.tile([np.nan, np.nan, 7], (40, 1))
     asked = proximity.queries(forest._model, "", X[:40], kind, Runtime())
-    filled = asked.fill_gaps(gappy, donors, [0, 5, 0], Runtime().step()).reshape(40, 3)
+    with code_paths() as taken:
+        filled = asked.fill_gaps(incomplete, donors, [0, 5, 0], Runtime().step()).reshape(40, 3)
+    assert taken["proximity.imputation.leaf_sums"] == (kind != "oob")
     P = reference.proximity(forest, X, weights, kind, X[:40])
     assert_allclose(filled[:, 0], P @ np.nan_to_num(donors[:, 0]) / (P @ ~np.isnan(donors[:, 0])))
     votes = P @ (donors[:, 1:2] == np.arange(5))
@@ -122,19 +137,29 @@ def test_gaps_filled_from_the_sums_of_leaves_are_weighted_means_and_modes(kind):
     assert_array_equal(filled[:, 2], 7)
 
 
-@pytest.mark.slow
-def test_results_do_not_depend_on_threads_or_instruction_set(run_python):
-    script = """
-        import hashlib, warnings, numpy as np, gapforest as gf
-        warnings.simplefilter("ignore")
-        X = np.random.default_rng(0).normal(size=(6000, 6))
-        for n_jobs in (1, 3):
-            settings = {"max_features": 2, "random_state": 0, "n_jobs": n_jobs}
-            forest = gf.RandomForestClassifier(8, **settings).fit(X, X[:, 0] > 0)
-            P = forest.proximity(X[:300])
-            results = [P.data, P.indices, forest.outlier_scores(), *forest.nearest_rows()]
-            results.append(forest.outlier_scores(X[:3], kind="oob", normalize=False))
-            print(hashlib.sha256(b"".join(each.tobytes() for each in results)).hexdigest())
-    """
-    printed = [run_python(script, GAPFOREST_ISA=isa) for isa in ("baseline", "avx2", "avx512")]
-    assert len(set(" ".join(printed).split())) == 1
+def test_a_query_that_repeats_the_last_gets_the_same_neighbours():
+    forest, X, _, _ = fitted("duplicates", 601)
+    with code_paths() as taken:
+        together = forest.nearest_rows(X[:20])
+    assert taken["proximity.top_k.repeat"]
+    alone = [forest.nearest_rows(row[None]) for row in X[:20]]
+    assert_array_equal(together, np.concatenate(alone, axis=1))
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_results_do_not_depend_on_threads_or_instruction_set(isa):
+    X = np.random.default_rng(0).normal(size=(6000, 6))
+
+    def results(n_jobs):
+        forest = gf.RandomForestClassifier(8, max_features=2, random_state=0, n_jobs=n_jobs)
+        P = forest.fit(X, X[:, 0] > 0).proximity(X[:300])
+        by_pairs = forest.outlier_scores(X[:3] + 1, kind="oob", normalize=False)
+        return [P.data, P.indices, forest.outlier_scores(), *forest.nearest_rows(), by_pairs]
+
+    with instruction_set("baseline"):
+        expected = results(1)
+    with instruction_set(isa) as taken:
+        for found, wanted in zip(results(3), expected, strict=True):
+            assert_array_equal(found, wanted)
+    assert taken["proximity.count_blocks"]
+    assert taken["proximity.top_k.bounds"]
