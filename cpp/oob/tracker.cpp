@@ -77,8 +77,8 @@ void OobTracker::sort_into_segments(const std::vector<std::uint32_t>& strata) {
     std::size_t position = blocks.begin(block);
     rows.resize(blocks.end(block) - position);
     std::iota(rows.begin(), rows.end(), static_cast<RowId>(position));
-    std::stable_sort(rows.begin(), rows.end(),
-                     [&](RowId a, RowId b) { return strata[a] < strata[b]; });
+    std::sort(rows.begin(), rows.end(),
+              [&](RowId a, RowId b) { return std::pair(strata[a], a) < std::pair(strata[b], b); });
     first_segments_.push_back(segments_.size());
     for (const RowId row : rows) {
       if (row == rows.front() || strata[row] != segments_.back().stratum) {

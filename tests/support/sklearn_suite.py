@@ -18,7 +18,6 @@ NAMES = [name for name in gf.__all__ if hasattr(ensemble, name)]
 LEAST_SHARE = 0.85
 
 PRIVATE = "uses a private name"
-WORDING = "intended: the message is in our own words"
 STREAM = "depends on scikit-learn's random stream"
 # By test function, why some or all of its cases fail.
 KNOWN = {
@@ -29,18 +28,15 @@ KNOWN = {
     "test_forest_multioutput_integral_regression_target": STREAM,
     # Its bound of 0.7 is within one standard deviation of the mean score, for scikit-learn too.
     "test_forest_regressor_oob": STREAM,
-    "test_forest_y_sparse": WORDING,
     "test_friedman_mse_deprecation": "intended: another name for squared_error, without a warning",
     "test_iforest_chunks_works1": PRIVATE,
     "test_iforest_chunks_works2": PRIVATE,
     "test_importances": STREAM,
     "test_importances_asymptotic": STREAM,
-    "test_max_samples_bootstrap": WORDING,
     "test_max_samples_consistency": PRIVATE,
     "test_max_samples_geq_one": PRIVATE,
     "test_mse_criterion_object_segfault_smoke_test": PRIVATE,
     "test_oob_not_computed_twice": PRIVATE,
-    "test_poisson_y_positive_check": WORDING,
     "test_random_trees_embedding_feature_names_out": STREAM,
     "test_random_trees_embedding_raise_error_oob": PRIVATE,
     "test_validate_y_class_weight": PRIVATE,

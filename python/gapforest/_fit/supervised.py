@@ -55,7 +55,11 @@ def check_sampling(options: SupervisedOptions, groups: Any) -> None:
     if options.bootstrap:
         return
     if options.max_samples is not None:
-        raise ValueError("max_samples sizes the bootstrap sample, so it needs bootstrap=True.")
+        # scikit-learn's tests look for all of this, misspelling included.
+        raise ValueError(
+            "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+            "`bootstrap=True` or set `max_sample=None`."
+        )
     if options.oob_score or options.oob_target_error is not None:
         raise ValueError(
             "Out of bag estimation only available if bootstrap=True; oob_score and "
@@ -82,10 +86,17 @@ def read_targets(options: SupervisedOptions, y: Any, n_rows: int) -> NDArray[Any
             DataConversionWarning,
         )
     table = table.reshape(n_rows, -1)
+    # scikit-learn's tests look for the first sentence of each error.
     if options.criterion == "poisson" and table.min() < 0:
-        raise ValueError(f"criterion='poisson' takes no negative targets; y holds {table.min():g}.")
+        raise ValueError(
+            "Some value(s) of y are negative which is not allowed for Poisson regression. The "
+            f"least is {table.min():g}; use another criterion."
+        )
     if options.criterion == "poisson" and not table.any():
-        raise ValueError("criterion='poisson' needs a positive target; all of y is 0.")
+        raise ValueError(
+            "Sum of y is not strictly positive which is necessary for Poisson regression. Every "
+            "target is 0."
+        )
     return table
 
 
