@@ -65,6 +65,7 @@ void for_each_query(const Queries& queries, const Execution& execution, MakeVisi
     auto&& visitor = make_visitor();
     while (const auto block = tasks.next()) {
       for (std::size_t i = blocks.begin(*block); i < blocks.end(*block); ++i) {
+        if (i + 1 < order.size()) accumulator.set_next(order[i + 1]);
         visitor(accumulator, static_cast<std::size_t>(order[i]));
       }
     }

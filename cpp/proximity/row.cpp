@@ -60,13 +60,13 @@ const std::vector<ScaledLeaf>& RowAccumulator::find_leaves(std::size_t query) {
   return leaves_;
 }
 
-// Lists the cache lines of the leaves' items, to be prefetched while they are added. Most leaves
-// are too short for the hardware prefetcher to notice.
+// Lists the cache lines to prefetch while the leaves are added: their items, and then the next
+// query's cells. Most leaves are too short for the hardware prefetcher to notice.
 const PrefetchLine* RowAccumulator::list_lines(std::size_t n_items) {
   // These are fetched before adding begins: enough to hide the latency of memory.
   constexpr std::size_t kHeadStart = 32;
   const std::size_t n_fetched = kHeadStart + (n_items / kItemsPerFetch);
-  PrefetchLine* lines = lines_.at_least(n_fetched + leaves_.size());
+  PrefetchLine* lines = lines_.at_least(n_fetched + (2 * cells_.size()));
   std::size_t size = 0;
   for (const Leaf& leaf : leaves_) {
     // `find_leaves` has fetched the first line.
@@ -76,6 +76,9 @@ const PrefetchLine* RowAccumulator::list_lines(std::size_t n_items) {
       lines[size++] = {first + done};
     }
     if (length > 0) lines[size++] = {first + length - 1};
+  }
+  for (std::size_t tree = 0; next_row_ >= 0 && tree < cells_.size(); ++tree) {
+    lines[size++] = {queries_->leaves.of_tree(tree) + next_row_};
   }
   if (size < n_fetched) std::fill(lines + size, lines + n_fetched, PrefetchLine{lines});
   for (std::size_t i = 0; i < kHeadStart; ++i) __builtin_prefetch(lines[i].address);

@@ -46,6 +46,8 @@ class RowAccumulator {
 
   // Starts on a query, and returns those of its leaves that have members.
   const std::vector<ScaledLeaf>& find_leaves(std::size_t query);
+  // Names the next query, so that its cells can be prefetched during this one's work.
+  void set_next(std::size_t query) { next_row_ = queries_->rows[query]; }
   // Whether the query has any tree, even one in which its leaf has no members.
   [[nodiscard]] bool has_trees() const { return n_reached_ > 0; }
   // The query's divisor, which each leaf's scale includes.
@@ -103,6 +105,7 @@ class RowAccumulator {
   std::size_t work_ = 0;
   std::size_t query_ = 0;
   double divisor_ = 0;
+  RowId next_row_ = -1;
   std::vector<model::RowLeaves::Cell> cells_;
   std::vector<Reached> reached_;
   std::size_t n_reached_ = 0;

@@ -57,6 +57,10 @@ class SparseRouter {
   // Sets `leaves_` for the first `count` rows of `order_`. The loop follows the side that zero
   // takes; the rows that go the other way wait on a stack.
   void descend(const model::Tree& tree, std::uint32_t count) {
+    // With this many rows nearly every node is visited, so prefetch all their columns.
+    if (tree.nodes.size() <= 2 * std::size_t{count}) {
+      for (const model::Node& node : tree.nodes) __builtin_prefetch(columns_[node.feature].rows);
+    }
     pending_.assign(1, {0, 0, count});
     while (!pending_.empty()) {
       Segment segment = pending_.back();
