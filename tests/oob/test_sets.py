@@ -141,7 +141,8 @@ def test_sets_hold_each_class_of_new_rows(features, n_trees, design):
         forest.fit(X, y, **given.get(design, {}))
         weights = 1 + 3 * is_hard_new if design == "weights" else None
         found.append(coverage_by_class(forest, X_new, y_new, weights))
-        sizes.append(forest.predict_set(X_new[:500]).sum(axis=1).mean())
+        sizes.append(forest.predict_set(X_new[:500])[:, :2].sum(axis=1).mean())
     assert np.mean(found, axis=0).min() >= 0.87
-    # A heavy row is out of only a dozen of 100 bags. Its share is then often 0, and so is a limit.
-    assert np.mean(sizes) < (2.8 if (design, n_trees) == ("weights", 100) else 2)
+    # Full sets would cover too. The rare class may rightly be in all of them: its limit is 0 if
+    # over a tenth of its rows win no out-of-bag vote. The common classes must be told apart.
+    assert np.mean(sizes) < 1.7
