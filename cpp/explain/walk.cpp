@@ -37,7 +37,7 @@ static_assert(kBlockRows % kGroupRows == 0 && kWalkPoints % kRowLanes == 0);
 RowSet rows_going_right(const BlockTests& block, const Test& test) {
   const double* column = block.features + (test.column * kBlockRows);
   if (test.is_subset) return rows_right_of_subset(*block.tree, test.node, column);
-  const Doubles threshold = broadcast<Doubles>(test.threshold);
+  const auto threshold = broadcast<Doubles>(test.threshold);
   RowSet left = 0;
   RowSet right = 0;
   for (std::size_t row = 0; row < kBlockRows; row += kRowLanes) {
@@ -150,14 +150,14 @@ class Walker {
   void for_each_vector(const Step& step, double turn_if_failed, double scale, Visit visit) const {
     const Frame& frame = *frame_;
     const std::size_t n_points = walk_.n_points;
-    const Doubles failed = broadcast<Doubles>(turn_if_failed);
+    const auto failed = broadcast<Doubles>(turn_if_failed);
     for (std::size_t first_row = 0; first_row < walk_.n_rows; first_row += kGroupRows) {
       const Cases<kRepeats> cases(walk_.passing + (2 * (&step - walk_.steps + 1)), first_row);
       Doubles sums[kVectors] = {};  // NOLINT(misc-const-correctness): only kCredits adds to them.
       for (std::size_t point = 0; point < n_points; ++point) {
-        const Doubles first = broadcast<Doubles>(frame.turn_if_first[point]);
-        const Doubles second = broadcast<Doubles>(frame.turn_if_second[point]);
-        const Doubles damping = broadcast<Doubles>(kRepeats ? frame.damping[point] : 1);
+        const auto first = broadcast<Doubles>(frame.turn_if_first[point]);
+        const auto second = broadcast<Doubles>(frame.turn_if_second[point]);
+        const auto damping = broadcast<Doubles>(kRepeats ? frame.damping[point] : 1);
         for (std::size_t v = 0; v < kVectors; ++v) {
           const std::size_t cell = (point * kBlockRows) + first_row + (v * kRowLanes);
           const Doubles turn = cases.pick(v, first, second, failed);
@@ -176,8 +176,8 @@ class Walker {
   void credit(const Step& step, const Cases<kRepeats>& cases, std::size_t first_row, double scale,
               const Doubles (&sums)[kVectors]) const {
     double* credits = walk_.credits + (step.column * kBlockRows) + first_row;
-    const Doubles first = broadcast<Doubles>(scale * step.cover * (1 - step.share));
-    const Doubles second = broadcast<Doubles>(-scale * step.cover * step.share);
+    const auto first = broadcast<Doubles>(scale * step.cover * (1 - step.share));
+    const auto second = broadcast<Doubles>(-scale * step.cover * step.share);
     for (std::size_t v = 0; v < kVectors; ++v) {
       double* own = credits + (v * kRowLanes);
       store(own, load<Doubles>(own) + (sums[v] * cases.pick(v, first, second, Doubles{})));

@@ -23,7 +23,7 @@ template <std::size_t kAhead, class Read, class Use, class Between>
     Item items[kAhead];  // NOLINT(modernize-avoid-c-arrays): kernels cannot use std::array.
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < kAhead; ++i) {
-      Item item = read(done + i);
+      Item item = read(done + i);  // NOLINT(misc-const-correctness): the barrier writes to it.
       // Or the compiler would gather them into a vector, only to take it apart again.
       if constexpr (std::is_integral_v<Item>) optimization_barrier(item);
       items[i] = item;
