@@ -8,8 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <limits>
-
+#include <utility>
 
 namespace gapforest::oob {
 namespace {
@@ -31,8 +30,6 @@ struct Columns {
 struct Edge {
   // dot(value(node) - value(parent), unit vector of the current slot - offset).
   double step;
-  // The mean of `step` over the parent's OOB rows.
-  double drift;
   NodeId parent;
   // Of the parent's feature. Unused in a tree with oblique splits.
   std::uint32_t column;
@@ -70,16 +67,20 @@ class GainAdder {
     if (tree_->nodes.size() == 1) return;
     weigh_leaves();
     prepare_nodes();
-    for (std::size_t slot = 0; slot < leaves_of_slot_.size(); ++slot) {
-      enter_slot(slot, sums + ((folds_->count + slot) * columns_->count));
-      climb_rows(slot, sums);
-      leave_slot(slot);
+    const std::size_t n_slots = leaves_of_slot_.size();
+    const auto sums_row = [&](std::size_t row) { return sums + (row * columns_->count); };
+    for (std::size_t slot = 0; slot < n_slots; ++slot) {
+      enter_slot(slot, sums_row(folds_->count + slot));
+      const Span<Climber> climbers = find_climbers(slot);
+      add_drifts(climbers, sums_row(folds_->count + n_slots));
+      climb(climbers, sums);
+      if (slot + 1 < n_slots) leave_slot(slot);
     }
   }
 
  private:
   // Enough independent loads to hide their latency, and few enough to stay in L1.
-  static constexpr std::size_t kClimbersAtOnce = 256;
+  static constexpr std::size_t kClimbersAtOnce = 512;
 
   // Sets `oob_weights_` of the leaves.
   void weigh_leaves() {
@@ -100,7 +101,10 @@ class GainAdder {
     edges_.resize(n_nodes);
     offsets_.assign(n_nodes, 0);
     values_.assign(n_nodes, 0);
+    factors_.assign(n_nodes, 0);
     is_listed_.assign(n_nodes, 0);
+    splits_.clear();
+    for (std::vector<LeafValue>& each : leaves_of_slot_) each.clear();
     // Children come after their parent, so a backward pass meets them first.
     for (auto id = static_cast<NodeId>(n_nodes); id-- > 0;) {
       const model::Node& node = tree_->nodes[id];
@@ -149,7 +153,6 @@ class GainAdder {
       is_listed_[id] = 0;
       set_steps_below(id);
     });
-    leaves_of_slot_[slot].clear();
     splits_.clear();
   }
 
@@ -175,14 +178,9 @@ class GainAdder {
 
   void set_steps_below(NodeId split) {
     const NodeId left = tree_->nodes[split].left;
-    double total = 0;
     for (const NodeId child : {left, left + 1}) {
       edges_[child].step = (values_[child] - values_[split]) - (offsets_[child] - offsets_[split]);
-      total += oob_weights_[child] * edges_[child].step;
     }
-    // A split without OOB rows has a total of 0, and a drift of 0.
-    edges_[left].drift = edges_[left + 1].drift =
-        total / std::max(oob_weights_[split], std::numeric_limits<double>::min());
   }
 
   void add_to_features(const model::Node& split, double amount, double* by_column) const {
@@ -193,41 +191,71 @@ class GainAdder {
     });
   }
 
-  void climb_rows(std::size_t slot, double* sums) {
+  // The OOB rows that have an entry in `slot`, at their leaves.
+  Span<Climber> find_climbers(std::size_t slot) {
     const SparseMatrix& entries = residuals_->entries;
+    climbers_.resize(entries.offsets[slot + 1] - entries.offsets[slot]);
+    Climber* climbers = climbers_.data();
     std::size_t count = 0;
     for (auto entry = entries.offsets[slot]; entry < entries.offsets[slot + 1]; ++entry) {
       const RowId row = entries.columns[entry];
-      climbers_[count] = {folds_->weights[row] * entries.values[entry],
-                          RowLeaves::leaf(cells_[row]), folds_->fold_of[row]};
-      count += static_cast<std::size_t>(!RowLeaves::in_bag(cells_[row]));
-      if (count < kClimbersAtOnce) continue;
-      while (count > kClimbersAtOnce / 2) count = climb_one_edge(count, sums);
+      const RowLeaves::Cell cell = cells_[row];
+      climbers[count] = {folds_->weights[row] * entries.values[entry], RowLeaves::leaf(cell),
+                         folds_->fold_of[row]};
+      count += static_cast<std::size_t>(!RowLeaves::in_bag(cell));
     }
-    while (count > 0) count = climb_one_edge(count, sums);
+    return {climbers, count};
   }
 
-  // Moves the first `count` climbers up. Keeps those still below the root, and returns how many.
-  std::size_t climb_one_edge(std::size_t count, double* sums) {
-    tasks_->checkpoint(count);
-    // A loop of its own, so that these cache misses overlap instead of waiting behind the stores.
-    for (std::size_t i = 0; i < count; ++i) taken_[i] = edges_[climbers_[i].node];
-    const std::size_t n_columns = columns_->count;
-    const bool is_oblique = !tree_->projections.empty();
-    double* drifts = sums + ((folds_->count + leaves_of_slot_.size()) * n_columns);
-    std::size_t n_kept = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-      const Edge edge = taken_[i];
-      const Climber climber = climbers_[i];
-      double* by_column = sums + (climber.fold * n_columns);
-      if (is_oblique) {
-        add_to_features(tree_->nodes[edge.parent], climber.factor * edge.step, by_column);
-        add_to_features(tree_->nodes[edge.parent], climber.factor * edge.drift, drifts);
-      } else {
-        by_column[edge.column] += climber.factor * edge.step;
-        drifts[edge.column] += climber.factor * edge.drift;
+  // All rows that pass a split share its drift, so their factors are summed on the way up.
+  void add_drifts(Span<Climber> climbers, double* drifts) {
+    for (const Climber& climber : climbers) {
+      factors_[climber.node] += climber.factor;
+      list_ancestors(climber.node);
+    }
+    std::for_each(splits_.rbegin(), splits_.rend(), [&](NodeId id) {
+      const model::Node& split = tree_->nodes[id];
+      const NodeId left = split.left;
+      factors_[id] = std::exchange(factors_[left], 0) + std::exchange(factors_[left + 1], 0);
+      if (oob_weights_[id] == 0) return;
+      const double weighted_steps = (oob_weights_[left] * edges_[left].step) +
+                                    (oob_weights_[left + 1] * edges_[left + 1].step);
+      add_to_features(split, factors_[id] / oob_weights_[id] * weighted_steps, drifts);
+    });
+    tasks_->checkpoint(climbers.size + splits_.size());
+  }
+
+  void climb(Span<Climber> climbers, double* sums) {
+    const auto add_to_column = [](Edge edge, double amount, double* by_column) {
+      by_column[edge.column] += amount;
+    };
+    const auto add_to_projection = [&](Edge edge, double amount, double* by_column) {
+      add_to_features(tree_->nodes[edge.parent], amount, by_column);
+    };
+    const Blocks blocks{climbers.size, kClimbersAtOnce};
+    for (std::size_t block = 0; block < blocks.count(); ++block) {
+      Span<Climber> active{&climbers[blocks.begin(block)], blocks.end(block) - blocks.begin(block)};
+      while (active.size > 0) {
+        tasks_->checkpoint(active.size);
+        active.size = tree_->projections.empty() ? climb_one_edge(active, sums, add_to_column)
+                                                 : climb_one_edge(active, sums, add_to_projection);
       }
-      climbers_[n_kept] = {climber.factor, edge.parent, climber.fold};
+    }
+  }
+
+  // Moves each climber up. Keeps those still below the root at the front, and returns how many.
+  template <class Add>
+  std::size_t climb_one_edge(Span<Climber> climbers, double* sums, Add add) {
+    const Edge* edges = edges_.data();
+    const std::size_t n_columns = columns_->count;
+    // A loop of its own, so that these cache misses overlap instead of waiting behind the stores.
+    for (std::size_t i = 0; i < climbers.size; ++i) taken_[i] = edges[climbers[i].node];
+    std::size_t n_kept = 0;
+    for (std::size_t i = 0; i < climbers.size; ++i) {
+      const Edge edge = taken_[i];
+      const Climber climber = climbers[i];
+      add(edge, climber.factor * edge.step, sums + (climber.fold * n_columns));
+      climbers[n_kept] = {climber.factor, edge.parent, climber.fold};
       n_kept += static_cast<std::size_t>(edge.parent != 0);
     }
     return n_kept;
@@ -251,12 +279,15 @@ class GainAdder {
 
   // By node, its value in the current slot.
   std::vector<double> values_;
-  // The splits above the leaves of the current slot, parents first; and by node, whether it is one.
+  // By node, the summed factors of the climbers below it. But for the root, zero between uses.
+  std::vector<double> factors_;
+  // Parents first, the splits above the current slot's leaves and climbers; and by node, whether it
+  // is one of them.
   std::vector<NodeId> splits_;
   std::vector<std::uint8_t> is_listed_;
 
-  std::array<Climber, kClimbersAtOnce> climbers_{};
-  // By climber, the edge that it is taking.
+  std::vector<Climber> climbers_;
+  // By active climber, the edge that it is taking.
   std::array<Edge, kClimbersAtOnce> taken_{};
 };
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from gapforest import _core
 
-# The sums, folds x features, should fit in the processor's cache: on MNIST, ten times as many cells
+# The sums, folds x features, should fit in the processor's cache: on MNIST, ten times as many folds
 # took four times as long. If there are more rows (or groups) than that allows folds, they share.
 # That makes a standard error uncertain by 1 / sqrt(2 * folds): from 1% to 6%.
-_MAX_CELLS = 2**17
+_MAX_CELLS = 2**15
 _MIN_FOLDS, _MAX_FOLDS = 128, 4096
 
 
