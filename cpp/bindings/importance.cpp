@@ -34,8 +34,9 @@ py::tuple drop_arrays(const model::Forest& forest, const py::object& features,
                       const Execution& execution) {
   const HeldMatrix matrix(features);
   const model::RowLeaves view = view_leaves(leaves, forest);
-  const oob::PermutationOptions options{scoring, residual_scale, to_vector(group_of), n_groups,
-                                        seed};
+  const oob::PermutationOptions options{
+      scoring, residual_scale, to_vector(group_of), n_groups, seed,
+  };
   oob::ScoreDrops drops = without_gil([&] {
     return oob::permutation_importances(forest, matrix.view(), targets, view, folds, options,
                                         execution);

@@ -200,8 +200,8 @@ class GainAdder {
     for (auto entry = entries.offsets[slot]; entry < entries.offsets[slot + 1]; ++entry) {
       const RowId row = entries.columns[entry];
       const RowLeaves::Cell cell = cells_[row];
-      climbers[count] = {folds_->weights[row] * entries.values[entry], RowLeaves::leaf(cell),
-                         folds_->fold_of[row]};
+      const double factor = folds_->weights[row] * entries.values[entry];
+      climbers[count] = {factor, RowLeaves::leaf(cell), folds_->fold_of[row]};
       count += static_cast<std::size_t>(!RowLeaves::in_bag(cell));
     }
     return {climbers, count};

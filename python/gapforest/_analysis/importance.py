@@ -189,7 +189,7 @@ def _sparse_targets(
         slots, values = counted.astype(np.intp) + first_slots, np.ones(counted.shape)
     places = slots.ravel(), np.repeat(rows, model.n_outputs)
     entries = csr_array((values.ravel(), places), (n_slots, len(y)))
-    return entries, entries @ shares
+    return entries, np.asarray(entries @ shares)
 
 
 def _measured(
