@@ -6,12 +6,12 @@ namespace {
 
 py::array_t<double> sketch_array(const model::Forest& forest,
                                  const Array<model::RowLeaves::Cell>& leaves,
-                                 const std::vector<FeatureId>& features, std::size_t n_witnesses,
+                                 const std::vector<FeatureId>& features, std::size_t trees_per_row,
                                  const Execution& execution) {
   const model::RowLeaves view = view_leaves(leaves, forest);
   py::array_t<double> sketch({view.n_rows, features.size()});
   double* cells = sketch.mutable_data();
-  without_gil([&] { oob::sketch_rows(forest, view, features, n_witnesses, execution, cells); });
+  without_gil([&] { oob::sketch_rows(forest, view, features, trees_per_row, execution, cells); });
   return sketch;
 }
 

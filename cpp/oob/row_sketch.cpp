@@ -7,24 +7,25 @@
 namespace gapforest::oob {
 namespace {
 
-// Enough rows to share a tree's upper nodes, and few enough for their clues to stay in cache.
+// Enough rows to share a tree's upper nodes, and few enough for their bounds to stay in cache.
 constexpr std::size_t kRowsPerBlock = 2048;
-constexpr int kUnwanted = -1;
+constexpr int kNotSketched = -1;
 
-// What is known of one feature of one row.
-struct Clues {
+// What the splits on a row's paths say of one of its features: low < value <= high for a number;
+// for a level, the first member and the size of the smallest level set that holds it.
+struct Bounds {
   double low = kInfinity;
   double high = -kInfinity;
   double level = kNaN;
-  std::size_t n_candidates = std::numeric_limits<std::size_t>::max();
+  std::size_t level_set_size = std::numeric_limits<std::size_t>::max();
 
-  void note(const model::Tree& tree, const model::Node& split, bool went_right) {
+  void tighten(const model::Tree& tree, const model::Node& split, bool went_right) {
     if (split.kind() == model::NodeKind::subset) {
       const std::size_t first = tree.level_offsets[split.index()];
       const std::size_t size = tree.level_offsets[split.index() + 1] - first;
-      if (went_right != (split.missing_goes_right != 0) && size > 0 && size < n_candidates) {
+      if (went_right != (split.missing_goes_right != 0) && size > 0 && size < level_set_size) {
         level = tree.levels[first];
-        n_candidates = size;
+        level_set_size = size;
       }
     } else if (went_right) {
       low = std::max(low, split.value);
@@ -33,8 +34,9 @@ struct Clues {
     }
   }
 
-  // The middle is not finite for a feature without thresholds, or past a split on "missing or not".
-  [[nodiscard]] double guess() const {
+  // The middle is not finite if no threshold cuts the feature, or after a split on "missing or
+  // not", whose threshold is infinite. The result is then the level, which is NaN for a number.
+  [[nodiscard]] double estimate() const {
     const double middle = (low / 2) + (high / 2);
     return std::isfinite(middle) ? middle : level;
   }
@@ -52,79 +54,80 @@ std::vector<NodeId> parents_of(const model::Tree& tree) {
 class Sketcher {
  public:
   Sketcher(const model::Forest& forest, const std::vector<FeatureId>& features,
-           std::size_t n_witnesses)
+           std::size_t trees_per_row)
       : forest_(&forest),
-        n_witnesses_(n_witnesses),
-        column_of_(forest.n_features, kUnwanted),
-        blank_(features.size()) {
+        trees_per_row_(trees_per_row),
+        column_of_(forest.n_features, kNotSketched),
+        outermost_(features.size()) {
     for (std::size_t column = 0; column < features.size(); ++column) {
       require(static_cast<std::size_t>(features[column]) < forest.n_features, "No such feature.");
       column_of_[features[column]] = static_cast<int>(column);
     }
     for (std::size_t t = 0; t < forest.size(); ++t) {
       parents_.push_back(parents_of(forest[t]));
-      if (t < n_witnesses) span_thresholds(forest[t]);
+      if (t < trees_per_row) widen_to_thresholds(forest[t]);
     }
   }
 
   void sketch(const model::RowLeaves& leaves, std::size_t begin, std::size_t end,
               double* out) const {
-    const std::size_t width = blank_.size();
-    std::vector<Clues> clues;
-    clues.reserve((end - begin) * width);
+    const std::size_t width = outermost_.size();
+    std::vector<Bounds> bounds;
+    bounds.reserve((end - begin) * width);
     for (std::size_t row = begin; row < end; ++row) {
-      clues.insert(clues.end(), blank_.begin(), blank_.end());
+      bounds.insert(bounds.end(), outermost_.begin(), outermost_.end());
     }
-    std::vector<std::size_t> n_heard(end - begin);
+    std::vector<std::size_t> n_trees_used(end - begin);
     for (std::size_t t = 0; t < forest_->size(); ++t) {
       for (std::size_t i = 0; i < end - begin; ++i) {
         const model::RowLeaves::Cell cell = leaves.of_tree(t)[begin + i];
-        if (model::RowLeaves::in_bag(cell) || n_heard[i] == n_witnesses_) continue;
-        ++n_heard[i];
-        climb(t, model::RowLeaves::leaf(cell), clues.data() + (i * width));
+        if (model::RowLeaves::in_bag(cell) || n_trees_used[i] == trees_per_row_) continue;
+        ++n_trees_used[i];
+        tighten_along_path(t, model::RowLeaves::leaf(cell), bounds.data() + (i * width));
       }
     }
-    std::transform(clues.begin(), clues.end(), out + (begin * width),
-                   [](const Clues& each) { return each.guess(); });
+    std::transform(bounds.begin(), bounds.end(), out + (begin * width),
+                   [](const Bounds& each) { return each.estimate(); });
   }
 
  private:
-  // A side that no split bounds ends at the feature's outermost threshold.
-  void span_thresholds(const model::Tree& tree) {
+  // Widens `outermost_` to the tree's thresholds, so that a side which no split bounds is finite.
+  void widen_to_thresholds(const model::Tree& tree) {
     for (const model::Node& node : tree.nodes) {
       if (node.kind() != model::NodeKind::threshold || !std::isfinite(node.value)) continue;
       const int column = column_of_[node.feature];
-      if (column == kUnwanted) continue;
-      blank_[column].low = std::min(blank_[column].low, node.value);
-      blank_[column].high = std::max(blank_[column].high, node.value);
+      if (column == kNotSketched) continue;
+      outermost_[column].low = std::min(outermost_[column].low, node.value);
+      outermost_[column].high = std::max(outermost_[column].high, node.value);
     }
   }
 
-  void climb(std::size_t t, NodeId leaf, Clues* clues) const {
+  void tighten_along_path(std::size_t t, NodeId leaf, Bounds* bounds) const {
     const model::Tree& tree = (*forest_)[t];
     for (NodeId id = leaf; id != 0; id = parents_[t][id]) {
       const model::Node& split = tree.nodes[parents_[t][id]];
-      if (split.kind() == model::NodeKind::oblique || column_of_[split.feature] == kUnwanted)
-        continue;
-      clues[column_of_[split.feature]].note(tree, split, id != split.left);
+      if (split.kind() == model::NodeKind::oblique) continue;
+      const int column = column_of_[split.feature];
+      if (column != kNotSketched) bounds[column].tighten(tree, split, id != split.left);
     }
   }
 
   const model::Forest* forest_;
-  std::size_t n_witnesses_;
+  std::size_t trees_per_row_;
+  // By feature, its column in the sketch, or kNotSketched.
   std::vector<int> column_of_;
-  // By column, the clues of a row before any tree is heard.
-  std::vector<Clues> blank_;
+  // By column, the bounds that every row starts from.
+  std::vector<Bounds> outermost_;
   std::vector<std::vector<NodeId>> parents_;
 };
 
 }  // namespace
 
 void sketch_rows(const model::Forest& forest, const model::RowLeaves& leaves,
-                 const std::vector<FeatureId>& features, std::size_t n_witnesses,
+                 const std::vector<FeatureId>& features, std::size_t trees_per_row,
                  const Execution& execution, double* sketch) {
   model::validate(leaves, forest);
-  const Sketcher sketcher(forest, features, n_witnesses);
+  const Sketcher sketcher(forest, features, trees_per_row);
   parallel_blocks(
       execution, {leaves.n_rows, kRowsPerBlock},
       [&](std::size_t begin, std::size_t end) { sketcher.sketch(leaves, begin, end, sketch); });

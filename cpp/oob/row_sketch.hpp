@@ -9,12 +9,13 @@
 
 namespace gapforest::oob {
 
-// Fills `sketch`, rows x `features`, from the first `n_witnesses` trees for which each row is out
-// of bag, so that a row's own target shapes nothing. A number is the middle of its tightest bounds.
-// A level is the first of the smallest level set that holds it, or NaN if none does. Oblique splits
-// tell nothing.
+// Estimates `features` of each row into `sketch` (rows x features), from the first `trees_per_row`
+// trees for which the row is out of bag, so that its own target shapes nothing.
+//   A number: the middle of the tightest bounds that those trees put on it.
+//   A level:  the first member of the smallest level set that holds it, or NaN if none does.
+// Oblique splits are skipped, because they bound no single feature.
 void sketch_rows(const model::Forest& forest, const model::RowLeaves& leaves,
-                 const std::vector<FeatureId>& features, std::size_t n_witnesses,
+                 const std::vector<FeatureId>& features, std::size_t trees_per_row,
                  const Execution& execution, double* sketch);
 
 }  // namespace gapforest::oob
