@@ -33,7 +33,9 @@ def population(features, design, n_rows, seed):
 
 @pytest.mark.parametrize("n_trees", [100, pytest.param(1000, marks=slow)])
 @pytest.mark.parametrize("design", ["plain", "weights", "groups"])
-@pytest.mark.parametrize("features", ["continuous", "discrete", "mixed"])
+@pytest.mark.parametrize(
+    "features", ["discrete", *(pytest.param(each, marks=slow) for each in ("continuous", "mixed"))]
+)
 def test_intervals_hold_90_percent_of_new_rows(features, design, n_trees):
     X, y, arguments = population(features, design, 3000, seed=0)
     forest = gf.RandomForestRegressor(n_trees, random_state=0).fit(X, y, **arguments)

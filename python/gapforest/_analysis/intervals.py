@@ -33,7 +33,7 @@ def _calibrate(model: FittedForest, residuals: Residuals, coverage: float) -> ND
     weights = residuals.weights
     ratios = residuals.sizes / residuals.scales
     multiples = [finite_conformal_quantile(each, weights, coverage) for each in ratios.T]
-    y = model.training.y[weights > 0]
+    y = model.training.y[model.training.row_weights() > 0]
     floors = np.where(y.min(axis=0) >= 0, 0, -np.inf)
     ceilings = np.where(y.max(axis=0) <= 0, 0, np.inf)
     return np.array([multiples, floors, ceilings])

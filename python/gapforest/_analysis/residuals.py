@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._analysis import prediction
+from gapforest._analysis.oob import new_rows_or_none
 from gapforest._analysis.residual_trend import Trend
 from gapforest._analysis.row_sketch import Sketcher
 from gapforest._data.columns import Columns
@@ -22,6 +23,7 @@ from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.loop import without_leaf_samples
 from gapforest._fit.oob import oob_means, warn_never_out_of_bag
 from gapforest._fit.options import RegressorOptions
+from gapforest._fit.strata import Strata
 from gapforest._model import FittedForest, Leaves
 from gapforest._runtime import Runtime
 
@@ -32,11 +34,9 @@ _LEAF_ROWS = 25
 _MOST_DRAWS = 20_000
 # It learns log(1 + size / (_KNEE x trend)). That is nearly linear for ordinary residuals, and keeps
 # a wild one from outweighing its leaf.
-_KNEE = 3.0
+_KNEE = 5.0
 # Added to the factor, for places where every residual is 0.
 _FLOOR = 0.02
-# Bounds the number of rows that one row may stand for, so that no single one decides.
-_LEAST_CHANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +73,14 @@ class Residuals:
         assert training.y is not None
         means = oob_means(model, False, runtime)
         sizes = _sizes(model, training.y, means)
-        weights = _weights(model)
-        rows = np.flatnonzero(~np.isnan(means[:, 0]) & (weights > 0))
+        weights = Strata.of(training).row_weights(~np.isnan(means[:, 0]))
+        rows = np.flatnonzero(weights)
         groups = None if training.bags.groups is None else training.bags.groups[rows]
         n_units = len(rows if groups is None else np.unique(groups))
         if n_units < 2:
             raise ValueError(f"{purpose} needs rows that are out of bag; grow more trees.")
+
+        weights /= weights.max()
 
         sketcher = Sketcher.of(model, leaves, weights)
         table, sketched = sketcher.training_rows(model, leaves, means, runtime)
@@ -119,8 +121,7 @@ def outlier_scores(
     """A regressor's outlier scores; with several outputs, each row's largest."""
     if X is not None and y is None:
         raise ValueError("A regressor's outlier_scores needs the targets y of the new rows X.")
-    if X is not None and model.training.has_features(X, runtime):
-        X = None
+    X = new_rows_or_none(model, X, runtime)
     consequence = "they have no score" if X is None else "they do not shape the scale"
     residuals = Residuals.of(model, "outlier_scores", consequence, runtime)
     means, scales = residuals.at(model, X, runtime)
@@ -134,18 +135,6 @@ def outlier_scores(
 def rounding_errors(model: FittedForest, means: NDArray[np.float64]) -> NDArray[np.float64]:
     """How far a mean over the trees may lie from the value that all of them give."""
     return np.abs(means) * (len(model.forest) * np.finfo(np.float64).eps)
-
-
-def _weights(model: FittedForest) -> NDArray[np.float64]:
-    """Sample weights, over the chance that some tree leaves the row out, and at most 1.
-
-    Heavy rows are the likeliest to be in every bag, so those that are not stand for the rest.
-    """
-    weights, bags = model.training.row_weights(), model.training.bags
-    if bags.scheme == "with_replacement":
-        chances = 1 - (1 - bags.chances_of_absence()) ** len(model.forest)
-        weights = weights / np.maximum(chances, _LEAST_CHANCE)
-    return weights / float(weights.max())
 
 
 def _sizes(
