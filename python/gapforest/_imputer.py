@@ -29,6 +29,11 @@ from gapforest._persistence import register
 class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
     """Fill missing values, numeric or categorical, with the help of random forests.
 
+    With ``method="proximity"``, a fitted imputer holds the whole training table, and so does its
+    saved file or pickle. It also holds `y`, unless that helped with no column. With
+    ``method="missforest"`` it holds no table, but its leaves are means of a few training values,
+    or single ones. Guard either as you would the data.
+
     Parameters
     ----------
     {parameters}
@@ -87,9 +92,10 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
         X : {array-like, data frame} of shape (n_samples, n_features)
             NaN, None and null are gaps. Every column needs at least one value.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
-            What the forest of ``method="proximity"`` learns. Without it, the forest learns to
-            tell X from a copy with shuffled columns. missForest learns from X alone. A training
-            row is filled only by the trees that did not see it, so it does not carry its target.
+            With ``method="proximity"``, a second forest learns `y`, and a column takes its fills
+            as far as they recover hidden values better. A training row is filled only by those of
+            its trees that did not see the row, so the fills do not carry its target. The
+            fit takes about four times as long. missForest learns from X alone.
 
         Returns
         -------

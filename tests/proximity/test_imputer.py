@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gapforest as gf
 from containers import FRAMES, as_numbers, random_columns
+from gapforest._io import filler
 
 METHODS = ["proximity", "missforest"]
 
@@ -148,6 +149,7 @@ def test_only_the_gaps_of_a_frame_change(container):
         assert not (after[:, 1] % 1).any()
 
 
+@pytest.mark.filterwarnings("ignore:Column 'id' holds integers above")
 @pytest.mark.parametrize("method", METHODS)
 def test_ordered_levels_booleans_and_long_integers_keep_their_types(method):
     x = np.arange(100.0)
@@ -235,3 +237,11 @@ def test_filled_training_rows_do_not_carry_their_labels(kind, tmp_path):
     assert roc_auc_score(y[:300], filled[:300, 0]) < 0.58
     imputer.save(tmp_path / "imputer")
     assert_array_equal(gf.load(tmp_path / "imputer").transform(X[::-1]), filled[::-1])
+
+
+@pytest.mark.parametrize("wrong", [-1.0, 3.0, 0.5])
+def test_a_saved_missforest_must_predict_the_levels_of_its_column(frame, wrong):
+    entries = filler.capture(small("missforest", n_estimators=3).fit(frame[1])._model)
+    entries["forests"][2]["classes"] = [np.array([0, 1, wrong])]
+    with pytest.raises(ValueError, match="classes"):
+        filler.restore(entries)

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gapforest._data.checks import Entries, typed
+import numpy as np
+
+from gapforest._data.checks import Entries, require, typed
 from gapforest._io.old_columns import columns_3, grains_3, with_imputers_numbers
 from gapforest._io.old_weights import recover_sample_weight
 
@@ -42,10 +44,21 @@ def _fitted_2(name: str, _parameters: Entries, fitted: Entries) -> Entries:
 
 def _fitted_3(name: str, parameters: Entries, fitted: Entries) -> Entries:
     if name == "ForestImputer":
-        forests = [_forest_3({}, with_imputers_numbers(each)) for each in fitted["forests"]]
-        added = {"forests": forests, "grains": grains_3(fitted), "fills": fitted.get("fills")}
-        return columns_3(fitted) | added
+        return _imputer_3(fitted)
     return _forest_3(parameters, fitted)
+
+
+def _imputer_3(fitted: Entries) -> Entries:
+    """A forest that learnt `y` is kept apart. Here it is the only one, and fills every column."""
+    forests = [_forest_3({}, with_imputers_numbers(each)) for each in fitted["forests"]]
+    entries = columns_3(fitted) | {"grains": grains_3(fitted)}
+    fills = entries.pop("fills", None)
+    if fills is None:
+        return entries | {"forests": forests, "supervised": None}
+    require(len(forests) == 1, "forests")
+    shares = np.ones(fitted["start"].shape)
+    supervised = {"forest": forests[0], "shares": shares, "fills": fills}
+    return entries | {"forests": [], "supervised": supervised}
 
 
 def _forest_3(parameters: Entries, fitted: Entries) -> Entries:

@@ -1,12 +1,25 @@
 """A fitted imputer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._data.columns import Columns
+from gapforest._model.cache import Cache
 from gapforest._model.forest import FittedForest
+
+
+@dataclass(frozen=True, eq=False)
+class Supervised:
+    """What imputation by proximity keeps of a fit with targets, if they helped."""
+
+    # Fitted to the targets.
+    forest: FittedForest
+    # By column, the weight of this forest's fills against the unsupervised one's, from 0 to 1.
+    shares: NDArray[np.float64]
+    # Its out-of-bag fill of each missing value of the training table, row by row.
+    fills: NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,12 +32,15 @@ class Filler:
     # The rounds that `fit` made, and those that `transform` makes.
     n_iter: int
     n_rounds: int
-    # For missForest, one a column, or none if there is only one column. Else just one.
+    # For missForest, one a column, or none if there is only one column. Else just one, or none
+    # if `supervised` has the whole share of every column.
     forests: list[FittedForest]
-    # None for missForest. Else the training table with its gaps, and the proximity to use.
+    # None for missForest. Else the training table with its missing values, in C order.
     donors: NDArray[np.float64] | None
+    # The proximity that donors are weighed by.
     kind: str
     # By column, a `Grain`.
     grains: NDArray[np.uint8]
-    # After a fit with targets: the out-of-bag value of each gap in `donors`, row by row.
-    fills: NDArray[np.float64] | None
+    supervised: Supervised | None
+    # Whatever is derived lazily from the fields above. Never saved.
+    cache: Cache = field(default_factory=Cache, init=False, repr=False)
