@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 
 from gapforest._analysis import intervals, prediction, proximity, residuals
 from gapforest._estimators.supervised import SupervisedForest
+from gapforest._fit.counts import in_column_order
 from gapforest._fit.options import RegressorOptions
 from gapforest._runtime import warn
 
@@ -24,7 +25,7 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
         return RegressorOptions.of(self, **self._fixed_options)
 
     def _warn_if_constrained(self, results: str) -> None:
-        if self.monotonic_cst is not None and np.any(self.monotonic_cst):
+        if np.any(in_column_order(self.monotonic_cst, self._fitted().columns)):
             warn(f"{results} do not obey monotonic_cst; only `predict` does.")
 
     def predict(self, X: Any) -> NDArray[np.float64]:
