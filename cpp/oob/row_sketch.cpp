@@ -42,15 +42,6 @@ struct Bounds {
   }
 };
 
-std::vector<NodeId> parents_of(const model::Tree& tree) {
-  std::vector<NodeId> parents(tree.nodes.size());
-  for (NodeId id = 0; id < parents.size(); ++id) {
-    const model::Node& node = tree.nodes[id];
-    if (!node.is_leaf()) parents[node.left] = parents[node.left + 1] = id;
-  }
-  return parents;
-}
-
 class Sketcher {
  public:
   Sketcher(const model::Forest& forest, const std::vector<FeatureId>& features,
@@ -64,7 +55,7 @@ class Sketcher {
       column_of_[features[column]] = static_cast<int>(column);
     }
     for (std::size_t t = 0; t < forest.size(); ++t) {
-      parents_.push_back(parents_of(forest[t]));
+      parents_.push_back(model::node_parents(forest[t]));
       if (t < trees_per_row) widen_to_thresholds(forest[t]);
     }
   }
