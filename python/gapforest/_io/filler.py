@@ -74,7 +74,7 @@ def _supervised(entries: Entries, donors: NDArray[np.float64], columns: Columns)
     _, places = np.nonzero(np.isnan(donors))
     fills = array(entries["fills"], "fills", places.shape, np.float64)
     _require_cells(fills, places, columns, "fills")
-    return Supervised(forest, shares, fills)
+    return Supervised(forest, shares, fills, typed(entries, "from_start", bool))
 
 
 def _has_donors(forest: FittedForest, donors: NDArray[np.float64]) -> bool:

@@ -57,7 +57,7 @@ def _imputer_3(fitted: Entries) -> Entries:
         return entries | {"forests": forests, "supervised": None}
     require(len(forests) == 1, "forests")
     shares = np.ones(fitted["start"].shape)
-    supervised = {"forest": forests[0], "shares": shares, "fills": fills}
+    supervised = {"forest": forests[0], "shares": shares, "fills": fills, "from_start": True}
     return entries | {"forests": [], "supervised": supervised}
 
 

@@ -20,6 +20,9 @@ class Supervised:
     shares: NDArray[np.float64]
     # Its out-of-bag fill of each missing value of the training table, row by row.
     fills: NDArray[np.float64]
+    # Whether a new row is first routed with `Filler.start` in place of its missing values. If so,
+    # trees that split on such a column find donors with that same value, and tend to confirm it.
+    from_start: bool
 
 
 @dataclass(frozen=True, eq=False)

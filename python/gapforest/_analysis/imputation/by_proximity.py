@@ -39,13 +39,17 @@ def grow(
     return rounds.grow(guess[rows], rounds.n_levels, y[rows], _are_labels(y))
 
 
-def fill(filler: Filler, forest: FittedForest, table: Table, runtime: Runtime) -> Table:
-    """Fill new rows."""
+def fill(
+    filler: Filler, forest: FittedForest, table: Table, runtime: Runtime, from_start: bool = True
+) -> Table:
+    """Fill new rows. Unless `from_start`, the first round routes them with their missing values."""
     assert filler.donors is not None
     guess, quiet = first_guess(table, filler.start), Runtime(runtime.n_jobs, 0)
+    routed = guess if from_start else table
     for _ in filling_rounds(filler.n_rounds, runtime):
-        asked = proximity.queries(forest, _WHO, guess, filler.kind, quiet)
+        asked = proximity.queries(forest, _WHO, routed, filler.kind, quiet)
         _refill(guess, asked, table, filler.donors, filler.columns.n_levels, quiet)
+        routed = guess
     return guess
 
 

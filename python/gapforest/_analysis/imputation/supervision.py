@@ -40,7 +40,7 @@ def learn(rounds: Rounds, filler: Filler, plain: Table, y: NDArray[Any]) -> Fill
     shares = np.array([_share(*column) for column in by_column])
     if not shares.any():
         return filler
-    supervised = Supervised(forest, shares, guided[np.isnan(rounds.table)])
+    supervised = Supervised(forest, shares, guided[np.isnan(rounds.table)], from_start=False)
     return replace(
         filler, supervised=supervised, forests=[] if shares.min() == 1 else filler.forests
     )
@@ -58,7 +58,8 @@ def blend(filler: Filler, table: Table, plain: Table, runtime: Runtime) -> Table
         is_new = keys[places] != wanted
         guided[~is_new] = known[places[~is_new]]
     if is_new.any():
-        guided[is_new] = by_proximity.fill(filler, filler.supervised.forest, table[is_new], runtime)
+        forest, from_start = filler.supervised.forest, filler.supervised.from_start
+        guided[is_new] = by_proximity.fill(filler, forest, table[is_new], runtime, from_start)
     shares = filler.supervised.shares
     return np.where(np.isnan(table), (1 - shares) * plain + shares * guided, table)
 
@@ -83,8 +84,10 @@ def _trials(
         shown = np.where(is_hidden, np.nan, rows)
         kept = np.delete(np.arange(len(table)), held)
         without = replace(filler, donors=table[kept])
-        forests = (by_proximity.grow(rounds, guess, y, kept) for guess, y in rivals)
-        fills = [by_proximity.fill(without, each, shown, rounds.runtime) for each in forests]
+        fills = []
+        for guess, y in rivals:
+            forest = by_proximity.grow(rounds, guess, y, kept)
+            fills.append(by_proximity.fill(without, forest, shown, rounds.runtime, y is None))
         trials.append([np.where(is_hidden, rows, np.nan), *fills])
     return [np.vstack(each) for each in zip(*trials, strict=True)]
 
