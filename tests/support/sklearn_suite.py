@@ -28,7 +28,6 @@ KNOWN = {
     "test_forest_multioutput_integral_regression_target": STREAM,
     # Its bound of 0.7 is within one standard deviation of the mean score, for scikit-learn too.
     "test_forest_regressor_oob": STREAM,
-    "test_friedman_mse_deprecation": "intended: another name for squared_error, without a warning",
     "test_iforest_chunks_works1": PRIVATE,
     "test_iforest_chunks_works2": PRIVATE,
     "test_importances": STREAM,

@@ -24,6 +24,17 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
     def _options(self) -> RegressorOptions:
         return RegressorOptions.of(self, **self._fixed_options)
 
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        super()._keep_parameters(arguments)
+        # scikit-learn's constructors rewrite this one value, and warn.
+        if isinstance(self.criterion, str) and self.criterion == "friedman_mse":
+            self.criterion = "squared_error"
+            warn(
+                'Value `"friedman_mse"` for `criterion` is deprecated in scikit-learn; it is the '
+                'same as `"squared_error"`.',
+                FutureWarning,
+            )
+
     def _warn_if_constrained(self, results: str) -> None:
         if np.any(in_column_order(self.monotonic_cst, self._fitted().columns)):
             warn(f"{results} do not obey monotonic_cst; only `predict` does.")
