@@ -101,7 +101,7 @@ void bind_queries(const py::module_& module) {
                                                     execution);
              }));
            })
-      .def("fill_gaps", [](const proximity::Queries& queries, const Array<double>& table,
+      .def("impute", [](const proximity::Queries& queries, const Array<double>& table,
                            const Array<double>& donors, const std::vector<std::size_t>& n_levels,
                            const Execution& execution) {
         return to_array(without_gil([&] {

@@ -128,7 +128,7 @@ def test_values_imputed_from_the_sums_of_leaves_are_weighted_means_and_modes(kin
     incomplete = np.tile([np.nan, np.nan, 7], (40, 1))
     asked = proximity.queries(forest._model, "", X[:40], kind, Runtime())
     with code_paths() as taken:
-        filled = asked.fill_gaps(incomplete, donors, [0, 5, 0], Runtime().step()).reshape(40, 3)
+        filled = asked.impute(incomplete, donors, [0, 5, 0], Runtime().step()).reshape(40, 3)
     assert taken["proximity.imputation.leaf_sums"] == (kind != "oob")
     P = reference.proximity(forest, X, weights, kind, X[:40])
     assert_allclose(filled[:, 0], P @ np.nan_to_num(donors[:, 0]) / (P @ ~np.isnan(donors[:, 0])))

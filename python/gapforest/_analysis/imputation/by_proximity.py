@@ -62,7 +62,7 @@ def _refill(
     runtime: Runtime,
 ) -> None:
     """A cell for which no neighbour has a value keeps its earlier guess."""
-    better = asked.fill_gaps(table, donors, n_levels, runtime.step()).reshape(guess.shape)
+    better = asked.impute(table, donors, n_levels, runtime.step()).reshape(guess.shape)
     np.copyto(guess, better, where=~np.isnan(better))
 
 
