@@ -65,7 +65,7 @@ def test_a_skewed_feature_keeps_its_resolution():
 
 
 @pytest.mark.slow
-def test_stripes_far_finer_than_any_bucket_are_found():
+def test_stripes_far_finer_than_the_screen_are_found():
     r = np.random.default_rng(0)
     X = r.random((200_000, 3))
     y = X[:, 0].argsort().argsort() // 50 % 2

@@ -60,7 +60,7 @@ def test_weights_that_are_summed_in_bytes_do_not_overflow(heaviest):
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
 @pytest.mark.parametrize("n_rows", [60, 500, 20_000])
-def test_buckets_find_a_clean_step_exactly(criterion, n_rows):
+def test_the_screen_finds_a_clean_step_exactly(criterion, n_rows):
     kind = gf.RandomForestRegressor if criterion == "squared_error" else gf.RandomForestClassifier
     r = np.random.default_rng(0)
     X = r.lognormal(0, 3, (n_rows, 3))

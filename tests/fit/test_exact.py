@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import gapforest as gf
 import reference
 from helpers import full_tree
+from paths import instruction_set
 
 FOR_CLASSES = ["gini", "entropy"]
 CRITERIA = [*FOR_CLASSES, "squared_error", "absolute_error", "poisson"]
@@ -89,31 +90,27 @@ def test_a_constraint_rules_out_the_best_cut_but_not_the_next(criterion, sign):
     assert_array_equal(leaves == leaves[-1], x >= 260)
 
 
-FORESTS = """
-import hashlib
-import numpy as np
-import gapforest as gf
-
-r = np.random.default_rng(0)
-X, w = r.normal(size=(1000, 11)).round(2), r.lognormal(size=1000)
-y = r.poisson(np.exp(X[:, :3] / 2))
-for kind, criterion, targets, signs in [
-    (gf.RandomForestClassifier, "gini", y, None),
-    (gf.RandomForestClassifier, "entropy", y, None),
-    (gf.RandomForestClassifier, "gini", y[:, 0] > 0, [1] + [0] * 10),
-    (gf.RandomForestRegressor, "squared_error", y[:, 0], [1] + [0] * 10),
-    (gf.RandomForestRegressor, "absolute_error", y, None),
-    (gf.RandomForestRegressor, "poisson", y, None),
-]:
-    forest = kind(2, criterion=criterion, monotonic_cst=signs, max_features=None, bootstrap=False)
-    leaves = forest.set_params(random_state=0).fit(X, targets, w).apply(X)
-    print(hashlib.sha256(leaves.tobytes()).hexdigest())
-"""
+def exact_leaves():
+    r = np.random.default_rng(0)
+    X, w = r.normal(size=(1000, 11)).round(2), r.lognormal(size=1000)
+    y = r.poisson(np.exp(X[:, :3] / 2))
+    for criterion, targets, signs in [
+        ("gini", y, None),
+        ("entropy", y, None),
+        ("gini", y[:, 0] > 0, [1] + [0] * 10),
+        ("squared_error", y[:, 0], [1] + [0] * 10),
+        ("absolute_error", y, None),
+        ("poisson", y, None),
+    ]:
+        tree = full_tree(kind_for(criterion), criterion=criterion, monotonic_cst=signs)
+        yield tree.fit(X, targets, w).apply(X)
 
 
-@pytest.mark.slow
-def test_the_number_of_lanes_changes_no_tree(run_python):
-    widest = run_python(FORESTS)
-    assert len(set(widest.split())) == 6
-    for isa in ("baseline", "avx2"):
-        assert run_python(FORESTS, GAPFOREST_ISA=isa) == widest
+@pytest.mark.parametrize("isa", ["avx2", "avx512"])
+def test_the_number_of_lanes_changes_no_tree(isa):
+    with instruction_set(isa) as taken:
+        wide = list(exact_leaves())
+    assert taken["split.exact"]
+    assert not taken["split.screen"]
+    with instruction_set("baseline"):
+        assert_array_equal(list(exact_leaves()), wide)
