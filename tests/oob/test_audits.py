@@ -237,6 +237,14 @@ def test_an_unsupervised_forest_knows_its_training_table():
     assert not np.array_equal(forest.outlier_scores(X[::-1])[::-1], forest.outlier_scores())
 
 
+def test_an_unsupervised_forest_warns_of_the_real_rows_alone():
+    with pytest.warns(UserWarning, match="of 200 rows were never out of bag, so") as caught:
+        forest = gf.UnsupervisedForest(3, random_state=0).fit(correlated(200, 5, 0))
+    with pytest.warns(UserWarning, match="of 200 rows were never out of bag, so"):
+        scores = forest.outlier_scores()
+    assert f": {np.isnan(scores).sum()} of 200" in str(caught[0].message)
+
+
 def test_new_rows_need_no_bags_for_their_margins(audited):
     _, known, (X, y) = audited
     forest = gf.ExtraTreesClassifier(20, random_state=0).fit(*known)

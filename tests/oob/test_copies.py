@@ -58,9 +58,9 @@ def test_a_table_that_is_loaded_twice_is_told():
     assert_told_once(
         lambda: gf.RandomForestClassifier(40, oob_score=True, random_state=0).fit(X, y)
     )
-    assert_told_once(
-        lambda: gf.UnsupervisedForest(40, random_state=0).fit(X[:, 18:22] + X[:, 42:46] / 17)
-    )
+    # This forest takes no groups, and its shuffled rows are not the user's.
+    with pytest.warns(UserWarning, match=r"of the 1,200 training rows.*Drop the copies\.$"):
+        gf.UnsupervisedForest(40, random_state=0).fit(X[:, 18:22] + X[:, 42:46] / 17)
 
 
 def test_groups_help_only_if_they_keep_copies_together():

@@ -63,7 +63,7 @@ def _count_flattering(model: FittedForest, runtime: Runtime) -> int:
     )
     honest = np.where(has_copy, np.where(is_known[classes], typical[classes], blind_losses), losses)
     is_flattered = weights @ losses < _FLATTERED_LOSS * (weights @ honest)
-    return int(np.count_nonzero(has_copy)) if is_flattered else 0
+    return int(np.count_nonzero(has_copy[: model.n_real_rows])) if is_flattered else 0
 
 
 def _has_copy_elsewhere(

@@ -125,13 +125,16 @@ def warn_never_out_of_bag(
     y: NDArray[Any] | None = None,
 ) -> None:
     """One warning about these training rows, if any. `y` stands in for targets not held."""
-    weights = model.training.sample_weight
+    weights, n_rows = model.training.sample_weight, model.n_real_rows or model.training.n_rows
+    # An unsupervised forest's shuffled rows and its two classes are none of the user's.
+    has_classes = model.n_real_rows is None and len(model.classes or ()) == 1
+    rows = rows[rows < n_rows]
     rows = rows if weights is None else rows[weights[rows] > 0]
     if not rows.size:
         return
     y, bags = model.training.y if y is None else y, model.training.bags
     by_class = ""
-    if y is not None and model.classes is not None and len(model.classes) == 1:
+    if has_classes and y is not None and model.classes is not None:
         numbers, counts = np.unique(y[rows, 0].astype(np.intp), return_counts=True)
         worst = np.argsort(-counts, kind="stable")[:_MAX_NAMED_CLASSES]
         parts = [f"{counts[i]} of class {model.classes[0][numbers[i]]}" for i in worst]
@@ -150,6 +153,6 @@ def warn_never_out_of_bag(
             "bag; use 'balanced_subsample', a lower max_samples or more trees."
         )
     warn(
-        f"Some inputs do not have OOB scores: {len(rows)} of {bags.n_rows} rows were never out "
+        f"Some inputs do not have OOB scores: {len(rows)} of {n_rows} rows were never out "
         f"of bag{by_class}, so {consequence}. {advice}"
     )

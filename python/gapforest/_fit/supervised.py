@@ -157,6 +157,8 @@ def grow(
     classes: Classes | None,
     earlier: FittedForest | None = None,
     make_grower: GrowerFactory = LocalGrower,
+    *,
+    n_real_rows: int | None = None,
 ) -> FittedForest:
     """The trees and the out-of-bag figures, from data that has been read."""
     plan = Plan.draw(options, columns, training)
@@ -169,7 +171,7 @@ def grow(
         )
     with_leaves = options.store_leaf_samples or run is not None
     model = add_trees(plan, X, earlier, with_leaves=with_leaves, run=run, make_grower=make_grower)
-    model = replace(model, classes=classes)
+    model = replace(model, classes=classes, n_real_rows=n_real_rows)
     if run is not None:
         model = replace(model, oob=OutOfBag(np.array(run.errors), hard_voting=options.votes_hard))
         warn_if_flattered(model, options.runtime)

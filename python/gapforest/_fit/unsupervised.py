@@ -1,6 +1,5 @@
 """Breiman's forest without labels: it tells a table from a copy whose columns are shuffled."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ def fit_unsupervised(
     is_real = np.repeat([True, False], n_rows)[:, None]
     classes = [np.array([False, True])]
     training = supervised.describe(options, table, is_real, classes)
-    return replace(supervised.grow(options, columns, table, training, classes), n_real_rows=n_rows)
+    return supervised.grow(options, columns, table, training, classes, n_real_rows=n_rows)
 
 
 def _with_shuffled_columns(X: NDArray[Any], generator: np.random.RandomState) -> Features:
