@@ -1,4 +1,5 @@
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -263,9 +264,9 @@ def test_a_rare_level_is_unusual_even_if_most_trees_never_draw_it(n_rows, n_leve
     frame = with_levels(n_rows, n_levels)
     forest = gf.IsolationForest(random_state=0).fit(frame)
     usual = frame[5:205]
-    assert (
-        np.mean(forest.score_samples(usual.assign(level=level)) < forest.score_samples(usual)) > 0.8
-    )
+    with nullcontext() if level == "rare" else pytest.warns(UserWarning, match="unseen levels"):
+        scores = forest.score_samples(usual.assign(level=level))
+    assert np.mean(scores < forest.score_samples(usual)) > 0.8
 
 
 def test_a_rare_level_has_small_leaves_in_the_embedding():

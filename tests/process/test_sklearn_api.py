@@ -24,12 +24,19 @@ def namesake(kind):
     return getattr(ensemble, kind.__name__, None)
 
 
+def expected_failures(forest):
+    """Under a bootstrap, a weight is a chance of being drawn, and so differs from repeating."""
+    theirs = PER_ESTIMATOR_XFAIL_CHECKS.get(namesake(type(forest)), {})
+    return {name: why for name, why in theirs.items() if "sample_weight_equivalence" in name}
+
+
 @parametrize_with_checks(
-    [kind(5) for kind in [*SUPERVISED, gf.UnsupervisedForest]],
-    expected_failed_checks=lambda forest: PER_ESTIMATOR_XFAIL_CHECKS.get(
-        namesake(type(forest)), {}
-    ),
+    # An unsupervised forest always scores its rows out of bag, so each must be left out once.
+    [*(kind(5) for kind in SUPERVISED), gf.UnsupervisedForest(40, random_state=0)],
+    expected_failed_checks=expected_failures,
 )
+# One check sets this parameter on whatever has it, and extra trees draw no bags by default.
+@pytest.mark.filterwarnings("ignore:n_iter_no_change needs bootstrap")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

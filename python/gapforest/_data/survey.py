@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -115,7 +114,8 @@ class Survey:
         collisions = find_collisions(table, bulk, block, singles)
         if is_part and isinstance(block, np.ndarray):
             # A block with nothing in a column may have any type there.
-            columns |= dict.fromkeys(compress(bulk, np.isnan(block).all(axis=0)), _EMPTY)
+            empty = np.flatnonzero(np.isnan(block).all(axis=0)).tolist()
+            columns |= {bulk[place]: _EMPTY for place in empty}
         return cls(n_features, names, columns, collisions)
 
     @classmethod
