@@ -21,8 +21,9 @@ struct SplitOptions {
   // Each is empty, or has one entry a feature. A monotonic constraint is -1, 0 or 1.
   std::vector<int> monotonic;
   std::vector<bool> categorical;
-  // A level that a node never saw goes where its NaN go. If it saw no NaN either, both go to the
-  // child with more rows; or, with this option, to the one with fewer.
+  // A level that a node never saw goes where its NaN go. If it saw no NaN, their side is drawn in
+  // proportion to the children's weights. With this option, for isolation, nothing is drawn: a
+  // subset sends them to the child with fewer rows, and a threshold to the one with more.
   bool unseen_levels_are_rare = false;
 
   // Whether a candidate comes with its cut, so that the search only scores it.

@@ -57,6 +57,7 @@ void Grower::grow_pending(GrowingTree& growing) {
 void Grower::finish(GrowingTree& growing) {
   TreeBuilder& builder = growing.builder;
   model::Tree& tree = builder.tree;
+  builder.draw_missing_sides();
   const bool prunes = options_->ccp_alpha > 0;
   if (prunes) {
     const std::vector<NodeId> kept = prune(tree, options_->ccp_alpha);
@@ -205,10 +206,14 @@ NodeId Grower::commit(const Proposal& proposal) {
   if (unresolved_.size() == kMaxUnresolved) resolve_thresholds();
   const split::SplitRule& rule = proposal.rule;
   const auto [begin, count] = builder_->ranges[proposal.parent.id];
-  // NaN that the node never saw follows the majority of its rows.
-  const bool missing_goes_right = rule.missing_side == split::MissingSide::unseen
-                                      ? 2 * proposal.n_left <= count
-                                      : rule.missing_side == split::MissingSide::right;
+  bool missing_goes_right = rule.missing_side == split::MissingSide::right;
+  if (rule.missing_side == split::MissingSide::unseen) {
+    if (options_->unseen_levels_are_rare) {
+      missing_goes_right = 2 * proposal.n_left <= count;
+    } else {
+      builder_->without_missing.push_back(proposal.parent.id);
+    }
+  }
   model::Tree& tree = builder_->tree;
   const auto left = static_cast<NodeId>(tree.nodes.size());
   model::Node& node = tree.nodes[proposal.parent.id];

@@ -1,5 +1,7 @@
 #include "train/tree_builder.hpp"
 
+#include "base/random.hpp"
+
 namespace gapforest::train {
 namespace {
 
@@ -37,6 +39,7 @@ void TreeBuilder::reset(std::uint64_t tree_seed, Range root) {
   ranges.clear();
   bounds.clear();
   pending.clear();
+  without_missing.clear();
   add_node(root.begin, root.count);
 }
 
@@ -101,6 +104,21 @@ void TreeBuilder::splice(NodeId id, const TreeBuilder& part) {
     subtree.id += node_shift;
     pending.push_back(subtree);
   }
+  for (const NodeId split : part.without_missing) {
+    without_missing.push_back(split == 0 ? id : split + node_shift);
+  }
+}
+
+void TreeBuilder::draw_missing_sides() {
+  // The key of a stream that base/random.hpp does not use.
+  constexpr std::uint64_t kMissingSides = 1U << 16U;
+  const std::uint64_t seed = derive_seed(tree.seed, kMissingSides);
+  for (const NodeId id : without_missing) {
+    model::Node& node = tree.nodes[id];
+    const double drawn = Rng(seed + id, Stream::splits).uniform() * tree.weights[id];
+    node.missing_goes_right = drawn >= tree.weights[node.left] ? 1U : 0U;
+  }
+  without_missing.clear();
 }
 
 }  // namespace gapforest::train

@@ -26,6 +26,8 @@ struct TreeBuilder {
   std::vector<Range> ranges;
   std::vector<task::Bounds> bounds;
   std::vector<SubtreeTask> pending;
+  // The splits that saw no NaN, and whose side for it is still to be drawn.
+  std::vector<NodeId> without_missing;
 
   // Starts a new tree of one node, whose task is pending. Keeps the memory of the arrays.
   void start_tree(std::uint64_t tree_seed, Range root, bool has_bounds);
@@ -56,6 +58,10 @@ struct TreeBuilder {
 
   // Puts `part` in the place of node `id`, just as if it had grown there.
   void splice(NodeId id, const TreeBuilder& part);
+
+  // Once all nodes are weighed: each split that saw no NaN sends it to a random child, in
+  // proportion to their weights. The forest then averages over the values that it could have had.
+  void draw_missing_sides();
 
  private:
   void reset(std::uint64_t tree_seed, Range root);

@@ -124,10 +124,25 @@ def test_missing_or_not_is_a_split(kind):
     assert_array_equal(full_tree(kind).fit(x, y).predict([[-5], [5], [np.nan]]), [0, 0, 1])
 
 
-def test_nan_that_training_never_saw_follows_the_majority():
-    x = np.arange(10.0)[:, None]
-    for y in (x[:, 0] > 2, x[:, 0] < 7):
-        assert full_tree(gf.RandomForestClassifier).fit(x, y).predict([[np.nan]])[0]
+@pytest.mark.parametrize("categorical", [None, [0]])
+@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.ExtraTreesClassifier])
+def test_a_flag_that_is_missing_only_in_predict_gives_its_training_share(kind, categorical):
+    r = np.random.default_rng(0)
+    flag = np.arange(200) < 80
+    X = np.c_[flag, r.random((200, 3))]
+    forest = kind(300, categorical_features=categorical, random_state=0).fit(X, flag)
+    X[:, 0] = np.nan
+    assert forest.predict_proba(X)[:, 1].mean() == pytest.approx(0.4, abs=0.06)
+
+
+@pytest.mark.parametrize(("categorical", "unseen"), [(None, np.nan), ([0], np.nan), ([0], 7)])
+def test_what_a_node_never_saw_is_sent_by_weight_and_not_by_rows(categorical, unseen):
+    flag = np.arange(10.0) < 2
+    forest = gf.RandomForestRegressor(
+        1000, bootstrap=False, categorical_features=categorical, random_state=0
+    )
+    forest.fit(flag[:, None].astype(float), flag, sample_weight=np.where(flag, 12, 1))
+    assert forest.predict([[unseen]]) == pytest.approx(0.75, abs=0.04)
 
 
 def test_one_split_separates_a_random_half_of_100_levels():

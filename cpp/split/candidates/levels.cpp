@@ -36,8 +36,14 @@ void LevelCandidates::write_rule(const Leader& winner, SplitRule& rule) const {
   for (int i = 0; i < rows.count; ++i) row_of[ranks[i]] = rows.numbers[i];
 
   std::vector<double> levels(row_of.size());
-  const bool most_go_right = 2 * std::count_if(ranks, ranks + rows.count, goes_right) >= rows.count;
-  bool missing_goes_right = most_go_right != problem.options.unseen_levels_are_rare;
+  bool missing_goes_right = false;
+  if (problem.options.unseen_levels_are_rare) {
+    missing_goes_right = 2 * std::count_if(ranks, ranks + rows.count, goes_right) < rows.count;
+  } else {
+    double right = 0;
+    for (int i = 0; i < rows.count; ++i) right += goes_right(ranks[i]) ? rows.weights[i] : 0;
+    missing_goes_right = rng_->uniform() * queue_->contest().node().weight < right;
+  }
   for (Code rank = 0; rank <= highest; ++rank) {
     levels[rank] = problem.table.value(row_of[rank], rule.feature);
     if (std::isnan(levels[rank])) missing_goes_right = goes_right(rank);
