@@ -1,1 +1,1 @@
-target_sources(core_tests PRIVATE kernels.cpp)
+target_sources(core_tests PRIVATE kernels.cpp subtrees.cpp)
