@@ -1,3 +1,7 @@
+// A dense matrix is ranked a few columns at a time: they are copied out of the user's layout, each
+// is sorted (ranker.hpp), and their codes are stored in the table's layouts (table.hpp). A sparse
+// matrix is ranked in the same way, but keeps only lists of its stored cells. For random
+// thresholds, a dense matrix with many distinct values is not sorted at all (grid_encoder.hpp).
 #include "data/encode.hpp"
 
 #include <algorithm>
@@ -72,7 +76,7 @@ class Encoder {
     return !categorical_->empty() && (*categorical_)[column];
   }
 
-  // Leaves threads to the sorting of a column only if there are too few columns to occupy them.
+  // A ranker gets several threads only if there are fewer columns than threads.
   [[nodiscard]] Ranker make_ranker(Tasks& tasks) const {
     const std::size_t threads = divide_up(execution_->threads, table_->columns.size());
     return Ranker(tasks.nested(threads));
@@ -121,6 +125,7 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
   if (need_ == Need::values && lowest < by_code.size()) {
     table_->grids[column] = Grid(by_code[lowest], by_code.back());
   }
+  // Small whole numbers, such as pixels, serve as their own codes, and need no table of values.
   const auto is_count = [](double value) { return is_whole_below(value, kByteValues); };
   if (need_ == Need::values && std::all_of(by_code.begin(), by_code.end(), is_count)) {
     described.coding = Coding::counts;
@@ -176,8 +181,7 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
   return needed;
 }
 
-// Copies `count` columns of the table's rows, from column `first` on, to `stride` apart in
-// `target`.
+// Copies columns first .. first + count - 1 into `target`, where they lie `stride` apart.
 template <class T, class Real>
 void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std::size_t count,
                            Real* target, std::size_t stride) const {

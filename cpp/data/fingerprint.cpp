@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <cstring>
 #include <vector>
 
 #include "base/random.hpp"
@@ -27,8 +26,8 @@ std::uint64_t hash_rows(const View& view, const std::uint64_t* column_keys, std:
   bool has_infinity = false;
   view.for_each_cell(begin, end, [&](std::size_t row, std::size_t column, double value) {
     value += 0.0;  // Turns -0.0 into 0.0.
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, &value, sizeof bits);
+    auto bits = bit_cast<std::uint64_t>(value);
+    // All NaN hash alike.
     if (bits << 1U >= kInfinityBits) {
       has_infinity |= bits << 1U == kInfinityBits;
       bits = kInfinityBits;

@@ -1,3 +1,5 @@
+// Two passes over the matrix: one finds each column's extremes, which fix its grid, and one writes
+// the codes.
 #include "data/grid_encoder.hpp"
 
 #include <algorithm>
@@ -10,12 +12,12 @@
 namespace gapforest::data {
 namespace {
 
-// A tile fits the cache, whether the source and the table are stored by row or by column.
-constexpr std::size_t kTileRows = 256;
-constexpr std::size_t kTileColumns = 32;
+// A patch fits the cache, whether the source and the table are stored by row or by column.
+constexpr std::size_t kPatchRows = 256;
+constexpr std::size_t kPatchColumns = 32;
 
-// Some rows of the table, in the columns `first` to `last - 1`.
-struct Tile {
+// A rectangle of the table: rows begin .. end - 1 of columns first .. last - 1.
+struct Patch {
   std::size_t begin;
   std::size_t end;
   std::size_t first;
@@ -23,13 +25,13 @@ struct Tile {
 };
 
 template <class Use>
-void for_each_tile(const Table& table, const Execution& execution, Use use) {
-  const Blocks rows{table.n_rows(), kTileRows};
-  const Blocks columns{table.columns.size(), kTileColumns};
-  parallel_blocks(execution, {rows.count() * columns.count(), 1}, [&](std::size_t tile, auto) {
-    const std::size_t down = tile / columns.count();
-    const std::size_t across = tile % columns.count();
-    use(Tile{rows.begin(down), rows.end(down), columns.begin(across), columns.end(across)});
+void for_each_patch(const Table& table, const Execution& execution, Use use) {
+  const Blocks rows{table.n_rows(), kPatchRows};
+  const Blocks columns{table.columns.size(), kPatchColumns};
+  parallel_blocks(execution, {rows.count() * columns.count(), 1}, [&](std::size_t patch, auto) {
+    const std::size_t down = patch / columns.count();
+    const std::size_t across = patch % columns.count();
+    use(Patch{rows.begin(down), rows.end(down), columns.begin(across), columns.end(across)});
   });
 }
 
@@ -49,16 +51,16 @@ std::vector<Extremes> find_extremes(const Table& table, const DenseMatrix<T>& ma
                                     const Execution& execution) {
   std::vector<Extremes> all(matrix.n_columns);
   std::mutex mutex;
-  for_each_tile(table, execution, [&](const Tile tile) {
-    std::array<Extremes, kTileColumns> some{};
-    for (std::size_t row = tile.begin; row < tile.end; ++row) {
-      for (std::size_t column = tile.first; column < tile.last; ++column) {
+  for_each_patch(table, execution, [&](const Patch patch) {
+    std::array<Extremes, kPatchColumns> some{};
+    for (std::size_t row = patch.begin; row < patch.end; ++row) {
+      for (std::size_t column = patch.first; column < patch.last; ++column) {
         const double value = matrix.at(table.source_rows[row], column);
-        some[column - tile.first].include({value, value});
+        some[column - patch.first].include({value, value});
       }
     }
     const std::scoped_lock lock(mutex);
-    for (std::size_t j = tile.first; j < tile.last; ++j) all[j].include(some[j - tile.first]);
+    for (std::size_t j = patch.first; j < patch.last; ++j) all[j].include(some[j - patch.first]);
   });
   return all;
 }
@@ -88,15 +90,15 @@ void encode_dense(Table& table, const DenseMatrix<T>& matrix, const std::vector<
 
   table.allocate(sizeof(std::uint16_t));
   std::vector<std::atomic<bool>> merges_values(matrix.n_columns);
-  for_each_tile(table, execution, [&](const Tile tile) {
-    const std::size_t count = tile.end - tile.begin;
-    std::array<double, kTileRows> values{};
-    std::array<std::uint16_t, kTileColumns * kTileRows> codes;
-    for (std::size_t column = tile.first; column < tile.last; ++column) {
+  for_each_patch(table, execution, [&](const Patch patch) {
+    const std::size_t count = patch.end - patch.begin;
+    std::array<double, kPatchRows> values{};
+    std::array<std::uint16_t, kPatchColumns * kPatchRows> codes;
+    for (std::size_t column = patch.first; column < patch.last; ++column) {
       for (std::size_t i = 0; i < count; ++i) {
-        values[i] = matrix.at(table.source_rows[tile.begin + i], column);
+        values[i] = matrix.at(table.source_rows[patch.begin + i], column);
       }
-      std::uint16_t* target = &codes[(column - tile.first) * kTileRows];
+      std::uint16_t* target = &codes[(column - patch.first) * kPatchRows];
       const Span<const double> some{values.data(), count};
       if (!categorical.empty() && categorical[column]) {
         std::transform(some.begin(), some.end(), target, code_of_level);
@@ -110,7 +112,8 @@ void encode_dense(Table& table, const DenseMatrix<T>& matrix, const std::vector<
         merges_values[column] = true;
       }
     }
-    table.store(codes.data(), kTileRows, {tile.begin, count}, {tile.first, tile.last - tile.first});
+    table.store(codes.data(), kPatchRows, {patch.begin, count},
+                {patch.first, patch.last - patch.first});
   });
   for (std::size_t column = 0; column < matrix.n_columns; ++column) {
     table.columns[column].merges_values = merges_values[column];

@@ -1,3 +1,6 @@
+// The cells that are not zero are radix-sorted by a 32-bit key, and numbered in that order; zero is
+// given its rank between the negative and the positive ones. A double is keyed as the nearest
+// float, which halves the work, and only doubles that tie as floats are sorted again in full.
 #include "data/ranker.hpp"
 
 #include <algorithm>
@@ -101,6 +104,7 @@ void Ranker::merge_ranks(Column& column) {
   kMergedRanksPath.mark();
   const Code n_inner = highest_ - (2 * kExact);
   const double scale = static_cast<double>(kInnerCodes) / n_inner;
+  // The inner ranks are scaled down, and the ends only shifted. `apart` steps around zero's code.
   const auto merged = [=, zero = column.zero_code](Code code) {
     const Code inner = std::clamp(code - kExact, 0, n_inner);
     const Code apart =
@@ -114,6 +118,7 @@ void Ranker::merge_ranks(Column& column) {
 }
 
 std::vector<Entry> Ranker::entries() {
+  // Key and index change places, so that the sort is by position.
   for (Cell& cell : cells_) {
     cell = {static_cast<std::uint32_t>(cell.index), static_cast<Code>(cell.key)};
   }
@@ -181,8 +186,7 @@ void Ranker::rank_keys(Span<Cell> cells) {
   highest_ = code;
 }
 
-// The same for doubles that no float holds exactly: cells with equal keys are sorted again, by
-// value.
+// The same for doubles that no float holds: cells with equal keys are sorted again, by value.
 template <class Real>
 void Ranker::rank_values(Span<Cell> cells, const Real* values) {
   for (Cell* run = cells.begin(); run != cells.end();) {

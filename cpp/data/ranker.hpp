@@ -19,13 +19,13 @@ class Ranker {
   // A long column is sorted on all the threads of `execution`.
   explicit Ranker(Execution execution) : execution_(std::move(execution)) {}
 
-  // `has_more_zeros` says that the column has cells besides `values`. Real is float or double.
+  // `has_more_zeros`: the column also has zeros that `values` leaves out. Real is float or double.
   template <class Real>
   Column rank(Span<const Real> values, bool has_more_zeros);
 
   // The cells of the column just ranked, by rising code.
   [[nodiscard]] Span<Cell> cells() const { return cells_; }
-  // Its highest code, which may be that of zero.
+  // That column's highest code, which may be the code of zero.
   [[nodiscard]] Code highest() const { return highest_; }
 
   // Lets neighbouring ranks share codes, if they do not fit two bytes.

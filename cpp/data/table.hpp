@@ -19,8 +19,8 @@ constexpr int kColumnPadding = 512;
 
 // What the codes of a column are.
 enum class Coding : std::uint8_t {
-  // The rank among the column's distinct values, NaN being the least. If the column merges
-  // values, a few neighbouring ranks share a code; NaN and zero never do.
+  // The rank among the column's distinct values, NaN being the least. With `merges_values`, a few
+  // neighbouring ranks share a code, but NaN and zero always have their own.
   ranks,
   // The value itself, which is a small whole number.
   counts,
@@ -80,9 +80,9 @@ struct Table {
   std::vector<std::size_t> entry_starts;
   Buffer<Entry> entries;
 
-  // Only if asked for: by column of ranks, its values by code.
+  // values[column][code], for columns coded by ranks. Empty unless the splitter needs values.
   std::vector<std::vector<double>> values;
-  // Only for random thresholds: by column, whatever its coding.
+  // Only for random thresholds: every column's grid, on which they lie whatever its coding.
   std::vector<Grid> grids;
 
   [[nodiscard]] std::size_t n_rows() const { return source_rows.size; }
@@ -97,7 +97,7 @@ struct Table {
     return {entries.data() + entry_starts[column], entry_starts[column + 1] - entry_starts[column]};
   }
 
-  // Calls `use` with `by_row` or `by_column` as a pointer of the right type.
+  // Calls `use` with `cells`, which is `by_row` or `by_column`, as a pointer to `width` bytes.
   template <class Use>
   void visit(const Buffer<std::uint8_t>& cells, Use use) const {
     void* data = cells.data();

@@ -70,7 +70,7 @@ void append_tree(TreeArrays& arrays, const Tree& tree) {
   }
 }
 
-// Hands out consecutive stretches of arrays that are all `size` long.
+// A checked read position in several arrays of one length, which it hands out stretch by stretch.
 class Cursor {
  public:
   struct Stretch {
@@ -101,6 +101,7 @@ class Cursor {
   std::size_t position_ = 0;
 };
 
+// Reads tree after tree. It checks the lengths; `validate` checks the contents.
 class TreeReader {
  public:
   explicit TreeReader(const TreeArrays& arrays)

@@ -6,7 +6,7 @@ void validate(const RowLeaves& leaves, const Forest& forest) {
   require(leaves.n_trees == forest.size(), "The leaf samples belong to another forest.");
   std::vector<std::uint8_t> is_leaf;
   for (std::size_t t = 0; t < forest.size(); ++t) {
-    // One byte a node, and one for all that is out of range, keeps the random reads in cache.
+    // One byte a node keeps the random reads in the cache. A last byte stands for all bad numbers.
     is_leaf.clear();
     for (const Node& node : forest[t].nodes) is_leaf.push_back(node.is_leaf() ? 1 : 0);
     const auto n_nodes = static_cast<NodeId>(is_leaf.size());

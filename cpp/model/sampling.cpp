@@ -131,6 +131,7 @@ double Sampling::total_weight(Span<const RowId> rows) const {
                          [&](double total, RowId row) { return total + weight_of(row); });
 }
 
+// Each cell holds one mean weight. A row lighter than that is topped up from a heavier one.
 void Sampling::build_alias_table() {
   const std::vector<RowId> rows = positive_rows();
   const double mean =
@@ -226,7 +227,8 @@ void Sampling::draw_rows(std::uint64_t tree_seed, Use use) const {
 template <class Use>
 void Sampling::draw_groups(std::uint64_t tree_seed, Use use) const {
   Rng rng(tree_seed, Stream::bag);
-  // A bag that weighs nothing cannot train a tree, so it is passed over for the next.
+  // A bag that weighs nothing cannot train a tree. So a copy of the generator tries bags out, and
+  // the generator skips those.
   for (bool has_weight = !draws_weightless_rows_; !has_weight;) {
     Rng trial = rng;
     for (std::size_t i = 0; i < n_draws_ && !has_weight; ++i) {
@@ -263,6 +265,7 @@ std::vector<RowId> Sampling::draws(std::uint64_t tree_seed) const {
   return rows;
 }
 
+// For a small bag: the time does not depend on the number of rows in the table.
 void Sampling::count_by_sorting(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const {
   bag.rows.clear();
   for_each_draw(tree_seed, [&](RowId row) {
@@ -277,6 +280,7 @@ void Sampling::count_by_sorting(std::uint64_t tree_seed, const RowOrder& order, 
   bag.rows.erase(std::unique(bag.rows.begin(), bag.rows.end()), bag.rows.end());
 }
 
+// For a large bag: a counter for every row of the table.
 void Sampling::count_in_place(std::uint64_t tree_seed, const RowOrder& order, Bag& bag) const {
   const std::size_t n_ordered = order.rows.size();
   // Counts are indexed by source row, so that a draw makes just one random access, and are bytes,

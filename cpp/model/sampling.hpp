@@ -21,7 +21,7 @@ struct Bag {
   std::vector<double> weights;
 };
 
-// A numbering of some of the rows: number i is row rows[i], and number_of inverts that.
+// Numbers some of the rows: number i is row rows[i]. number_of inverts that; the others have -1.
 struct RowOrder {
   RowOrder(std::vector<RowId> ordered_rows, std::size_t n_all_rows);
 
@@ -32,12 +32,12 @@ struct RowOrder {
 class Sampling {
  public:
   // Each vector may be empty.
-  // If single rows are drawn at random, `weights` are their chances. With groups, stored bags or
-  // all rows, they multiply each row's count instead. A row of weight 0 can then be drawn with its
-  // group or stored bag: it is not out of bag, although it trains nothing.
-  // `balance` reweights the classes of each bag to equal totals.
-  // `groups` numbers each row's group from 0. Whole groups are then drawn, `n_draws` of them.
-  // `stored_draws` is trees x n_draws, for Scheme::stored; a tree's seed is its row there.
+  //   weights       If single rows are drawn at random, their chances. With groups, stored bags or
+  //                 all rows, a factor on each row's count. A row of weight 0 that comes with its
+  //                 group or stored bag trains nothing, but is not out of bag.
+  //   balance       Whether the classes of each bag are reweighted to equal totals.
+  //   groups        By row, its group, numbered from 0. `n_draws` whole groups are then drawn.
+  //   stored_draws  Trees x n_draws, for Scheme::stored. A tree's seed is its index in this table.
   Sampling(Scheme scheme, std::size_t n_rows, std::size_t n_draws, std::vector<double> weights,
            bool balance, const std::vector<RowId>& groups = {},
            std::vector<RowId> stored_draws = {});
@@ -63,7 +63,7 @@ class Sampling {
                 Bag& bag) const;
 
  private:
-  // Walker's alias method: a uniform draw of one cell yields `row` or, past `share`, `alias`.
+  // Walker's alias method: a uniformly drawn cell gives `row` with chance `share`, else `alias`.
   struct AliasCell {
     double share;
     RowId row;

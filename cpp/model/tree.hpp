@@ -1,4 +1,4 @@
-// The one tree format. Thresholds are real values, so prediction needs no encoder.
+// The one tree format: a flat array of nodes, and side tables for what does not fit in a node.
 #pragma once
 
 #include <algorithm>
@@ -16,7 +16,7 @@ namespace gapforest::model {
 enum class NodeKind : std::uint8_t {
   // Rows go left if x[feature] <= value.
   threshold,
-  // Rows whose level of x[feature] is in level set number `value` go the opposite way to NaN.
+  // Levels in level set number `value` go one way. Other levels, and NaN, go the missing way.
   subset,
   // Rows go left if projection number `feature` is <= value.
   oblique,
@@ -64,7 +64,7 @@ struct Projection {
   std::array<FeatureId, kTerms> features{};
   std::array<double, kTerms> weights{};
 
-  // row(feature) is a value.
+  // The sum for one row, whose values row(feature) gives.
   template <class Row>
   [[nodiscard]] double of(Row row) const {
     double sum = 0;
@@ -97,7 +97,7 @@ struct Tree {
 
   std::vector<Projection> projections;
 
-  // Both return the index of the new entry.
+  // This and add_projection return the index of the new entry.
   std::uint32_t add_level_set(Span<const Level> set) {
     levels.insert(levels.end(), set.begin(), set.end());
     level_offsets.push_back(levels.size());
@@ -114,7 +114,7 @@ struct Tree {
     return level_offsets.size() == 1 && projections.empty();
   }
 
-  // Whether the split `node` sends a row to its right child; row(feature) is a value.
+  // Whether the split `node` sends a row to its right child. row(feature) gives the row's values.
   template <class Row>
   [[nodiscard]] bool goes_right(const Node& node, Row row) const {
     const bool missing_goes_right = node.missing_goes_right != 0;

@@ -9,8 +9,8 @@
 //   greater(a, b), less_equal(a, b) the same for Doubles; NaN is in neither
 //   blend_mask(bits)                a BlendMask for Doubles, from the lowest bits; ignores the rest
 //   blend(mask, a, b)               a in the lanes of the BlendMask, and b in the others
-//   add_if_greater(sums, x, a, b)   sums + x where a > b, else sums; for Ints, and Bytes, which
-//   wrap to_ints(low, high)              two Doubles as one Ints, rounded toward zero
+//   add_if_greater(sums, x, a, b)   sums + x where a > b, else sums; for Ints or Bytes, wrapping
+//   to_ints(low, high)              two Doubles as one Ints, rounded toward zero
 //   sum_bytes(bytes)                each 32-bit lane gets the sum of its four bytes, as unsigned
 //   store_n(target, lanes, n)       writes the first n <= kLanes lanes, and nothing else
 //   store_saturated(target, lanes)  writes each lane as the nearest signed byte
@@ -53,8 +53,8 @@ inline Ints load_or_first(const std::int32_t* items, int first, int count) {
   return iota() < count - first ? load(items + first) : broadcast(items[0]);
 }
 
-// A tree reduction: lane i of the result, for i < kStride, combines lanes i, i + kStride, and so
-// on.
+// A tree reduction. For i < kStride, lane i of the result combines lanes i, i + kStride,
+// i + 2 kStride, and so on.
 template <int kStride = 1, class Combine>
 [[gnu::always_inline]] inline Ints reduce(Ints lanes, Combine combine) {
   if constexpr (kStride < kLanes) {

@@ -4,8 +4,7 @@
 //   1. A node of at most kFewRows rows tries every cut.
 //   2. A larger one tries kScreenCuts cuts of each column, spaced over its range in the node.
 //   3. If the middle of the node's rows lies between two neighbouring cuts, as when outliers
-//   stretch
-//      the range, that dense interval is screened in the same way.
+//      stretch the range, that dense interval is screened in the same way.
 //   4. If no cut of a large node gains much more than chance, a second look screens the two ends of
 //      every column, where a thin pure slice may lie.
 //   5. The winner is refined. Only the rows between the two cuts next to it are kept, and these are
