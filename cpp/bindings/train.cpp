@@ -70,6 +70,7 @@ void bind_options(const py::module_& module) {
       .def_readwrite("max_features_per_tree", &train::GrowOptions::max_features_per_tree)
       .def_readwrite("monotonic", &train::GrowOptions::monotonic)
       .def_readwrite("categorical", &train::GrowOptions::categorical)
+      .def_readwrite("derived_from", &train::GrowOptions::derived_from)
       .def_readwrite("unseen_levels_are_rare", &train::GrowOptions::unseen_levels_are_rare);
 }
 

@@ -6,6 +6,7 @@
 
 #include "explain/quadrature.hpp"
 #include "explain/walk.hpp"
+#include "model/derived.hpp"
 #include "predict/predict.hpp"
 
 namespace gapforest::explain {
@@ -28,7 +29,10 @@ void add_bands(Slot slot, const std::vector<LeafValue>& leaves, bool has_every_l
 
 }  // namespace
 
-UsedColumns::UsedColumns(const model::Forest& forest) : of_feature(forest.n_features, kUnused) {
+UsedColumns::UsedColumns(const model::Forest& forest, const std::vector<FeatureId>& derived_from)
+    : of_feature(forest.n_features, kUnused) {
+  const std::size_t first_derived = model::count_features(derived_from, forest.n_features);
+  for (const FeatureId source : derived_from) of_feature[source] = 0;
   for (const auto& tree : forest.trees) {
     require(tree->projections.empty(),
             "SHAP values are not defined for oblique splits, which test several features at once. "
@@ -41,6 +45,11 @@ UsedColumns::UsedColumns(const model::Forest& forest) : of_feature(forest.n_feat
     if (of_feature[feature] == kUnused) continue;
     of_feature[feature] = static_cast<std::uint32_t>(features.size());
     features.push_back(static_cast<FeatureId>(feature));
+    if (feature < first_derived) ++n_players;
+  }
+  player_of = of_feature;
+  for (std::size_t i = 0; i < derived_from.size(); ++i) {
+    player_of[first_derived + i] = of_feature[derived_from[i]];
   }
 }
 
@@ -58,7 +67,7 @@ BandMaker::BandMaker(const Outputs& outputs, const UsedColumns& columns, bool ha
       hard_voting_(hard_voting),
       is_implied_(implied_slots(outputs)),
       leaves_(outputs.n_slots()),
-      uses_(columns.features.size()) {}
+      uses_(columns.n_players) {}
 
 template <class Visit>
 void BandMaker::for_each_leaf(const model::Tree& tree, Visit visit) {
@@ -72,7 +81,7 @@ void BandMaker::for_each_leaf(const model::Tree& tree, Visit visit) {
   NodeId id = 0;
   while (true) {
     for (; !tree.nodes[id].is_leaf(); id = tree.nodes[id].left) {
-      path.push_back({columns_->of_feature[tree.nodes[id].feature], tree.nodes[id].left + 1});
+      path.push_back({columns_->player_of[tree.nodes[id].feature], tree.nodes[id].left + 1});
       n_path_features += static_cast<std::size_t>(uses_[path.back().column]++ == 0);
     }
     visit(tree.nodes[id], n_path_features);

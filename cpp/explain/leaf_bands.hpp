@@ -18,10 +18,15 @@ struct UsedColumns {
   static constexpr std::uint32_t kUnused = ~std::uint32_t{0};
 
   // Throws if a split is oblique.
-  explicit UsedColumns(const model::Forest& forest);
+  explicit UsedColumns(const model::Forest& forest,
+                       const std::vector<FeatureId>& derived_from = {});
 
   std::vector<std::uint32_t> of_feature;
   std::vector<FeatureId> features;
+  // By feature, the column that plays for it in Shapley's game: its own, unless it is derived
+  // (model/derived.hpp). The players are the first `n_players` columns.
+  std::vector<std::uint32_t> player_of;
+  std::size_t n_players = 0;
 };
 
 // The slots whose SHAP values are not computed. Where an output's slots are shares that sum to 1,
@@ -61,7 +66,7 @@ class BandMaker {
 
  private:
   // Calls visit(leaf, n) for the leaves from left to right, where n is the number of distinct
-  // features on its path.
+  // players on its path.
   template <class Visit>
   void for_each_leaf(const model::Tree& tree, Visit visit);
 
@@ -71,7 +76,7 @@ class BandMaker {
   // By slot.
   std::vector<bool> is_implied_;
   std::vector<std::vector<LeafValue>> leaves_;
-  // By column, how often the current path tests it.
+  // By player, how often the current path tests it.
   std::vector<std::uint32_t> uses_;
 };
 

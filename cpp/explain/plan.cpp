@@ -14,8 +14,7 @@ RowSet rows_right_of_subset(const model::Tree& tree, std::uint32_t node, const d
   return right;
 }
 
-Planner::Planner(const UsedColumns& columns)
-    : columns_(&columns), histories_(columns.features.size()) {}
+Planner::Planner(const UsedColumns& columns) : columns_(&columns), histories_(columns.n_players) {}
 
 Plan Planner::plan_of(const model::Tree& tree, const std::vector<std::uint32_t>& first_ranks,
                       const Band& band) {
@@ -70,7 +69,7 @@ void Planner::add_step(const Pending& split, const std::vector<std::uint32_t>& f
   const double second_weight = tree.weights[second.node];
   require(first_weight >= 0 && second_weight >= 0 && first_weight + second_weight > 0,
           "SHAP values need the training weight of each node, but one is negative or zero.");
-  const std::uint32_t column = columns_->of_feature[node.feature];
+  const std::uint32_t column = columns_->player_of[node.feature];
   const History earlier = histories_[column];
   const double share = first_weight / (first_weight + second_weight);
   const auto value_of = [&](const Branch& leaf) {
@@ -81,7 +80,7 @@ void Planner::add_step(const Pending& split, const std::vector<std::uint32_t>& f
 
   plan.tests.push_back({
       node.value,
-      column,
+      columns_->of_feature[node.feature],
       split.branch.node,
       earlier.last_edge,
       first.node != node.left,

@@ -68,7 +68,7 @@ class Planner {
 
   const UsedColumns* columns_;
   std::vector<Pending> pending_;
-  // By column.
+  // By player.
   std::vector<History> histories_;
   // By edge of the path, what it replaced in `histories_`.
   std::vector<ColumnHistory> path_;

@@ -11,6 +11,7 @@
 #include "base/progress.hpp"
 #include "explain/plan.hpp"
 #include "explain/quadrature.hpp"
+#include "model/derived.hpp"
 #include "simd/dispatch.hpp"
 
 namespace gapforest::explain {
@@ -33,6 +34,8 @@ struct Job {
   const model::Forest* forest;
   const Matrix* features;
   UsedColumns columns;
+  // Without the derived ones.
+  std::size_t n_features;
   bool hard_voting;
   double* values;
 };
@@ -46,7 +49,7 @@ class BlockExplainer {
         round_(&round),
         tasks_(&tasks),
         features_(job.columns.features.size() * kBlockRows),
-        credits_(features_.size()) {}
+        credits_(job.columns.n_players * kBlockRows) {}
 
   void explain(std::size_t begin, std::size_t end) {
     read_features(begin, end);
@@ -76,8 +79,8 @@ class BlockExplainer {
     const std::size_t n_slots = job_->forest->outputs.n_slots();
     const std::vector<FeatureId>& features = job_->columns.features;
     for (std::size_t row = begin; row < end; ++row) {
-      const std::size_t first = (row * job_->forest->n_features * n_slots) + slot;
-      for (std::size_t column = 0; column < features.size(); ++column) {
+      const std::size_t first = (row * job_->n_features * n_slots) + slot;
+      for (std::size_t column = 0; column < job_->columns.n_players; ++column) {
         use(job_->values[first + (features[column] * n_slots)],
             credits_[(column * kBlockRows) + row - begin]);
       }
@@ -180,17 +183,20 @@ void finish(const model::Forest& forest, const std::vector<bool>& is_implied, do
 }  // namespace
 
 std::vector<double> shap_values(const model::Forest& forest, const Matrix& features,
-                                bool hard_voting, const Execution& execution, double* values) {
+                                const std::vector<FeatureId>& derived_from, bool hard_voting,
+                                const Execution& execution, double* values) {
   const Shape shape = shape_of(features);
   require(shape.n_columns == forest.n_features, "X and the forest differ in their features.");
   require(!hard_voting || forest.outputs.is_classification, "Only classifiers can vote.");
-  const Job job{&forest, &features, UsedColumns(forest), hard_voting, values};
+  const std::size_t n_features = model::count_features(derived_from, forest.n_features);
+  const Job job{&forest,    &features,   UsedColumns(forest, derived_from),
+                n_features, hard_voting, values};
   const std::size_t n_slots = forest.outputs.n_slots();
   // Few rows are shared among the threads in smaller blocks.
   const std::size_t rows_a_thread = divide_up(shape.n_rows, execution.threads);
   const Blocks blocks{shape.n_rows, rows_a_thread <= kBlockRows / 2 ? kBlockRows / 2 : kBlockRows};
   // By row and feature; about half a megabyte a block.
-  const Blocks slot_sets{shape.n_rows * shape.n_columns, divide_up(1U << 16U, n_slots)};
+  const Blocks slot_sets{shape.n_rows * n_features, divide_up(1U << 16U, n_slots)};
   parallel_blocks(execution.quiet(), slot_sets, [&](std::size_t begin, std::size_t end) {
     std::fill(values + (begin * n_slots), values + (end * n_slots), 0.0);
   });

@@ -21,8 +21,10 @@
 namespace gapforest::explain {
 
 // Fills `values`, rows x features x slots, and returns the base value of each slot. Together they
-// sum to what `predict` gives. Throws if the forest has oblique splits.
+// sum to what `predict` gives. A feature and the columns derived from it (model/derived.hpp) are
+// one player, with one value. Throws if the forest has oblique splits.
 std::vector<double> shap_values(const model::Forest& forest, const Matrix& features,
-                                bool hard_voting, const Execution& execution, double* values);
+                                const std::vector<FeatureId>& derived_from, bool hard_voting,
+                                const Execution& execution, double* values);
 
 }  // namespace gapforest::explain

@@ -14,7 +14,7 @@ SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
 
 void SplitFinder::start_subtree(std::uint64_t tree_seed, std::uint64_t seed) {
   const Problem& problem = contest_.problem();
-  const std::size_t n_features = problem.table.columns.size();
+  const std::size_t n_features = problem.n_features();
   const std::size_t count = std::min(n_features, problem.options.max_features_per_tree);
   std::vector<FeatureId> features = model::draw_subspace(tree_seed, n_features, count);
   source_->start_subtree(features);
@@ -48,21 +48,37 @@ std::optional<Partition> SplitFinder::find(const Responses& node, const ChildLim
 
 // Returns whether any of them is usable.
 bool SplitFinder::try_features(Span<const FeatureId> features) {
+  const Problem& problem = contest_.problem();
+  derived_.clear();
+  if (!problem.options.derived_from.empty()) problem.append_derived(features, derived_);
+  const bool has_usable = try_columns(features, [&](const FeatureId* batch, ColumnSet constant) {
+    draw_.mark_constant(batch, constant);
+  });
+  // Derived columns come last, so they lose ties. They vary only where their feature does.
+  if (has_usable && !derived_.empty()) {
+    try_columns({derived_.data(), derived_.size()},
+                [](const FeatureId* /*batch*/, ColumnSet /*constant*/) {});
+  }
+  return has_usable;
+}
+
+// Calls on_constant(batch, set) with each batch's columns, and those that are constant in the node.
+template <class OnConstant>
+bool SplitFinder::try_columns(Span<const FeatureId> columns, OnConstant on_constant) {
   const ColumnReader& reader = contest_.reader();
   const std::size_t batch_size = reader.batch_size();
   const auto batch_from = [&](std::size_t first) {
-    return Span<const FeatureId>{features.data + first,
-                                 std::min(batch_size, features.size - first)};
+    return Span<const FeatureId>{columns.data + first, std::min(batch_size, columns.size - first)};
   };
   reader.prefetch(batch_from(0));
   bool has_usable = false;
-  for (std::size_t first = 0; first < features.size; first += batch_size) {
+  for (std::size_t first = 0; first < columns.size; first += batch_size) {
     const Span<const FeatureId> some = batch_from(first);
     Batch& batch = contest_.read(some);
-    if (first + batch_size < features.size) reader.prefetch(batch_from(first + batch_size));
+    if (first + batch_size < columns.size) reader.prefetch(batch_from(first + batch_size));
     const BatchReport report = source_->enter(batch);
     has_usable |= report.has_usable;
-    draw_.mark_constant(some.data, report.constant);
+    on_constant(some.data, report.constant);
   }
   return has_usable;
 }

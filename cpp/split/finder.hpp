@@ -1,6 +1,6 @@
 // Finds the best split of one node:
 //
-//   1. FeatureDraw draws max_features features.
+//   1. FeatureDraw draws max_features features. Each brings the columns derived from it.
 //   2. ColumnReader (fetch/) reads their codes for the node's rows, a batch at a time.
 //   3. The splitter's CandidateSource (candidates/) turns them into candidates. Every candidate is
 //      a column of ordered codes, be it a feature, an order of levels or a sum of features.
@@ -41,10 +41,14 @@ class SplitFinder {
 
  private:
   bool try_features(Span<const FeatureId> features);
+  template <class OnConstant>
+  bool try_columns(Span<const FeatureId> columns, OnConstant on_constant);
 
   Contest contest_;
   Rng rng_{0, Stream::splits};
   FeatureDraw draw_;
+  // The columns derived from the features that are being tried.
+  std::vector<FeatureId> derived_;
   std::unique_ptr<CandidateSource> source_;
 };
 

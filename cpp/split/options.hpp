@@ -4,6 +4,8 @@
 #include <limits>
 #include <vector>
 
+#include "base/types.hpp"
+
 namespace gapforest::split {
 
 enum class Splitter : std::uint8_t { histogram, exact, oblique, random };
@@ -21,6 +23,8 @@ struct SplitOptions {
   // Each is empty, or has one entry a feature. A monotonic constraint is -1, 0 or 1.
   std::vector<int> monotonic;
   std::vector<bool> categorical;
+  // See model/derived.hpp. Derived columns do not count as features in the options above.
+  std::vector<FeatureId> derived_from;
   // A level that a node never saw goes where its NaN go. If it saw no NaN, their side is drawn in
   // proportion to the children's weights. With this option, for isolation, nothing is drawn: a
   // subset sends them to the child with fewer rows, and a threshold to the one with more.

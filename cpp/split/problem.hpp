@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "data/table.hpp"
@@ -18,6 +19,24 @@ struct Problem {
   SplitOptions options;
   // Only for oblique splits: by feature, one over its standard deviation.
   std::vector<double> scales;
+
+  // The columns that are drawn. Any further ones are derived from these.
+  [[nodiscard]] std::size_t n_features() const {
+    return table.columns.size() - options.derived_from.size();
+  }
+
+  // Appends the columns derived from `features`. A cut in one would break a monotonic constraint,
+  // so a constrained feature offers none.
+  void append_derived(Span<const FeatureId> features, std::vector<FeatureId>& columns) const {
+    const std::vector<FeatureId>& sources = options.derived_from;
+    for (const FeatureId feature : features) {
+      auto source = std::lower_bound(sources.begin(), sources.end(), feature);
+      for (; source != sources.end() && *source == feature; ++source) {
+        if (options.sign_of(feature) != 0) break;
+        columns.push_back(static_cast<FeatureId>(n_features() + (source - sources.begin())));
+      }
+    }
+  }
 };
 
 }  // namespace gapforest::split

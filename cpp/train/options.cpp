@@ -3,26 +3,28 @@
 #include <algorithm>
 #include <vector>
 
+#include "model/derived.hpp"
+
 namespace gapforest::train {
 namespace {
 
 template <class T>
-void drop_if_all_zero(std::vector<T>& by_feature, std::size_t n_features) {
+void fit_to_columns(std::vector<T>& by_feature, std::size_t n_features, std::size_t n_columns) {
   require(by_feature.empty() || by_feature.size() == n_features,
           "Options that go by feature need one entry for each.");
-  if (std::none_of(by_feature.begin(), by_feature.end(), [](T entry) { return entry != T{}; })) {
-    by_feature.clear();
-  }
+  const auto is_set = [](T entry) { return entry != T{}; };
+  by_feature.resize(std::any_of(by_feature.begin(), by_feature.end(), is_set) ? n_columns : 0);
 }
 
 }  // namespace
 
-GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_features) {
+GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_columns) {
   require(
       options.min_samples_leaf > 0 && options.max_features > 0 && options.max_features_per_tree > 0,
       "Leaves need rows, and splits need features.");
-  drop_if_all_zero(options.monotonic, n_features);
-  drop_if_all_zero(options.categorical, n_features);
+  const std::size_t n_features = model::count_features(options.derived_from, n_columns);
+  fit_to_columns(options.monotonic, n_features, n_columns);
+  fit_to_columns(options.categorical, n_features, n_columns);
   if (options.monotonic.empty()) return options;
 
   require(outputs.count() == 1 && outputs.n_slots() <= 2,

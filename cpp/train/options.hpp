@@ -19,7 +19,7 @@ struct GrowOptions : split::SplitOptions {
 };
 
 // Throws unless the options suit each other and the data. Lists by feature that are all zero are
-// emptied, so that they cost nothing.
-GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_features);
+// emptied, so that they cost nothing; the others gain a zero for each derived column.
+GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_columns);
 
 }  // namespace gapforest::train

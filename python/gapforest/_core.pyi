@@ -133,6 +133,8 @@ class GrowOptions(metaclass=_Bound):
     # Empty, or one entry a feature. A classifier's constraints are on its second class.
     monotonic: Sequence[int]
     categorical: Sequence[bool]
+    # For each of the last columns of X, the feature that it is derived from and drawn with.
+    derived_from: Sequence[int]
     unseen_levels_are_rare: bool
 
 class Trainer(metaclass=_Bound):
@@ -251,9 +253,14 @@ def sketch_rows(
 # Explanations
 
 def shap_values(
-    forest: Forest, X: _Features, hard_voting: bool, execution: Execution, /
+    forest: Forest,
+    X: _Features,
+    derived_from: Sequence[int],
+    hard_voting: bool,
+    execution: Execution,
+    /,
 ) -> tuple[_Reals, _Reals]:
-    """Rows x features x slots, and by slot the base value."""
+    """Rows x features x slots, and by slot the base value. `derived_from` is as in growing."""
 
 # Proximities
 

@@ -36,7 +36,7 @@ def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtim
         "other rows.",
     )
     with runtime.running("Explaining") as execution:
-        values, base_values = _core.shap_values(model.forest, X, hard_voting, execution)
+        values, base_values = _core.shap_values(model.forest, X, [], hard_voting, execution)
     if model.isolation is not None:
         # Its leaves hold path lengths as multiples of this.
         unit = _core.expected_depth(model.isolation.max_samples)
