@@ -30,6 +30,8 @@ def program(page):
         if program(page)
     ],
 )
+# shap raises these as it is imported, from its own use of matplotlib.
+@pytest.mark.filterwarnings("ignore:The set_(bad|over|under) function:PendingDeprecationWarning")
 def test_the_examples_run(page, tmp_path, monkeypatch):
     code = program(page)
     if "GAPFOREST_DATA" in code:
