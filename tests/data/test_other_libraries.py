@@ -47,7 +47,7 @@ def test_bad_constraints_by_name_are_refused(flats, signs, as_array, cause):
 
 @pytest.mark.parametrize("unit", ["M8[us]", "m8[ns]"])
 def test_an_export_says_that_it_takes_times_as_seconds(unit):
-    days = np.arange(40)
+    days = np.arange(7)
     X = pd.DataFrame({"when": days.astype(f"{unit[0]}8[D]").astype(unit)})
     forest = gf.RandomForestRegressor(3, random_state=0).fit(X, days)
     with pytest.warns(UserWarning, match="times in column 'when' as seconds"):

@@ -22,12 +22,12 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", FORESTS)
 def test_every_container_gives_the_same_forest(kind, seed):
     cells, y = random_columns(seed, 40, 0.15), np.arange(40) % 3
-    numbers = as_numbers(cells)
-    plain = kind(n_estimators=3, categorical_features=[7, 8], random_state=0).fit(numbers, y)
+    rows = np.array(list(cells.values()), dtype=object).T
+    plain = kind(n_estimators=3, categorical_features=[7, 8], random_state=0).fit(rows, y)
     for name, write in FRAMES.items():
         frame = write(cells)
         forest = kind(n_estimators=3, random_state=0).fit(frame, y)
-        assert_array_equal(outputs(forest, frame), outputs(plain, numbers), name)
+        assert_array_equal(outputs(forest, frame), outputs(plain, rows), name)
 
 
 @pytest.mark.parametrize("kind", [*FORESTS, gf.ForestImputer])
@@ -37,7 +37,7 @@ def test_the_reading_is_shown_and_saved(kind, tmp_path):
     model = kind(n_estimators=2).fit(frame, np.arange(40) % 2)
     model.save(tmp_path / "model")
     loaded = gf.load(tmp_path / "model")
-    assert_array_equal(loaded._read(frame), as_numbers(cells))
+    assert_array_equal(loaded._read(frame)[:, :9], as_numbers(cells))
     assert loaded.is_categorical_.tolist() == [False] * 7 + [True] * 2
     assert loaded.feature_kinds_ == ["number"] * 4 + ["time"] * 3 + ["category"] * 2
     assert loaded.categories_[:7] == [None] * 7

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -29,7 +30,7 @@ def goes_right(tree, node, values):
 
 
 def expectation(tree, X, present, node=0):
-    """Rows x slots, when the features that are not `present` follow both children."""
+    """Rows x slots, when the columns that are not `present` follow both children."""
     left, feature = tree["left"][node], tree["feature"][node]
     if left == 0:
         return np.tile(tree["values"][node], (len(X), 1))
@@ -41,14 +42,17 @@ def expectation(tree, X, present, node=0):
 
 
 def brute_force(forest, X):
-    """Shapley's formula over all subsets. Categorical columns must hold level numbers."""
+    """Shapley's formula over all subsets. X must be encoded."""
     trees = [_core.tree_arrays(forest._model.forest, number) for number in range(len(forest))]
     if getattr(forest, "voting", "") == "hard":
         for tree in trees:
             tree["values"] = np.eye(forest.n_classes_)[tree["values"].argmax(axis=1)]
-    n = X.shape[1]
+    n, sources = forest.n_features_in_, forest._model.columns.sources
     subsets = [frozenset(each) for size in range(n + 1) for each in combinations(range(n), size)]
-    worth = {each: np.mean([expectation(tree, X, each) for tree in trees], 0) for each in subsets}
+    worth = {}
+    for each in subsets:
+        present = [column for column, feature in enumerate(sources) if feature in each]
+        worth[each] = np.mean([expectation(tree, X, present) for tree in trees], 0)
     values = [
         sum(
             (worth[others | {feature}] - worth[others]) / (n * math.comb(n - 1, len(others)))
@@ -91,12 +95,24 @@ def test_values_are_shapleys(kind, seed, n_features, n_outputs, weighted, hard, 
     assert_allclose(explanation.base_values.reshape(base_values.shape), base_values, atol=1e-13)
 
 
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_a_date_and_its_cycles_are_one_player(kind):
+    rng = np.random.default_rng(0)
+    first, last = rng.integers(-(10**8), 10**8, (2, 60)).astype("M8[s]")
+    first[::9] = "NaT"
+    X = pd.DataFrame({"first": first, "idle": 0.0, "x": rng.random(60), "last": last})
+    forest = kind(2, random_state=0).fit(X[:40], rng.integers(3, size=40))
+    assert _core.split_features(forest._model.forest).max() >= 7
+    values, _ = brute_force(forest, forest._read(X))
+    assert_allclose(forest.explain(X).values.reshape(values.shape), values, atol=1e-13)
+
+
 @pytest.mark.parametrize("kind", [*SUPERVISED, gf.IsolationForest])
 def test_the_result_is_that_of_shaps_tree_explainer(kind):
     shap = pytest.importorskip("shap")
     X, y = table(kind, 400, 30)
     X[::7, :3] = np.nan
-    frame = pytest.importorskip("pandas").DataFrame(X).add_prefix("x")
+    frame = pd.DataFrame(X).add_prefix("x")
     forest = kind(n_estimators=4, random_state=0).fit(frame, y)
     ours = forest.explain(frame[:70])
     theirs = shap.TreeExplainer(forest.to_sklearn())(frame[:70])

@@ -125,6 +125,18 @@ def test_labels_keep_their_values(classes):
     assert type(run(forest, X)["label"].tolist()[0]) is type(classes[0])
 
 
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_the_graph_derives_the_cycles_of_a_date_from_its_seconds(kind):
+    rng = np.random.default_rng(0)
+    times = rng.integers(-(10**11), 10**11, (300, 2)).astype("M8[ms]")
+    times[::9, 0], times[1, :] = "NaT", np.datetime64("1969-12-25")
+    forest = kind(3, random_state=0).fit(times[:200], rng.integers(3, size=200))
+    seconds = forest._read(times)
+    assert seconds.shape[1] == 8
+    name = "probabilities" if is_classifier(forest) else "prediction"
+    assert_allclose(run(forest, seconds[:, :2])[name], outputs(forest, times), atol=1e-7)
+
+
 def test_a_forest_of_one_class():
     X, _ = table(gf.RandomForestClassifier)
     results = run(gf.RandomForestClassifier(3).fit(X, ["only"] * len(X)), X[:2])

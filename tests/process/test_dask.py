@@ -160,3 +160,12 @@ def test_identifiers_and_times_are_judged_over_all_partitions():
     assert forest.categories_[0].tolist() == ["shared"]
     assert b"example.org" not in pickle.dumps(forest)
     assert forest._fitted().columns.time_ranges == {1: (days[0].timestamp(), days[-1].timestamp())}
+
+
+@pytest.mark.parametrize("is_partitioned", [False, True])
+def test_workers_split_on_the_cycles_of_a_date(is_partitioned):
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=280)})
+    y, lazy = X["day"].dt.day_of_week >= 5, dd.from_pandas(X[210:], npartitions=2)
+    given = dd.from_pandas(X[:210], npartitions=3) if is_partitioned else X[:210]
+    forest = gf.dask.fit(gf.RandomForestClassifier(9, random_state=0), given, y[:210])
+    assert_array_equal(gf.dask.predict(forest, lazy).compute(), y[210:])

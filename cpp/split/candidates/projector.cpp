@@ -54,10 +54,12 @@ double standard_scale(const data::Table& table, std::size_t feature) {
 std::vector<double> standard_scales(const Problem& problem, const Execution& execution) {
   const data::Table& table = problem.table;
   std::vector<double> scales(table.columns.size());
-  parallel_blocks(execution, {scales.size(), 1}, [&](std::size_t feature, std::size_t /*end*/) {
-    if (problem.options.is_categorical(feature)) return;
-    scales[feature] = standard_scale(table, feature);
-  });
+  // Derived columns keep a scale of 0, and so compete by themselves: a sum would blur a weekday.
+  parallel_blocks(execution, {problem.n_features(), 1},
+                  [&](std::size_t feature, std::size_t /*end*/) {
+                    if (problem.options.is_categorical(feature)) return;
+                    scales[feature] = standard_scale(table, feature);
+                  });
   return scales;
 }
 

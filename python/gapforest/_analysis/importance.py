@@ -1,4 +1,4 @@
-"""Importances that are measured out of bag: OOB gain, and Breiman's permutation importance."""
+"""Importances of features: by impurity, by OOB gain, and by Breiman's permutation."""
 
 import math
 from collections.abc import Mapping
@@ -25,6 +25,12 @@ from gapforest._runtime import Runtime, require_memory
 # The first of each is the default.
 _CLASS_SCORINGS = ("neg_brier_score", "accuracy", "balanced_accuracy")
 _NUMBER_SCORINGS = ("neg_mean_squared_error", "neg_mean_absolute_error")
+
+
+def impurity_importances(model: FittedForest) -> NDArray[np.float64]:
+    """Each feature's share of the fall in impurity, with that of its derived columns."""
+    shares = np.bincount(model.columns.sources, _core.impurity_importances(model.forest))
+    return np.asarray(shares, np.float64)
 
 
 def oob_gain(
@@ -56,7 +62,7 @@ def oob_gain(
     terms = products - (fold_rows @ entries.T) @ mean_credits
     terms += np.outer(folds.shares, centre @ mean_credits)
 
-    measured, members = _measured(groups, features)
+    measured, members = _measured(groups, model.columns.sources[features])
     terms, drifts = terms @ members.T, members @ drifts
     gains = terms.sum(axis=0)
     # Drift (see cpp/oob/importance_gain.hpp) is a bias, and does not shrink with more rows. As a
@@ -99,8 +105,8 @@ def permutation_importance(
     features = _core.split_features(forest)
     folds = Folds.deal(shares, training.bags.groups, len(features))
     core_folds, scale = folds.for_core(shares / n_trees), _target_scale(model, y, shares)
-    measured, members = _measured(groups, features)
-    rounds = _rounds(members, features, model.columns.n_features)
+    measured, members = _measured(groups, model.columns.sources[features])
+    rounds = _rounds(members, features, forest.n_features)
 
     drops, terms = np.zeros((n_groups, len(forest))), np.zeros((folds.count, len(measured)))
     with runtime.bar("Shuffling features") as bar:
@@ -193,9 +199,12 @@ def _sparse_targets(
 
 
 def _measured(
-    groups: FeatureGroups, features: NDArray[np.int32]
+    groups: FeatureGroups, features: NDArray[np.intp]
 ) -> tuple[NDArray[np.intp], csr_array]:
-    """The groups that hold any of the split `features`, and their members among those."""
+    """The groups that hold any of `features`, and their members among those.
+
+    `features` has an entry for each column that is split, so a date repeats for its cycles.
+    """
     members = groups.members[:, features]
     measured = np.flatnonzero(np.diff(members.indptr))
     return measured, members[measured]

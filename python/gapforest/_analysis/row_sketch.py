@@ -59,7 +59,7 @@ class Sketcher:
     def of(cls, model: FittedForest, leaves: Leaves, weights: NDArray[np.float64]) -> Self:
         ranking = np.argsort(-_core.impurity_importances(model.forest), kind="stable")
         features: list[int] = ranking[:_MOST_COLUMNS].tolist()
-        n_levels = model.columns.n_levels
+        n_levels = model.columns.n_levels + [0] * len(model.columns.cycles)
         n_predictions = min(model.n_outputs, _MOST_COLUMNS)
         columns = Columns.numbered([n_levels[each] for each in features] + [0] * n_predictions)
 

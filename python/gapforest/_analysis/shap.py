@@ -26,7 +26,7 @@ class Explanation(Bunch):
 
 def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtime) -> Bunch:
     """The arguments of `shap.Explanation`. The classes of several outputs lie end to end."""
-    n_rows, n_features = X.shape
+    n_rows, n_features = X.shape[0], model.columns.n_features
     n_slots = sum(model.forest.n_classes or [model.n_outputs])
     # One more slot stands for the dense copy of X that the result may hold.
     require_memory(
@@ -36,7 +36,9 @@ def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtim
         "other rows.",
     )
     with runtime.running("Explaining") as execution:
-        values, base_values = _core.shap_values(model.forest, X, [], hard_voting, execution)
+        values, base_values = _core.shap_values(
+            model.forest, X, model.columns.derived_from, hard_voting, execution
+        )
     if model.isolation is not None:
         # Its leaves hold path lengths as multiples of this.
         unit = _core.expected_depth(model.isolation.max_samples)
@@ -57,7 +59,7 @@ def _data(columns: Columns, X: Features) -> tuple[NDArray[Any], NDArray[Any] | N
 
     The second is None if all columns are numbers. An unseen level is missing, as to the trees.
     """
-    numbers = X if isinstance(X, np.ndarray) else X.toarray()
+    numbers = X[:, : columns.n_features] if isinstance(X, np.ndarray) else X.toarray()
     if not (columns.levels or columns.times):
         return numbers, None
     numbers, cells = numbers.astype(np.float64), numbers.astype(object)

@@ -13,11 +13,12 @@ from gapforest._data import batches
 from gapforest._data.ambiguity import judge
 from gapforest._data.cells import as_floats
 from gapforest._data.checks import Entries, is_list, require, typed
+from gapforest._data.cycles import PERIODS, Cycles, Range, find_cycles, phases
 from gapforest._data.features import Features, as_features, core_dtype, is_ready
 from gapforest._data.integers import collision_warning
 from gapforest._data.levels import Categories, Levels
 from gapforest._data.names import check_names, listed_columns
-from gapforest._data.survey import ColumnSurvey, Range, Survey, range_of
+from gapforest._data.survey import ColumnSurvey, Survey
 from gapforest._data.tables import Table, as_table
 
 Kind: TypeAlias = Literal["number", "time", "category"]
@@ -30,6 +31,9 @@ _MAX_SECONDS = 2.0**63
 @dataclass(frozen=True)
 class Columns:
     """The one reading of a table: numbers as they are, times as seconds, levels by their number.
+
+    An encoded table has the features in their order, and then a derived column for each of the
+    `cycles`. Trees split on all of these, but a user is only ever shown features.
 
     Where a method takes X, that is any container, or a `Table` that already wraps one.
     """
@@ -45,18 +49,21 @@ class Columns:
     # Whether a column of numbers takes a time as the count of whatever unit it comes in, as
     # scikit-learn's forests do. Otherwise it refuses one.
     times_as_counts: bool = False
+    cycles: Cycles = ()
 
     # Learning
 
     @classmethod
-    def learn(cls, X: Any, categorical_features: Any, who: str) -> tuple[Self, Features]:
+    def learn(
+        cls, X: Any, categorical_features: Any, who: str, *, with_cycles: bool = False
+    ) -> tuple[Self, Features]:
         """The reading of a training table, and the table as read."""
         table = as_table(X, who)
-        columns = cls.decide(Survey.of(table, categorical_features))
+        columns = cls.decide(Survey.of(table, categorical_features), with_cycles=with_cycles)
         return columns, columns._encode(table, table)
 
     @classmethod
-    def decide(cls, survey: Survey) -> Self:
+    def decide(cls, survey: Survey, *, with_cycles: bool = False) -> Self:
         """The reading of the surveyed table. Warns of columns that it may not suit."""
         blank = cls(survey.n_features, survey.names)
         levels: dict[int, Levels] = {}
@@ -68,24 +75,29 @@ class Columns:
                 levels[column] = _levels_of(found, blank.label(column))
             elif reading != "number":
                 times[column] = reading
-                if found.time_range is not None:
-                    ranges[column] = found.time_range
+                if found.extent is not None:
+                    ranges[column] = found.extent.seconds
         for column, pair in sorted(survey.collisions.items()):
             if column not in levels:
                 _runtime.warn(collision_warning(pair, blank.label(column)))
-        return replace(blank, levels=levels, times=times, time_ranges=ranges)
+        columns = replace(blank, levels=levels, times=times, time_ranges=ranges)
+        dates = columns.dates if with_cycles else []
+        return replace(
+            columns, cycles=find_cycles((each, survey.columns[each].extent) for each in dates)
+        )
 
     @classmethod
-    def numbered(cls, n_levels: list[int]) -> Self:
-        """The reading of an array whose categorical columns already hold level numbers."""
+    def numbered(cls, n_levels: list[int], cycles: Cycles = ()) -> Self:
+        """The reading of an array that already holds level numbers, and seconds for dates."""
         levels = {column: Levels(list(range(n))) for column, n in enumerate(n_levels) if n}
-        return cls(len(n_levels), None, levels)
+        return cls(len(n_levels), None, levels, {each: "date" for each, _ in cycles}, cycles=cycles)
 
     def extend(self, X: Any, categorical_features: Any, who: str) -> tuple[Self, Features]:
         """The reading for a warm start on X, and X as read.
 
         New levels are numbered after the old. A tree sends a number that it never saw the way of
-        a gap, which is what such a level was before, so the earlier trees do not change.
+        NaN, which is what such a level was before, so the earlier trees do not change. The cycles
+        stay those of the first fit.
         """
         table = self._wrap(X, who)
         listed = set(
@@ -97,10 +109,10 @@ class Columns:
         }
         extended = replace(self, levels=levels)
         features = extended._encode(table, table)
-        ranges = {
-            column: range_of(np.append(np.asarray(features[:, column]), ends)) or ends
-            for column, ends in self.time_ranges.items()
-        }
+        ranges = {}
+        for column, ends in self.time_ranges.items():
+            seconds = np.append(np.asarray(features[:, column]), ends)
+            ranges[column] = float(np.nanmin(seconds)), float(np.nanmax(seconds))
         return replace(extended, time_ranges=ranges), features
 
     # What was learnt
@@ -120,6 +132,21 @@ class Columns:
     def dates(self) -> list[int]:
         """The time columns that hold dates, and not durations."""
         return [column for column, family in self.times.items() if family == "date"]
+
+    @property
+    def width(self) -> int:
+        """Of an encoded table."""
+        return self.n_features + len(self.cycles)
+
+    @property
+    def derived_from(self) -> list[int]:
+        """By derived column, its feature."""
+        return [feature for feature, _ in self.cycles]
+
+    @property
+    def sources(self) -> NDArray[np.intp]:
+        """By column of an encoded table, the feature that it is or is derived from."""
+        return np.append(np.arange(self.n_features), np.array(self.derived_from, np.intp))
 
     @property
     def identifiers(self) -> list[int]:
@@ -162,6 +189,20 @@ class Columns:
             return ready
         table = self._wrap(X, who)
         return self._encode(table, table.by_value(only_numbers=only_numbers, skipped=self.times))
+
+    def widen(self, X: Features) -> Features:
+        """A table of just the encoded features, with the derived columns added."""
+        if not self.cycles:
+            return X
+        encoded = np.empty((X.shape[0], self.width), order="F")
+        encoded[:, : self.n_features] = X
+        self.derive(encoded)
+        return encoded
+
+    def derive(self, encoded: NDArray[Any]) -> None:
+        """Set an encoded table's derived columns from its features, as after a change to those."""
+        for column, (feature, period) in enumerate(self.cycles, self.n_features):
+            encoded[:, column] = phases(encoded[:, feature], period)
 
     def warn_if_later(self, X: Features, what: str) -> None:
         """Warn once if most of these new rows are dated after all training rows.
@@ -208,12 +249,14 @@ class Columns:
         }
         # float32 holds every level number, so only the other columns can ask for more.
         dtypes = {each.dtype for each in (block, *singles.values()) if each is not None}
-        encoded = np.empty(table.shape, core_dtype(np.result_type(np.float32, *dtypes)), order="F")
+        dtype = core_dtype(np.result_type(np.float32, *dtypes))
+        encoded = np.empty((table.shape[0], self.width), dtype, order="F")
         if block is not None:
             encoded[:, bulk] = block
         for column, floats in singles.items():
             encoded[:, column] = floats
         self._encode_levels(values, encoded)
+        self.derive(encoded)
         return encoded
 
     def _encode_levels(self, table: Table, encoded: NDArray[Any]) -> None:
@@ -238,6 +281,7 @@ class Columns:
             "times": [[column, family] for column, family in self.times.items()],
             "time_ranges": [[column, list(ends)] for column, ends in self.time_ranges.items()],
             "times_as_counts": self.times_as_counts,
+            "cycles": [list(cycle) for cycle in self.cycles],
         }
 
     @classmethod
@@ -261,6 +305,7 @@ class Columns:
             times,
             {column: (low, high) for column, (low, high) in ranges.items()},
             typed(entries, "times_as_counts", bool),
+            _cycles(entries["cycles"], times),
         )
 
 
@@ -276,6 +321,16 @@ def _levels_of(survey: ColumnSurvey, label: Any) -> Levels:
     if not is_listed and (doubt := judge(tally, label, survey.ground == "category")):
         _runtime.warn(doubt)
     return levels
+
+
+def _cycles(pairs: Any, times: Times) -> Cycles:
+    require(isinstance(pairs, list) and all(is_list(pair, int) for pair in pairs), "cycles")
+    dates = sorted(column for column, family in times.items() if family == "date")
+    saved = list(map(tuple, pairs))
+    kept = set(saved)
+    cycles = [(each, period) for each in dates for period in PERIODS if (each, period) in kept]
+    require(saved == cycles, "cycles")
+    return tuple(cycles)
 
 
 def _by_column(entries: Entries, name: str) -> dict[int, Any]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gapforest import _core
 from gapforest._data.cells import Coded, array_family, as_floats, family_of, parse_number
+from gapforest._data.cycles import Extent
 from gapforest._data.integers import Collisions, find_collisions
 from gapforest._data.levels import Tally
 from gapforest._data.names import listed_columns, names_of
@@ -19,8 +20,6 @@ Reading: TypeAlias = Literal["number", "date", "duration", "category"]
 # Why a column is, or may be, categorical: the user lists it; its type is categorical; its type is
 # text; it holds objects, in a frame or in an array; or it may not be.
 Ground: TypeAlias = Literal["listed", "category", "text", "frame", "array", "none"]
-# The least and the greatest of a column's times, in seconds.
-Range: TypeAlias = tuple[float, float]
 
 _CERTAIN = ("listed", "category", "text")
 
@@ -34,7 +33,8 @@ class ColumnSurvey:
     families: frozenset[str]
     # None if the levels were not counted.
     tally: Tally | None = None
-    time_range: Range | None = None
+    # None unless it holds times.
+    extent: Extent | None = None
 
     @classmethod
     def of(cls, cells: NDArray[Any] | Coded, ground: Ground, label: Any) -> Self:
@@ -46,7 +46,7 @@ class ColumnSurvey:
         survey = cls(ground, families - {"missing"})
         reading = survey.reading
         if reading == "date" or reading == "duration":
-            return replace(survey, time_range=range_of(as_floats(cells, reading, label)))
+            return replace(survey, extent=Extent.of(as_floats(cells, reading, label)))
         if reading == "category" and isinstance(cells, Coded):
             return replace(survey, tally=Tally.of(cells))
         return survey if survey.families else replace(survey, tally=Tally(Counter(), {}))
@@ -56,12 +56,11 @@ class ColumnSurvey:
         grounds: list[Ground] = [part.ground for part in parts if part.ground != "none"]
         ground = max(grounds, key=_CERTAIN.__contains__) if grounds else "none"
         tallies = [part.tally for part in parts if part.tally is not None]
-        ends = [end for part in parts for end in part.time_range or ()]
         return cls(
             ground,
             frozenset().union(*(part.families for part in parts)),
             Tally.merge(tallies) if len(tallies) == len(parts) else None,
-            range_of(np.array(ends)),
+            Extent.merge([part.extent for part in parts if part.extent is not None]),
         )
 
     @property
@@ -130,12 +129,6 @@ class Survey:
         }
         collisions = {column: pair for part in parts for column, pair in part.collisions.items()}
         return cls(first.n_features, first.names, columns, collisions)
-
-
-def range_of(seconds: NDArray[Any]) -> Range | None:
-    """None if all are missing."""
-    known = seconds[np.isfinite(seconds)]
-    return (float(known.min()), float(known.max())) if known.size else None
 
 
 def _ground(table: Table, column: int, categorical_features: Any) -> Ground:

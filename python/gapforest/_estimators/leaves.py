@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
-from gapforest import _core
-from gapforest._analysis import maps, prediction, proximity
+from gapforest._analysis import importance, maps, prediction, proximity
 from gapforest._estimators.forest import Forest
 from gapforest._model import FittedForest
 
@@ -54,7 +53,7 @@ class LeafForest(Forest):
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each feature's share of the decrease in impurity; all zeros if no tree has a split."""
-        return _core.impurity_importances(self._fitted().forest)
+        return importance.impurity_importances(self._fitted())
 
     def proximity(
         self, X: Any = None, *, kind: str = "gap", rows: Any = None, top_k: int | None = None

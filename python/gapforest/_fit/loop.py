@@ -8,7 +8,7 @@ import numpy as np
 from gapforest._data.columns import Columns
 from gapforest._data.features import Features
 from gapforest._fit.grower import GrowerFactory, LocalGrower, Plan, route_training_rows
-from gapforest._fit.options import ForestOptions
+from gapforest._fit.options import ForestOptions, SupervisedOptions
 from gapforest._fit.precision import finer_than_float32
 from gapforest._fit.stopping import OutOfBagRun
 from gapforest._model import FittedForest, Leaves
@@ -21,7 +21,10 @@ def read_table(
     options: ForestOptions, X: Any, earlier: FittedForest | None
 ) -> tuple[Columns, Features]:
     if earlier is None:
-        return Columns.learn(X, options.categorical_features, options.who)
+        is_supervised = isinstance(options, SupervisedOptions)
+        return Columns.learn(
+            X, options.categorical_features, options.who, with_cycles=is_supervised
+        )
     return earlier.columns.extend(X, options.categorical_features, options.who)
 
 
@@ -75,6 +78,7 @@ def add_trees(
     if run is not None:
         forest = forest.head(run.n_trees)
     fine = finer_than_float32(forest, X, runtime) or (earlier.fine_features if earlier else ())
+    fine = tuple(column for column in fine if column < plan.columns.n_features)
     leaves = _first_rows(blocks, len(forest))
     model = FittedForest(plan.columns, forest, training, leaves, fine_features=fine)
     return model if with_leaves else without_leaf_samples(model)

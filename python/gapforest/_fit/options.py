@@ -95,6 +95,7 @@ class ForestOptions(EstimatorOptions):
         core.criterion = _core.Criterion.squared_error
         core.splitter = _core.Splitter.random
         core.max_features = 1
+        core.derived_from = columns.derived_from
         if columns.is_categorical is not None:
             core.categorical = columns.is_categorical.tolist()
         return core

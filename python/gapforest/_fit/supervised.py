@@ -47,7 +47,9 @@ def fit_supervised(
             f"y has {table.shape[1]} outputs, but the earlier trees have {earlier.n_outputs}."
         )
     classes = classes_of(options, table) if earlier is None else earlier.classes
-    training = describe(options, features, table, classes, sample_weight, groups)
+    training = describe(
+        options, features, table, classes, sample_weight, groups, n_features=columns.n_features
+    )
     return grow(options, columns, features, training, classes, earlier, make_grower)
 
 
@@ -111,8 +113,13 @@ def describe(
     classes: Classes | None,
     sample_weight: Any = None,
     groups: Any = None,
+    *,
+    n_features: int | None = None,
 ) -> Training:
-    """The record of a fit on the targets in `table`, which is from `read_targets`."""
+    """The record of a fit on the targets in `table`, which is from `read_targets`.
+
+    `n_features` is for an X that has derived columns after its features.
+    """
     n_rows, y = len(table), targets.encode(table, classes)
     sample_weight = as_weights(sample_weight, n_rows)
     weights, balance = sample_weight, False
@@ -132,7 +139,7 @@ def describe(
             n_draws = draw_count(options.max_samples, int(numbers.max()) + 1, None)
         bags = Bags("with_replacement", n_rows, n_draws, weights, balance, numbers)
     n_classes = None if classes is None else [len(each) for each in classes]
-    return Training.describe(X, y, n_classes, bags, options.runtime, sample_weight)
+    return Training.describe(X, y, n_classes, bags, options.runtime, sample_weight, n_features)
 
 
 def _check_classification(options: ClassifierOptions, labels: NDArray[Any]) -> None:

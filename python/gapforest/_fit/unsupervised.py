@@ -19,7 +19,7 @@ def fit_unsupervised(
     """The real rows come first in the training table, and are of class True."""
     n_rows = X.shape[0]
     if isinstance(X, np.ndarray):
-        table: Features = _with_shuffled_columns(X, generator)
+        table: Features = columns.widen(_with_shuffled_columns(X, generator))
     else:
         table = csr_array(vstack([X, _shuffled_entries(X, generator)], format="csr"))
     is_real = np.repeat([True, False], n_rows)[:, None]

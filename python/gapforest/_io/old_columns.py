@@ -29,6 +29,7 @@ def columns_3(fitted: Entries) -> Entries:
         "times": [] if times is None else times,
         "time_ranges": [],
         "times_as_counts": times is None,
+        "cycles": [],
     }
 
 

@@ -51,6 +51,8 @@ def to_onnx(model: FittedForest, hard_voting: bool) -> "ModelProto":
         features = _read_array(graph, model.columns)
     else:
         features = _read_columns(graph, model.columns, inputs)
+    if model.columns.cycles:
+        features = _with_cycles(graph, model.columns, features)
 
     if model.classes is not None:
         _classify(graph, model, trees, entries, features)
@@ -125,6 +127,17 @@ def _read_columns(graph: "Graph", columns: Columns, names: list[str]) -> str:
                 _number_levels(graph, graph.input(name, object, 1), texts, numbers.values())
             )
     return graph.apply("Concat", *parts, axis=1)
+
+
+def _with_cycles(graph: "Graph", columns: Columns, features: str) -> str:
+    """As `Columns.widen`, to the bit. ONNX's remainder has the sign of the seconds."""
+    sources, periods = np.array(columns.cycles, np.int64).T
+    seconds = graph.apply("Gather", features, graph.constant(sources), axis=1)
+    period = graph.constant(periods.astype(np.float64))
+    rest = graph.apply("Mod", seconds, period, fmod=1)
+    is_negative = graph.apply("Less", rest, graph.constant(0.0))
+    phases = graph.apply("Where", is_negative, graph.apply("Add", rest, period), rest)
+    return graph.apply("Concat", features, phases, axis=1)
 
 
 def _spellings(known: Levels, column: str) -> dict[str, int]:

@@ -44,7 +44,7 @@ def restore(entries: Entries) -> FittedForest:
     """Raises unless the entries are consistent."""
     columns = Columns.from_entries(entries)
     forest = _core.Forest(typed(entries, "forest", dict))
-    require(forest.n_features == columns.n_features, "n_features")
+    require(forest.n_features == columns.width, "n_features")
     training = _training(typed(entries, "training", dict), forest)
     leaves = optional_array(entries, "leaves", (len(forest), training.n_rows), np.uint32)
     if leaves is not None:
@@ -55,7 +55,7 @@ def restore(entries: Entries) -> FittedForest:
         require(forest.n_classes == [2] and leaves is not None, "n_real_rows")
     fine = tuple(typed(entries, "fine_features", list))
     require(
-        all(type(each) is int and 0 <= each < forest.n_features for each in fine), "fine_features"
+        all(type(each) is int and 0 <= each < columns.n_features for each in fine), "fine_features"
     )
     return FittedForest(
         columns,

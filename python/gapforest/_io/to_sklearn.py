@@ -141,7 +141,8 @@ def _trees(model: FittedForest, export: Any) -> Iterator[Any]:
     for index, seed in enumerate(forest.seeds.tolist()):
         arrays = _core.tree_arrays(forest, index)
         _require_plain_splits(arrays, categorical)
-        n_features = forest.n_features
+        _require_no_cycles(model, arrays["feature"][arrays["left"] != 0])
+        n_features = model.columns.n_features
         if model.isolation is not None:
             # Each tree of scikit-learn's isolation forest is shown only its own columns.
             subspace = export.estimators_features_[index]
@@ -163,6 +164,17 @@ def _require_plain_splits(arrays: dict[str, NDArray[Any]], categorical: list[int
         raise _compat.NoExportError(
             "scikit-learn's trees have no categorical splits; to export, encode those columns as "
             "numbers and refit with categorical_features=None."
+        )
+
+
+def _require_no_cycles(model: FittedForest, split_columns: NDArray[np.int64]) -> None:
+    derived = split_columns[split_columns >= model.columns.n_features]
+    if derived.size:
+        dates = np.unique(model.columns.sources[derived]).tolist()
+        raise _compat.NoExportError(
+            f"The trees split {_named(model, dates)} by the time of the day, week or year, which "
+            "scikit-learn's trees cannot. To export, pass such a column as numbers, such as its "
+            "seconds, hour and weekday, and refit."
         )
 
 

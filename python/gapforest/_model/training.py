@@ -87,12 +87,17 @@ class Training:
         bags: Bags,
         runtime: Runtime,
         sample_weight: NDArray[np.float64] | None = None,
+        n_features: int | None = None,
     ) -> Self:
         """Fingerprint validated data, which is also the pass that refuses infinite features."""
         execution = runtime.step()
         x_fingerprint, hashes = _core.hash_rows(X, execution)
         fingerprints, originals = (x_fingerprint, _core.fingerprint(y, execution)), None
         if bags.leave_rows_out:
+            if n_features is not None and n_features < X.shape[1]:
+                # Derived columns repeat with their features, which would pass for copying.
+                X = X[:, :n_features]
+                hashes = _core.hash_rows(X, execution)[1]
             originals = find_originals(X, hashes, y, n_classes is not None, execution)
         return cls(
             *fingerprints, y, n_classes, bags, sample_weight=sample_weight, originals=originals

@@ -160,9 +160,9 @@ def _empty_results(estimator: Any, method: str) -> list[NDArray[Any]]:
     # A model of numbered columns takes a row of zeros, whatever the real columns hold.
     model = estimator._fitted()
     plain = copy.copy(estimator)._adopt(
-        replace(model, columns=Columns.numbered([0] * model.columns.n_features))
+        replace(model, columns=Columns.numbered([0] * model.columns.width))
     )
-    row = np.zeros((1, model.columns.n_features))
+    row = np.zeros((1, model.columns.width))
     return [result[:0] for result in _call(plain, method, row, [])]
 
 

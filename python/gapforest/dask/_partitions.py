@@ -107,7 +107,8 @@ def fit_partitions(
     spans = [slice(end - length, end) for end, length in zip(ends, lengths, strict=True)]
     masses = lengths if weights is None else np.array([weights[span].sum() for span in spans])
 
-    columns = Columns.decide(Survey.merge([each.table for each in surveys if each.n_rows]))
+    survey = Survey.merge([each.table for each in surveys if each.n_rows])
+    columns = Columns.decide(survey, with_cycles=True)
     classes = supervised.classes_of(options, targets)
     seeds = check_random_state(options.random_state).randint(2**31, size=len(blocks)).tolist()
     lean = replace(options, verbose=0, store_leaf_samples=False)

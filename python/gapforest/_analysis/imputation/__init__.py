@@ -26,7 +26,7 @@ def learn(
 ) -> Filler:
     # The core reads donors row by row, and would copy any other layout at each call.
     table = np.ascontiguousarray(table)
-    rounds = Rounds.of(options, columns.n_levels, table)
+    rounds = Rounds.of(options, columns, table)
     filler = Filler(
         columns=columns,
         start=rounds.start,

@@ -36,7 +36,7 @@ def grow(
     if y is None:
         return rounds.grow_unsupervised(guess[rows])
     y = y[:, 0] if y.shape[1:] == (1,) else y
-    return rounds.grow(guess[rows], rounds.n_levels, y[rows], _are_labels(y))
+    return rounds.grow(guess[rows], rounds.columns(), y[rows], _are_labels(y))
 
 
 def fill(
@@ -47,7 +47,7 @@ def fill(
     guess, quiet = first_guess(table, filler.start), Runtime(runtime.n_jobs, 0)
     routed = guess if from_start else table
     for _ in filling_rounds(filler.n_rounds, runtime):
-        asked = proximity.queries(forest, _WHO, routed, filler.kind, quiet)
+        asked = proximity.queries(forest, _WHO, forest.columns.widen(routed), filler.kind, quiet)
         _refill(guess, asked, table, filler.donors, filler.columns.n_levels, quiet)
         routed = guess
     return guess

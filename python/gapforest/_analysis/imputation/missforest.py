@@ -24,7 +24,7 @@ def learn(rounds: Rounds) -> list[FittedForest]:
             missing = is_missing[:, column]
             if not (is_last or missing.any()):
                 continue
-            others = n_levels[:column] + n_levels[column + 1 :]
+            others = rounds.columns(without=column)
             X, y = np.delete(guess[~missing], column, axis=1), guess[~missing, column]
             forest = rounds.grow(X, others, y, n_levels[column] > 0, store_leaf_samples=False)
             _refill(guess, forest, missing, column, rounds.runtime)
@@ -45,5 +45,5 @@ def _refill(
     guess: Table, forest: FittedForest, missing: NDArray[np.bool_], column: int, runtime: Runtime
 ) -> None:
     if missing.any():
-        others = np.delete(guess[missing], column, axis=1)
+        others = forest.columns.widen(np.delete(guess[missing], column, axis=1))
         guess[missing, column] = prediction.predict(forest, others, False, runtime)

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from tqdm.auto import trange
 
 from gapforest._data.columns import Columns
+from gapforest._data.cycles import Cycles, Extent, find_cycles
 from gapforest._fit import supervised
 from gapforest._fit.options import (
     ClassifierOptions,
@@ -33,6 +34,8 @@ class Rounds:
 
     options: ImputerOptions
     n_levels: list[int]
+    # Those of the table's dates. Its forests split on them, but the table does not hold them.
+    cycles: Cycles
     table: Table
     # By column, its median or mode.
     start: NDArray[np.float64]
@@ -40,10 +43,12 @@ class Rounds:
     generator: np.random.RandomState
 
     @classmethod
-    def of(cls, options: ImputerOptions, n_levels: list[int], table: Table) -> Self:
+    def of(cls, options: ImputerOptions, columns: Columns, table: Table) -> Self:
+        n_levels, generator = columns.n_levels, check_random_state(options.random_state)
+        cycles = find_cycles((each, Extent.of(table[:, each])) for each in sorted(columns.dates))
         start = np.array([_typical(*column) for column in zip(table.T, n_levels, strict=True)])
         count = options.max_iter if np.isnan(table).any() else 1
-        return cls(options, n_levels, table, start, count, check_random_state(options.random_state))
+        return cls(options, n_levels, cycles, table, start, count, generator)
 
     def numbers(self) -> Iterable[int]:
         """From 1 to `count`, with a progress bar if one is wanted."""
@@ -54,8 +59,14 @@ class Rounds:
         """For the steps within a round, which show no progress of their own."""
         return Runtime(self.options.n_jobs, 0)
 
+    def columns(self, without: int | None = None) -> Columns:
+        """The reading of the table by a forest, which may lack one of its columns."""
+        kept = [column for column in range(len(self.n_levels)) if column != without]
+        cycles = [(kept.index(each), period) for each, period in self.cycles if each != without]
+        return Columns.numbered([self.n_levels[each] for each in kept], tuple(cycles))
+
     def grow(
-        self, X: Table, n_levels: list[int], y: Any, are_labels: bool, **more: Any
+        self, X: Table, columns: Columns, y: Any, are_labels: bool, **more: Any
     ) -> FittedForest:
         """A forest that predicts `y`. `more` are further options."""
         settings = self._settings() | more
@@ -68,12 +79,13 @@ class Rounds:
         )
         table = supervised.read_targets(options, y, len(X))
         classes = supervised.classes_of(options, table)
-        training = supervised.describe(options, X, table, classes)
-        return supervised.grow(options, Columns.numbered(n_levels), X, training, classes)
+        features = columns.widen(X)
+        training = supervised.describe(options, features, table, classes)
+        return supervised.grow(options, columns, features, training, classes)
 
     def grow_unsupervised(self, X: Table) -> FittedForest:
         options = ClassifierOptions(**self._settings())
-        return fit_unsupervised(options, Columns.numbered(self.n_levels), X, self.generator)
+        return fit_unsupervised(options, self.columns(), X, self.generator)
 
     def _settings(self) -> dict[str, Any]:
         return {
