@@ -16,7 +16,10 @@ Moments moments(const double* weights, const double* targets, int count, double 
   constexpr int kSums = 8;
   constexpr int kWidth = kLanes / 2;
   constexpr int kParts = kSums / kWidth;
-  Doubles sums[3][kParts] = {};
+  // Three arrays, since GCC would clear a larger one with `rep stos`, slow beside a small node.
+  Doubles totals[kParts] = {};
+  Doubles firsts[kParts] = {};
+  Doubles seconds[kParts] = {};
   Longs differs{};
   const auto add = [&](int first, bool is_last) {
     for (int part = 0; part < kParts; ++part, first += kWidth) {
@@ -27,21 +30,21 @@ Moments moments(const double* weights, const double* targets, int count, double 
         weight = exists ? weight : Doubles{};
         offset = exists ? offset : Doubles{};
       }
-      sums[0][part] += weight;
-      sums[1][part] += weight * offset;
-      sums[2][part] += weight * offset * offset;
+      totals[part] += weight;
+      firsts[part] += weight * offset;
+      seconds[part] += weight * offset * offset;
       differs |= offset != 0;
     }
   };
   int first = 0;
   for (; first + kSums < count; first += kSums) add(first, false);
   add(first, true);
-  const auto total = [](const Doubles* parts) {
+  const auto add_up = [](const Doubles* parts) {
     const auto of = [=](int sum) { return parts[sum / kWidth][sum % kWidth]; };
     return ((of(0) + of(4)) + (of(2) + of(6))) + ((of(1) + of(5)) + (of(3) + of(7)));
   };
   const bool is_constant = greater(Ints{}, bit_cast<Ints>(differs)) == 0;
-  return {total(sums[0]), total(sums[1]), total(sums[2]), is_constant};
+  return {add_up(totals), add_up(firsts), add_up(seconds), is_constant};
 }
 
 // A binary search, down to one vector.

@@ -113,16 +113,21 @@ void sum_channels(const QuantizedNode& node, const RowTerms& shared_rows, const 
     codes[v] = pass.codes[v];
     cuts[v] = pass.cuts[v];
   }
+  // Sums start at what is carried. GCC would clear them with `rep stos`, slow beside a small node.
+  const auto start = [&](int channel, Ints* sums) {
+    for (int v = 0; v < kVectors; ++v) sums[v] = broadcast(rows.carried[channel]);
+  };
   const auto write = [&](int channel, const Ints* sums) {
-    const FixedPoint carried = rows.carried[channel];
     for (std::ptrdiff_t v = 0; v < kVectors; ++v) {
-      store(out + (channel * kChannelStride) + (v * kLanes), sums[v] + carried);
+      store(out + (channel * kChannelStride) + (v * kLanes), sums[v]);
     }
   };
   int channel = 0;
   if (n_classes == 1) {
     // In regression, the weights and the first output share their comparisons.
-    Ints sums[2][kVectors] = {};
+    Ints sums[2][kVectors];
+    start(0, sums[0]);
+    start(1, sums[1]);
     add_rows(codes, cuts, {rows.terms, 0, rows.count}, rows.array_stride, sums);
     write(channel++, sums[0]);
     write(channel++, sums[1]);
@@ -136,11 +141,13 @@ void sum_channels(const QuantizedNode& node, const RowTerms& shared_rows, const 
       some.terms += (channel - n_classes + 1) * rows.array_stride;
     }
     if (pass.byte_cuts != nullptr && some.end - some.begin >= kMinByteRows) {
-      Ints sums[kVectors] = {};
+      Ints sums[kVectors];
+      start(channel, sums);
       add_rows_in_bytes<kVectors>(pass, some, node.byte_run, sums);
       write(channel, sums);
     } else {
-      Ints sums[1][kVectors] = {};
+      Ints sums[1][kVectors];
+      start(channel, sums[0]);
       add_rows(codes, cuts, some, 0, sums);
       write(channel, sums[0]);
     }
