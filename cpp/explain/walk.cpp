@@ -50,6 +50,7 @@ RowSet rows_going_right(const BlockTests& block, const Test& test) {
 
 // This is a pass of its own because here many tests can be in flight at once, which the
 // mispredicted branches of the walk would prevent.
+// By edge, `passing` gets the rows that pass all the tests of its feature down to there.
 void test_rows(const BlockTests& block, RowSet* passing) {
   passing[0] = ~RowSet{0};
   for (std::size_t i = 0; i < block.n_tests; ++i) {
@@ -144,8 +145,8 @@ class Walker {
     }
   }
 
-  // Calls visit(cell, turn) for each vector of a node's cells. With kCredits, `visit` returns reach
-  // * (first mean - second mean) / scale, and its integral is added to the credits.
+  // Calls visit(cell, turn) for each vector of a node's cells. With kCredits, `visit` returns
+  // reach * (first mean - second mean) / scale, and its integral is added to the credits.
   template <bool kRepeats, bool kCredits, class Visit>
   void for_each_vector(const Step& step, double turn_if_failed, double scale, Visit visit) const {
     const Frame& frame = *frame_;
@@ -172,6 +173,7 @@ class Walker {
     }
   }
 
+  // Multiplies the integrals by the last factor of the derivative, and adds them to the feature's.
   template <bool kRepeats>
   void credit(const Step& step, const Cases<kRepeats>& cases, std::size_t first_row, double scale,
               const Doubles (&sums)[kVectors]) const {

@@ -15,20 +15,20 @@ namespace {
 
 using model::RowLeaves;
 
-// Where each feature's sums go.
+// The result has a column only for the features that some split reads.
 struct Columns {
   explicit Columns(const model::Forest& forest) : of_feature(forest.n_features) {
     for (const FeatureId feature : split_features(forest)) of_feature[feature] = count++;
   }
 
   std::uint32_t count = 0;
-  // Valid only for the features that some split reads.
   std::vector<std::uint32_t> of_feature;
 };
 
 // The way up from a node: all that a climb reads there, kept together.
 struct Edge {
-  // dot(value(node) - value(parent), unit vector of the current slot - offset).
+  // What this edge adds to dot(credit, residual), for a row with an entry of 1 in the current slot:
+  // dot(value(node) - value(parent), unit vector of the slot - offset). See Residuals.
   double step;
   NodeId parent;
   // Of the parent's feature. Unused in a tree with oblique splits.
@@ -69,6 +69,7 @@ class GainAdder {
     prepare_nodes();
     const std::size_t n_slots = leaves_of_slot_.size();
     const auto sums_row = [&](std::size_t row) { return sums + (row * columns_->count); };
+    // The rows of `sums` are the folds, then the slots, then the drift; see gain_sums.
     for (std::size_t slot = 0; slot < n_slots; ++slot) {
       enter_slot(slot, sums_row(folds_->count + slot));
       const Span<Climber> climbers = find_climbers(slot);
@@ -183,6 +184,7 @@ class GainAdder {
     }
   }
 
+  // Divides `amount` equally among the features that the split reads.
   void add_to_features(const model::Node& split, double amount, double* by_column) const {
     double n_read = 0;
     tree_->for_each_feature(split, [&](FeatureId /*feature*/) { ++n_read; });
@@ -225,6 +227,7 @@ class GainAdder {
     tasks_->checkpoint(climbers.size + splits_.size());
   }
 
+  // Adds every step of every climber's path to the sums of its fold.
   void climb(Span<Climber> climbers, double* sums) {
     const auto add_to_column = [](Edge edge, double amount, double* by_column) {
       by_column[edge.column] += amount;
@@ -279,7 +282,7 @@ class GainAdder {
 
   // By node, its value in the current slot.
   std::vector<double> values_;
-  // By node, the summed factors of the climbers below it. But for the root, zero between uses.
+  // By node, the summed factors of the climbers below it. Zero between uses, except at the root.
   std::vector<double> factors_;
   // Parents first, the splits above the current slot's leaves and climbers; and by node, whether it
   // is one of them.

@@ -12,7 +12,8 @@ constexpr std::size_t kRowsPerBlock = 2048;
 constexpr int kNotSketched = -1;
 
 // What the splits on a row's paths say of one of its features: low < value <= high for a number;
-// for a level, the first member and the size of the smallest level set that holds it.
+// for a level, the first member and the size of the smallest level set that holds it. `low` and
+// `high` start reversed, as an empty range that widen_to_thresholds opens.
 struct Bounds {
   double low = kInfinity;
   double high = -kInfinity;
@@ -23,7 +24,8 @@ struct Bounds {
     if (split.kind() == model::NodeKind::subset) {
       const std::size_t first = tree.level_offsets[split.index()];
       const std::size_t size = tree.level_offsets[split.index() + 1] - first;
-      if (went_right != (split.missing_goes_right != 0) && size > 0 && size < level_set_size) {
+      const bool is_in_set = went_right != (split.missing_goes_right != 0);
+      if (is_in_set && size > 0 && size < level_set_size) {
         level = tree.levels[first];
         level_set_size = size;
       }

@@ -1,3 +1,6 @@
+// A thread takes a block of rows through the new trees, in order. Each tree updates the sums and
+// the loss of its OOB rows, and the block's losses are then added up by stratum: one point of the
+// curve.
 #include "oob/tracker.hpp"
 
 #include <algorithm>
@@ -33,15 +36,15 @@ Span<const RowId> list_out_of_bag(const model::Tree& tree, const model::RowLeave
 
 // Eight independent partial sums, which the compiler can vectorise without reordering additions.
 double sum_range(const std::vector<double>& values, std::size_t begin, std::size_t end) {
-  constexpr std::size_t kLanes = 8;
-  std::array<double, kLanes> lanes{};
+  constexpr std::size_t kPartialSums = 8;
+  std::array<double, kPartialSums> partials{};
   double total = 0;
   std::size_t i = begin;
-  for (; i + kLanes <= end; i += kLanes) {
-    for (std::size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += values[i + lane];
+  for (; i + kPartialSums <= end; i += kPartialSums) {
+    for (std::size_t j = 0; j < kPartialSums; ++j) partials[j] += values[i + j];
   }
   for (; i < end; ++i) total += values[i];
-  for (const double lane : lanes) total += lane;
+  for (const double partial : partials) total += partial;
   return total;
 }
 

@@ -20,6 +20,7 @@ constexpr std::size_t kMaxBound = std::numeric_limits<std::uint16_t>::max();
 constexpr std::size_t kMaxTotalCount = kMaxBound / 4;
 constexpr RowId kLastRow = std::numeric_limits<RowId>::max();
 
+// The heavier entry first, and then the lower row. See Entry for its fields.
 constexpr auto kRanksBefore = [](const Entry& first, const Entry& second) {
   return first.index != second.index ? first.index > second.index : first.key < second.key;
 };
@@ -129,6 +130,7 @@ inline void TopK::offer(RowId position, double proximity) {
   if (size_ == kept_.size()) prune();
 }
 
+// Keeps the best `count_` entries, the last of which becomes the cutoff.
 void TopK::prune() {
   if (size_ < count_) return;
   Entry* kept = kept_.data();
@@ -223,6 +225,7 @@ void TopK::complete_tile(RowAccumulator& accumulator, RowId tile) {
       sums, first, first + kTileLength, weight_of(cutoff_), positions.data());
   for (std::size_t i = 0; i < count; ++i) offer(positions[i], sums[positions[i]]);
   std::fill_n(sums + first, kTileLength, 0);
+  // No later bound can then list the tile again.
   maxima_[tile] = -kInfinity;
   accumulator.count_work(dense_.size() * kTileLength / kBlockLength);
 }

@@ -14,7 +14,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "base/radix_sort.hpp"
@@ -27,17 +26,10 @@ namespace gapforest::proximity {
 using Entry = Keyed<std::uint32_t>;
 
 inline Entry make_entry(RowId row, double proximity) {
-  const auto weight = static_cast<float>(proximity);
-  Entry entry{static_cast<std::uint32_t>(row), 0};
-  std::memcpy(&entry.index, &weight, sizeof weight);
-  return entry;
+  return {static_cast<std::uint32_t>(row), bit_cast<std::int32_t>(static_cast<float>(proximity))};
 }
 
-inline float weight_of(Entry entry) {
-  float weight = 0;
-  std::memcpy(&weight, &entry.index, sizeof weight);
-  return weight;
-}
+inline float weight_of(Entry entry) { return bit_cast<float>(entry.index); }
 
 // The dense leaves that enough queries reach, written out once for all threads, with a count for
 // every position of their extent.

@@ -1,8 +1,9 @@
 // Compiled once for each instruction set: see simd/dispatch.hpp for what it may call.
 // kernels.hpp has the method and the terms.
 //
-// Every pass goes once from each end, to sum the left sides and then the right. Neither is found by
-// subtracting the other from the node's total, in which a very light side could be lost.
+// A pass goes once from each end, to sum the left sides and then the right. It does not subtract
+// one from the node's total, in which a very light side could be lost; only add_absolute_error
+// does.
 #include "split/exact/kernels.hpp"
 
 #include "split/exact/scores.hpp"
@@ -56,6 +57,7 @@ class Sweep : SweepVectors<kWidth> {
     write(lanes.gains, cut, gain + score());
   }
 
+  // One loop sums from both ends: `cut` rises, and `mirror` falls.
   static void forbid_light_sides(const SweepLanes& lanes, double min_weight) {
     Reals left{};
     Reals right{};
@@ -157,10 +159,12 @@ class Sweep : SweepVectors<kWidth> {
     }
     for (int first = 0; first < lanes.count; first += kCentres) {
       Reals centres[kCentres];
+      // By cut, the loss of its left side around each centre. The right side has the rest.
       Reals losses[kFewMedians][kCentres];
       Reals sums[kCentres] = {};
-      for (int c = 0; c < kCentres; ++c)
+      for (int c = 0; c < kCentres; ++c) {
         centres[c] = all(responses[min(first + c, lanes.count - 1)]);
+      }
       for (int p = 0; p < lanes.count; ++p) {
         const Reals response = read(lanes.terms, p);
         const Reals weight = read(lanes.weights, p);
@@ -183,6 +187,7 @@ class Sweep : SweepVectors<kWidth> {
     }
   }
 
+  // A row changes the weight of one class, so a side's sum over classes is updated in one step.
   template <class Impurity>
   static void add_classes_by(const SweepLanes& shared, const std::int32_t* classes, int n_classes,
                              double* class_weights) {
@@ -214,8 +219,8 @@ class Sweep : SweepVectors<kWidth> {
     });
   }
 
-  // The recursion picks the instance for the next even number of bits. `lanes.terms` holds the
-  // bits.
+  // sums[bit] is a side's weight in one class of one output. The recursion rounds `n_bits` up to an
+  // even constant, so that the sums stay in registers. `lanes.terms` is reused for the indicators.
   template <int kBits>
   static void add_indicators(const SweepLanes& shared, const std::uint64_t* indicators,
                              int n_bits) {
@@ -263,8 +268,9 @@ class Sweep : SweepVectors<kWidth> {
     store(gains, best > kForbidden ? decrease : best);
     store(positions, best_cut);
     int lane = 0;
-    for (int other = 1; other < min(n_columns, kWidth); ++other)
+    for (int other = 1; other < min(n_columns, kWidth); ++other) {
       lane = gains[other] > gains[lane] ? other : lane;
+    }
     return {gains[lane], lane, static_cast<int>(positions[lane])};
   }
 };

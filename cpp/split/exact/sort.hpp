@@ -22,6 +22,7 @@ class SweepSort : SweepVectors<kWidth> {
     const int end = (lanes.count + kSortBlock - 1) / kSortBlock * kSortBlock;
     for (int p = lanes.count; p < end; ++p) store(at(keys, p), Keys{} + data::kNoCode);
     for (int p = 0; p < end; p += kSortBlock) {
+      // The whole network for eight keys: masks 1 sort pairs; 3, 1 fours; and 7, 2, 1 all.
       exchange_in_block<1, 3, 1, 7, 2, 1>(at(keys, p), 1, kSortBlock);
     }
     for (int run = kSortBlock; run < end; run *= 2) {
@@ -53,8 +54,8 @@ class SweepSort : SweepVectors<kWidth> {
     store(at(keys, second), high);
   }
 
-  // For each of the masks in turn, exchanges items i and i ^ mask of a block, in registers. The
-  // block's items lie `stride` apart, and only the first `count` exist.
+  // For each of the masks in turn, puts items i and i ^ mask of a block in order, in registers.
+  // The block's items lie `stride` apart, and only the first `count` exist.
   template <unsigned... kMasks>
   [[gnu::always_inline]] static void exchange_in_block(std::int32_t* keys, int stride, int count) {
     Keys block[kSortBlock];
@@ -95,8 +96,9 @@ class SweepSort : SweepVectors<kWidth> {
         for (int p = middle; p < last; ++p) exchange_at(keys, p - distance, p);
       }
     }
-    for (int p = 0; p < end; p += kSortBlock)
+    for (int p = 0; p < end; p += kSortBlock) {
       exchange_in_block<4, 2, 1>(at(keys, p), 1, kSortBlock);
+    }
   }
 
   // Unused lanes repeat the last column.
