@@ -2,9 +2,15 @@ cmake_minimum_required(VERSION 3.20)
 project(gapforest LANGUAGES CXX)
 
 option(GAPFOREST_BINDINGS "Build the Python module, not only the core" ON)
+option(GAPFOREST_OPENMP "Take threads from OpenMP if the compiler has it" ON)
 option(GAPFOREST_TESTS "Build the C++ unit tests, which need doctest" OFF)
 option(GAPFOREST_PRECOMPILE "Precompile the standard headers: quicker, but defeats ccache" OFF)
 set(GAPFOREST_SANITIZE "" CACHE STRING "address (with undefined behaviour), or thread")
+
+if(MSVC)
+  message(FATAL_ERROR "gapforest needs GCC's vector extensions and options. On Windows, build it "
+                      "with MinGW or with clang++.")
+endif()
 
 # A folder may include only itself and those before it; .ci/check_includes.py checks this.
 set(core_folders base simd data model task split train predict proximity oob explain)
@@ -37,8 +43,16 @@ if(GAPFOREST_PRECOMPILE)
   set(standard_headers <algorithm> <cmath> <functional> <memory> <numeric> <stdexcept> <vector>)
   target_precompile_headers(core PRIVATE ${standard_headers})
 endif()
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
+if(GAPFOREST_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+if(GAPFOREST_OPENMP AND OpenMP_CXX_FOUND)
+  target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)
+else()
+  message(STATUS "Without OpenMP: threads come from the standard library")
+  find_package(Threads REQUIRED)
+  target_link_libraries(core PUBLIC Threads::Threads)
+endif()
 
 # Kernels are compiled once for each instruction set, and simd/dispatch.hpp picks one at run time.
 # Lanes past the end of an array hold anything, so their arithmetic must be free to wrap.
@@ -57,8 +71,16 @@ function(add_kernels)
 endfunction()
 
 add_instruction_set(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+set(processor ${CMAKE_SYSTEM_PROCESSOR})
+if(APPLE AND CMAKE_OSX_ARCHITECTURES)
+  set(processor "${CMAKE_OSX_ARCHITECTURES}")
+endif()
+if(processor MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2_flags -mavx2 -mbmi2 -mpopcnt)
+  if(WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # There GCC aligns the stack to only 16 bytes, yet spills wider vectors as if they were aligned.
+    list(APPEND avx2_flags -Wa,-muse-unaligned-vector-move)
+  endif()
   add_instruction_set(avx2 ${avx2_flags})
   add_instruction_set(avx512 ${avx2_flags} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
   target_compile_definitions(core PUBLIC GAPFOREST_X86_KERNELS)

@@ -11,9 +11,13 @@ FOLDERS = [*CORE_FOLDERS.split(), "bindings"]
 CONFINED = [
     ("an intrinsic", r"\b(_mm\d*_|__m(128|256|512|mask)|__AVX|__SSE|__ARM_NEON)", ("simd/",)),
     ("a vector type", r"\bvector_size\(", ("simd/",)),
-    ("a system header", r"#include <(sys/\w+|unistd|pthread|windows)\.h>", ("base/system.cpp",)),
-    ("OpenMP", r"#include <omp\.h>|#pragma omp", ("base/",)),
-    ("getenv", r"\bgetenv\(", ("base/team.cpp",)),
+    (
+        "a system header",
+        r"#include <(sys/\w+|unistd|pthread|sched|windows)\.h>",
+        ("base/system.cpp",),
+    ),
+    ("OpenMP", r"#include <omp\.h>|#pragma omp", ("base/threads.cpp",)),
+    ("getenv", r"\bgetenv\(", ("base/threads.cpp",)),
     ("Python", r"#include <(pybind11/|Python\.h)", ("bindings/",)),
 ]
 

@@ -1,7 +1,5 @@
 #include "base/parallel.hpp"
 
-#include <omp.h>
-
 #include <atomic>
 #include <chrono>
 #include <exception>
@@ -95,19 +93,15 @@ void parallel_for(const Execution& execution, std::size_t n_tasks,
     loop.guarded([&] { work(tasks); });
   };
 
-  const Team team(
-      std::min(execution.threads, n_tasks) - 1, [&] { return loop.has_tasks_left(); },
-      [&] { take_part(false); });
+  Team team(std::min(execution.threads, n_tasks) - 1, [&] {
+    if (loop.has_tasks_left()) take_part(false);
+  });
   take_part(true);
   while (!team.finishes_within(kPollInterval)) {
     if (!loop.failed()) loop.guarded([&] { loop.poll_if_due(); });
   }
   loop.rethrow();
   if (execution.progress) execution.progress(1.0);
-}
-
-std::size_t allowed_threads() {
-  return std::min({omp_get_max_threads(), omp_get_num_procs(), omp_get_thread_limit()});
 }
 
 }  // namespace gapforest::base

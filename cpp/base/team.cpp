@@ -1,101 +1,204 @@
-// OpenMP has no way to report that it could not start a thread: it ends the process. So plain
-// threads, which can fail, are started first, and OpenMP is asked for no more than did start.
+// The pool grows when its teams together want more helpers than it has. It does so on a new thread,
+// the founder, which starts the others and then helps too, while the caller is already at work.
+// Idle helpers sleep without spinning, and all end together once no team has been seen for a while.
 #include "base/team.hpp"
 
-#include <omp.h>
-
+#include <algorithm>
 #include <atomic>
-#include <cctype>
-#include <cstdlib>
+#include <exception>
+#include <memory>
 #include <mutex>
-#include <string_view>
-#include <system_error>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "base/system.hpp"
+#include "base/threads.hpp"
 
 namespace gapforest::base {
 namespace {
 
-// Room for the threads that the rest of the program starts between the probe and the team.
-constexpr std::size_t kSpareThreads = 2;
+using Clock = std::chrono::steady_clock;
+// How long helpers outlive the last team, and how long a shortage of threads is believed. Starting
+// threads takes a negligible share of this.
+constexpr std::chrono::seconds kPatience{1};
 
-// A spin lock that holds the id of the process that took it. A forked child therefore finds it
-// free, where a mutex would stay locked for ever.
-class ForkSafeLock {
- public:
-  void lock() {
-    const std::int64_t own = process_id();
-    while (holder_.exchange(own) == own) std::this_thread::yield();
-  }
-
-  void unlock() { holder_ = 0; }
-
- private:
-  std::atomic<std::int64_t> holder_{0};
-};
-
-// The bytes of stack that OpenMP gives a thread, or 0 for the system's default.
-std::size_t openmp_stack_size() noexcept {
-  constexpr std::string_view kUnits = "bkmg";
-  for (const char* name : {"OMP_STACKSIZE", "GOMP_STACKSIZE"}) {
-    const char* text = std::getenv(name);
-    if (text == nullptr) continue;
-    char* rest = nullptr;
-    const std::size_t count = std::strtoull(text, &rest, 10);
-    while (*rest == ' ') ++rest;
-    const std::size_t unit = kUnits.find(static_cast<char>(std::tolower(*rest)));
-    return count << (10 * (unit == std::string_view::npos ? kUnits.find('k') : unit));
-  }
-  return 0;
+Cores& helper_cores() {
+  // Never destroyed, since a daemon thread may start a loop while the process exits.
+  static auto* const cores = new Cores;
+  return *cores;
 }
 
-// Read once, on import: getenv is not safe while another thread changes the environment.
-const std::size_t kStackSize = openmp_stack_size();
-
-// The size of team, at most `size`, that the calling thread can open as its first member.
-int safe_size(std::size_t size) {
-  if (size == 1) return 1;
-  const std::size_t n_wanted = size - 1 + kSpareThreads;
-  const std::size_t n_started = probe_threads(n_wanted, kStackSize);
-  // At the system's limit, most of the room is left for the work itself.
-  return static_cast<int>(n_started == n_wanted ? size : 1 + (n_started / 4));
+// How many of `count` more threads to start, in a pool that has `n_helpers`.
+std::size_t count_affordable(std::size_t count, std::size_t n_helpers) {
+  // Room for the threads that the rest of the program starts between the probe and ours.
+  constexpr std::size_t kSpareThreads = 2;
+  if (count == 0) return 0;
+  const std::size_t n_startable = count_startable(count + kSpareThreads);
+  if (n_startable == count + kSpareThreads) return count;
+  // At the system's limit, the pool takes a quarter of the room and leaves the rest for the work.
+  return std::max((n_helpers + n_startable) / 4, n_helpers) - n_helpers;
 }
 
 }  // namespace
 
-Team::Team(std::size_t size, std::function<bool()> is_needed, std::function<void()> work) {
-  if (size == 0) return;
-  std::promise<void> started;
-  const std::future<void> start = started.get_future();
-  auto open = [size, is_needed = std::move(is_needed), work = std::move(work),
-               started = std::move(started)]() mutable {
-    // One team starts at a time, so that two never count on the same room.
-    static ForkSafeLock starting;
-    std::unique_lock lock(starting, std::defer_lock);
-    if (size > 1) lock.lock();
-    const int n_threads = is_needed() ? safe_size(size) : 1;
-    // Repeats the barrier that ends the region, in a form that ThreadSanitizer can see.
-    std::atomic<int> n_finished{0};
-#pragma omp parallel num_threads(n_threads) default(shared)
-    {
-      if (omp_get_thread_num() == 0) {
-        if (lock) lock.unlock();
-        started.set_value();
-      }
-      if (is_needed()) work();
-      n_finished.fetch_add(1, std::memory_order_release);
-    }
-    static_cast<void>(n_finished.load(std::memory_order_acquire));
-  };
-  try {
-    opener_ = std::async(std::launch::async, std::move(open));
-  } catch (const std::system_error&) {
-    return;  // There is no thread to be had, so the caller does all the work.
+class Pool {
+ public:
+  // A forked child has none of its parent's threads, and perhaps a locked mutex, so it gets a pool
+  // of its own. No pool is ever destroyed: its helpers may be at work when the process exits.
+  static Pool& of_this_process() {
+    static std::atomic<Pool*> current{nullptr};
+    Pool* pool = current.load();
+    if (pool != nullptr && pool->process_ == process_id()) return *pool;
+    auto fresh = std::make_unique<Pool>();
+    return current.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
   }
-  // The caller's work would otherwise take address space that the probe found free for the stacks.
-  if (size > 1 && has_address_limit()) start.wait();
+
+  void open(Team& team) {
+    std::unique_lock lock(mutex_);
+    teams_.push_back(&team);
+    demand_ += team.size_;
+    grow();
+    // Work would otherwise take address space that the probe has found free for the stacks.
+    if (is_growing_ && has_address_limit()) grown_.wait(lock, [&] { return !is_growing_; });
+    team.n_vacancies_ = team.size_;
+    const bool wants_all = team.size_ >= n_helpers_;
+    lock.unlock();
+    if (wants_all) {
+      wanted_.notify_all();
+    } else {
+      for (std::size_t i = 0; i < team.size_; ++i) wanted_.notify_one();
+    }
+  }
+
+  bool finishes_within(Team& team, std::chrono::milliseconds time) {
+    std::unique_lock lock(mutex_);
+    team.n_vacancies_ = 0;
+    return team.finished_.wait_for(lock, time, [&] { return team.n_working_ == 0; });
+  }
+
+  void close(Team& team) {
+    std::unique_lock lock(mutex_);
+    teams_.erase(std::find(teams_.begin(), teams_.end(), &team));
+    team.finished_.wait(lock, [&] { return team.n_working_ == 0; });
+    demand_ -= team.size_;
+    last_used_ = Clock::now();
+  }
+
+  void stop_if_idle() {
+    std::unique_lock lock(mutex_);
+    grown_.wait(lock, [&] { return !is_growing_; });
+    if (demand_ > 0) return;
+    std::vector<std::thread> founders = dismiss();
+    lock.unlock();
+    for (std::thread& founder : founders) founder.join();
+  }
+
+ private:
+  // Needs the lock. One founder works at a time, so that two never count on the same room.
+  void grow() noexcept {
+    const std::size_t n_wanted = std::min(demand_, thread_limit());
+    if (is_growing_ || n_helpers_ >= n_wanted || Clock::now() < short_until_) return;
+    try {
+      founders_.emplace_back(&Pool::found, this, n_wanted - n_helpers_ - 1, n_helpers_,
+                             generation_);
+      is_growing_ = true;
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the caller works alone.
+    }
+  }
+
+  // A founder's life. It is to start `count` others, beside the pool's `n_earlier`.
+  void found(std::size_t count, std::size_t n_earlier, std::size_t generation) {
+    const std::size_t n_affordable = count_affordable(count, n_earlier);
+    if (n_affordable == 0 && count > 0 && n_earlier > 0) {
+      // Were it to stay, a lasting shortage would grow the pool by one thread at each attempt.
+      end_growth(0, true);
+      return;
+    }
+    run_on_threads(
+        n_affordable, [this, count](std::size_t n) { end_growth(1 + n, n < count); },
+        [this, generation] { serve(generation); });
+  }
+
+  void end_growth(std::size_t n_new, bool is_short) {
+    const std::scoped_lock lock(mutex_);
+    n_helpers_ += n_new;
+    if (is_short) short_until_ = Clock::now() + kPatience;
+    is_growing_ = false;
+    grow();  // For the teams that have opened meanwhile.
+    grown_.notify_all();
+  }
+
+  // A helper's life.
+  void serve(std::size_t generation) {
+    const auto has_vacancy = [](const Team* team) { return team->n_vacancies_ > 0; };
+    std::unique_lock lock(mutex_);
+    while (generation == generation_) {
+      const auto hiring = std::find_if(teams_.begin(), teams_.end(), has_vacancy);
+      if (hiring != teams_.end()) {
+        help(**hiring, lock);
+      } else if (demand_ == 0 && !is_growing_ && Clock::now() >= last_used_ + kPatience) {
+        for (std::thread& founder : dismiss()) founder.detach();
+      } else {
+        wanted_.wait_for(lock, kPatience);
+      }
+    }
+  }
+
+  static void help(Team& team, std::unique_lock<std::mutex>& lock) {
+    --team.n_vacancies_;
+    ++team.n_working_;
+    lock.unlock();
+    set_affinity(team.cores_);
+    std::fesetenv(&team.floating_point_);
+    team.work_();
+    lock.lock();
+    if (--team.n_working_ == 0) team.finished_.notify_one();
+  }
+
+  // Needs the lock. Tells all helpers to end, and returns the founders, which end last.
+  std::vector<std::thread> dismiss() {
+    ++generation_;
+    n_helpers_ = 0;
+    short_until_ = {};
+    wanted_.notify_all();
+    return std::exchange(founders_, {});
+  }
+
+  std::int64_t process_ = process_id();
+  std::mutex mutex_;
+  std::condition_variable wanted_;
+  std::condition_variable grown_;
+  std::vector<Team*> teams_;
+  // The sum of the sizes of all teams.
+  std::size_t demand_ = 0;
+  std::size_t n_helpers_ = 0;
+  std::vector<std::thread> founders_;
+  // A helper of an earlier generation has been dismissed.
+  std::size_t generation_ = 0;
+  bool is_growing_ = false;
+  Clock::time_point short_until_;
+  Clock::time_point last_used_;
+};
+
+Team::Team(std::size_t size, std::function<void()> work) : size_(size), work_(std::move(work)) {
+  if (size == 0) return;
+  cores_ = helper_cores().empty() ? current_affinity() : helper_cores();
+  std::fegetenv(&floating_point_);
+  pool_ = &Pool::of_this_process();
+  pool_->open(*this);
 }
+
+Team::~Team() {
+  if (pool_ != nullptr) pool_->close(*this);
+}
+
+bool Team::finishes_within(std::chrono::milliseconds time) {
+  return pool_ == nullptr || pool_->finishes_within(*this, time);
+}
+
+void set_helper_cores(Cores cores) { helper_cores() = std::move(cores); }
+
+void stop_idle_helpers() { Pool::of_this_process().stop_if_idle(); }
 
 }  // namespace gapforest::base

@@ -4,6 +4,8 @@
 
 #include "base/code_path.hpp"
 #include "base/parallel.hpp"
+#include "base/team.hpp"
+#include "base/threads.hpp"
 #include "bindings/areas.hpp"
 #include "simd/dispatch.hpp"
 
@@ -47,7 +49,10 @@ void bind_base(py::module_& module) {
   module.attr("MAX_FEATURES") = kMaxFeatures;
   module.attr("MAX_CLASSES") = kMaxClasses;
   module.attr("MAX_LEVELS") = kMaxLevels;
+  module.attr("HAS_OPENMP") = has_openmp();
   module.def("allowed_threads", allowed_threads);
+  module.def("set_helper_cores", set_helper_cores);
+  module.def("stop_idle_helpers", stop_idle_helpers);
   module.def("instruction_set", [] { return simd::name_of(simd::chosen_isa()); });
   module.def("cap_instruction_set",
              [](const std::string& name) { simd::cap_isa(simd::isa_named(name)); });

@@ -1,14 +1,16 @@
 #include "proximity/operator.hpp"
 
+#include "base/parallel_sum.hpp"
+
 namespace gapforest::proximity {
 namespace {
 
-// sum_over_trees with a scratch value for each node: calls add(tree, by_node, sums). `by_node`
+// Sums over trees, with a scratch value for each node: calls add(tree, by_node, sums). `by_node`
 // starts as zeros, and includes the spare node of Queries::for_each_leaf.
 template <class Add>
 std::vector<double> sum_through_nodes(const LeafIndex& index, std::size_t size,
                                       const Execution& execution, Add add) {
-  return sum_over_trees(index, size, execution, [&](Tasks& /*tasks*/) {
+  return parallel_sum(execution, index.n_trees(), size, [&](Tasks& /*tasks*/) {
     return [&, by_node = std::vector<double>()](std::size_t tree, double* sums) mutable {
       by_node.assign(index.tree(tree).n_nodes() + 1, 0);
       add(tree, by_node.data(), sums);

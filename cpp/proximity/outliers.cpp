@@ -16,9 +16,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <memory>
 #include <numeric>
 
 #include "base/code_path.hpp"
+#include "base/parallel_sum.hpp"
 #include "base/progress.hpp"
 #include "base/radix_sort.hpp"
 #include "proximity/query_loop.hpp"
@@ -178,7 +180,7 @@ struct Links {
   Lists<std::int32_t> of_query;
 };
 
-// An adder for sum_over_trees. For one tree, it adds to each query's sum the pairs of its leaf
+// An adder for parallel_sum. For one tree, it adds to each query's sum the pairs of its leaf
 // there with its shared leaves. A pair of two shared leaves is counted at the one in the earlier
 // tree.
 class PairAdder {
@@ -315,8 +317,10 @@ std::vector<double> sum_shared_pairs(const Queries& queries, Span<const std::int
   const auto* by_class = radix_sort(items.data(), items.data() + size, size);
   std::vector<RowId> order(size);
   for (std::size_t i = 0; i < size; ++i) order[i] = by_class[i].index;
-  return sum_over_trees(*queries.index, queries.size(), execution, [&](Tasks& tasks) {
-    return PairAdder(queries, classes, order, shared, links, tasks);
+  return parallel_sum(execution, queries.index->n_trees(), queries.size(), [&](Tasks& tasks) {
+    // std::function takes only what can be copied.
+    const auto adder = std::make_shared<PairAdder>(queries, classes, order, shared, links, tasks);
+    return [adder](std::size_t tree, double* sums) { (*adder)(tree, sums); };
   });
 }
 

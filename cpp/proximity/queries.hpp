@@ -53,33 +53,4 @@ std::vector<const Leaf*> frequent_leaves(const Queries& queries, std::size_t min
 // cache.
 std::vector<RowId> order_by_locality(const Queries& queries);
 
-// Returns `size` sums over trees. Calls make_adder(tasks) once on each thread, and then adder(tree,
-// sums) for each tree.
-//
-// These sums do not run in plain tree order. The trees are divided into fixed groups, each is
-// summed in order, and the groups' sums are then added in order. The grouping depends only on the
-// number of trees, so the result does not depend on the threads.
-template <class MakeAdder>
-std::vector<double> sum_over_trees(const LeafIndex& index, std::size_t size,
-                                   const Execution& execution, MakeAdder make_adder) {
-  // The most threads that can take part. Each group costs one vector of sums.
-  constexpr std::size_t kMaxTreeGroups = 16;
-  const Blocks groups{index.n_trees(), divide_up(index.n_trees(), kMaxTreeGroups)};
-  std::vector<std::vector<double>> sums(groups.count());
-  parallel_for(execution, groups.count(), [&](Tasks& tasks) {
-    auto&& adder = make_adder(tasks);
-    while (const auto group = tasks.next()) {
-      sums[*group].resize(size);
-      for (std::size_t tree = groups.begin(*group); tree < groups.end(*group); ++tree) {
-        adder(tree, sums[*group].data());
-        tasks.checkpoint(size + index.n_rows());
-      }
-    }
-  });
-  for (std::size_t group = 1; group < sums.size(); ++group) {
-    for (std::size_t i = 0; i < size; ++i) sums[0][i] += sums[group][i];
-  }
-  return std::move(sums[0]);
-}
-
 }  // namespace gapforest::proximity

@@ -1,11 +1,15 @@
 #include "base/parallel.hpp"
 
 #include <atomic>
+#include <cfenv>
 #include <ostream>
 #include <stdexcept>
 #include <thread>
 
+#include "base/affinity.hpp"
+#include "base/parallel_sum.hpp"
 #include "base/progress.hpp"
+#include "base/team.hpp"
 #include "support.hpp"
 
 namespace gapforest::testing {
@@ -28,6 +32,18 @@ void meet(std::atomic<std::size_t>& n_arrived, std::size_t count) {
     tasks.checkpoint(kMaxRows);
     std::this_thread::yield();
   }
+}
+
+// What `observe` returns on each thread of a loop in which all take part.
+template <class Observe>
+auto on_each_thread(std::size_t threads, Observe observe) {
+  std::vector<decltype(observe())> seen(threads);
+  std::atomic<std::size_t> n_arrived{0};
+  parallel_blocks(with_threads(threads), {threads, 1}, [&](std::size_t task, std::size_t /*end*/) {
+    meet(n_arrived, threads);
+    seen[task] = observe();
+  });
+  return seen;
 }
 
 }  // namespace
@@ -96,6 +112,70 @@ TEST_CASE("progress never falls, and ends where its part does") {
   CHECK(std::is_sorted(shares.begin(), shares.end()));
   CHECK(shares.front() >= 0.25);
   CHECK(shares.back() == 0.5);
+}
+
+TEST_CASE("later loops use the same threads") {
+  stop_idle_helpers();
+  std::atomic<int> n_threads{0};
+  const auto number = [&] {
+    thread_local const int own = ++n_threads;
+    return own;
+  };
+  for (const std::size_t threads : {3, 5, 2, 5, 4, 5}) on_each_thread(threads, number);
+  CHECK(n_threads == 5);
+}
+
+TEST_CASE("loops on several callers all finish, while the helpers are stopped between them") {
+  std::atomic<std::size_t> n_tasks{0};
+  std::vector<std::thread> callers;
+  for (std::size_t threads = 2; threads < 6; ++threads) {
+    callers.emplace_back([&, threads] {
+      for (int round = 0; round < 50; ++round) {
+        parallel_blocks(with_threads(threads), {10, 1}, [&](auto, auto) { ++n_tasks; });
+        stop_idle_helpers();
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  CHECK(n_tasks == 4 * 50 * 10);
+}
+
+TEST_CASE("helpers take on their caller's rounding and cores") {
+  const Cores all = current_affinity();
+  on_each_thread(3, std::fegetround);
+  std::fesetround(FE_UPWARD);
+  const auto rounding = on_each_thread(3, std::fegetround);
+  std::fesetround(FE_TONEAREST);
+  CHECK(rounding == std::vector<int>(3, FE_UPWARD));
+  if (all.empty()) return;
+
+  const Cores last{all.back()};
+  set_affinity(last);
+  CHECK(on_each_thread(3, current_affinity) == std::vector<Cores>(3, last));
+  set_affinity(all);
+  CHECK(on_each_thread(3, current_affinity) == std::vector<Cores>(3, all));
+}
+
+TEST_CASE("a parallel sum is the pairwise sum, with a thread for each part or with few") {
+  const auto term = [](std::size_t part) { return 1 / (0.1 + static_cast<double>(part)); };
+  for (const std::size_t n_parts : {0, 1, 2, 3, 13, 16, 37}) {
+    std::vector<double> level(n_parts + 64);
+    for (std::size_t part = 0; part < n_parts; ++part) level[part] = term(part);
+    for (std::size_t width = 1; width < n_parts; width *= 2) {
+      for (std::size_t i = 0; i < n_parts; i += 2 * width) level[i] += level[i + width];
+    }
+    for (const std::size_t threads : {1, 3, 37}) {
+      std::atomic<std::size_t> n_arrived{0};
+      const auto add = [&](std::size_t part, double* sums) {
+        meet(n_arrived, std::min(threads, n_parts));
+        sums[0] += term(part);
+        sums[1] += 1;
+      };
+      const auto sums =
+          parallel_sum(with_threads(threads), n_parts, 2, [&](Tasks&) { return add; });
+      CHECK(sums == std::vector<double>{level[0], static_cast<double>(n_parts)});
+    }
+  }
 }
 
 TEST_SUITE_END();
