@@ -103,6 +103,7 @@ class Encoder {
   void store_column(Ranker& ranker, std::size_t index, Packed* codes,
                     std::vector<std::vector<Entry>>& lists);
   void join_entries(const std::vector<std::vector<Entry>>& lists);
+  void spread_entries();
 
   Table* table_;
   Span<const RowId> rows_;
@@ -117,6 +118,7 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
   if (is_categorical(column)) std::for_each(values.begin(), values.end(), require_level);
   Column& described = table_->columns[column] = ranker.rank(values, values.size < rows_.size);
   if (need_ == Need::short_ranks) ranker.merge_ranks(described);
+  described.highest = ranker.highest();
   if (table_->values.empty()) return;
 
   std::vector<double> by_code(ranker.highest() + 1);
@@ -129,6 +131,7 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
   const auto is_count = [](double value) { return is_whole_below(value, kByteValues); };
   if (need_ == Need::values && std::all_of(by_code.begin(), by_code.end(), is_count)) {
     described.coding = Coding::counts;
+    described.highest = static_cast<Code>(by_code.back());
     for (Cell& cell : ranker.cells()) cell.key = static_cast<Code>(by_code[cell.key]);
   } else {
     table_->values[column] = std::move(by_code);
@@ -148,8 +151,9 @@ std::size_t Encoder::rank_columns(const DenseMatrix<T>& matrix, std::size_t widt
   table_->allocate(width);
   const std::size_t stride = table_->column_stride();
   const bool has_columns = table_->by_column.size() > 0;
-  std::vector<std::vector<Entry>> lists(matrix.n_columns * width > kShortRow ? matrix.n_columns
-                                                                             : 0);
+  const bool wants_lists =
+      table_->access != Access::by_depth && matrix.n_columns * width > kShortRow;
+  std::vector<std::vector<Entry>> lists(wants_lists ? matrix.n_columns : 0);
   std::atomic<std::size_t> needed{width};
 
   const auto rank_groups = [&](Tasks& tasks, auto* by_column) {
@@ -216,7 +220,7 @@ void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std:
 }
 
 // Writes the codes of the column just ranked, and lists its cells if it is mostly zero. `lists` has
-// an element for each column, or none if rows are so short that lists would not pay.
+// an element for each column, or none if lists would not pay.
 template <class Packed>
 void Encoder::store_column(Ranker& ranker, std::size_t index, Packed* codes,
                            std::vector<std::vector<Entry>>& lists) {
@@ -285,16 +289,37 @@ void Encoder::operator()(const SparseMatrix& matrix) {
       }
     }
   });
+  if (table_->access == Access::by_depth) spread_entries();
+}
+
+// Replaces the lists of entries by a code for every cell.
+void Encoder::spread_entries() {
+  Code highest = 0;
+  for (const Column& column : table_->columns) highest = std::max(highest, column.highest);
+  table_->allocate(width_for(highest));
+  table_->visit(table_->by_column, [&](auto* by_column) {
+    using Packed = std::remove_pointer_t<decltype(by_column)>;
+    parallel_blocks(*execution_, {table_->columns.size(), 1}, [&](std::size_t index, std::size_t) {
+      Column& column = table_->columns[index];
+      Packed* codes = by_column + (index * table_->column_stride());
+      std::fill_n(codes, rows_.size, static_cast<Packed>(column.zero_code));
+      for (const auto [row, code] : table_->entries_of(index))
+        codes[row] = static_cast<Packed>(code);
+      column.has_entries = false;
+    });
+  });
+  table_->entries = {};
+  table_->entry_starts = {};
 }
 
 }  // namespace
 
-Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool wants_column_copy,
+Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, Access access,
              const std::vector<bool>& categorical, const Execution& execution) {
   Table table;
   table.source = matrix;
   table.source_rows = rows;
-  table.wants_column_copy = wants_column_copy;
+  table.access = access;
   table.columns.resize(shape_of(matrix).n_columns);
   if (need == Need::ranks_and_values || need == Need::values) {
     table.values.resize(table.columns.size());

@@ -21,8 +21,7 @@ enum class Need : std::uint8_t {
 };
 
 // Only `rows` of `matrix` are ever read. `categorical` is empty, or has one entry a column.
-// `wants_column_copy` is as in Table.
-Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, bool wants_column_copy,
+Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, Access access,
              const std::vector<bool>& categorical, const Execution& execution);
 
 }  // namespace gapforest::data

@@ -31,13 +31,14 @@ void Table::allocate(std::size_t code_width) {
   } else if (width == 1) {
     row_stride = divide_up(row_stride, kCacheLine) * kCacheLine;
   }
-  if (row_bytes <= kLongRow) {
+  const bool has_rows = row_bytes <= kLongRow && access != Access::by_depth;
+  if (has_rows) {
     kByRowPath.mark();
     by_row = Buffer<std::uint8_t>((row_stride * width * n_rows()) + kCacheLine);
   }
   const bool gains_by_columns =
-      row_bytes > kShortRow || (wants_column_copy && by_row.size() > kCachedBytes);
-  if (row_bytes > kLongRow || (gains_by_columns && width < 4)) {
+      row_bytes > kShortRow || (access == Access::by_node_often && by_row.size() > kCachedBytes);
+  if (!has_rows || (gains_by_columns && width < 4)) {
     kByColumnPath.mark();
     by_column = Buffer<std::uint8_t>((row_bytes * column_stride()) + kColumnPadding);
   }

@@ -28,6 +28,18 @@ enum class Coding : std::uint8_t {
   grid,
 };
 
+// How a table will be read, which decides its layouts.
+enum class Access : std::uint8_t {
+  // Each node reads the columns that it drew.
+  by_node,
+  // The same, by many trees and a few columns at a time. A large table of short rows then gets a
+  // copy by column too.
+  by_node_often,
+  // All nodes at one depth read the same columns. The table is only stored by column, with a code
+  // for every cell even if its source is sparse.
+  by_depth,
+};
+
 struct Column {
   // The code of 0.0, if the column holds it and no other value shares it.
   Code zero_code = kNoCode;
@@ -38,6 +50,8 @@ struct Column {
   bool merges_values = false;
   // Whether Table::entries lists the column's cells that are not zero.
   bool has_entries = false;
+  // The highest code. Not known for a grid.
+  Code highest = kNoCode;
 };
 
 // A cell of a sparse column that is not zero.
@@ -63,9 +77,7 @@ struct Table {
   Span<const RowId> source_rows;
   std::vector<Column> columns;
 
-  // Set if many trees will each read a few columns at a time. A large table of short rows then gets
-  // a copy by column too.
-  bool wants_column_copy = false;
+  Access access = Access::by_node;
 
   // A code for every cell, of `width` bytes, in either order or both. A sparse table has neither.
   std::size_t width = 0;
@@ -107,7 +119,7 @@ struct Table {
   }
 
   // Chooses the layouts for codes of `code_width` bytes, and allocates them. That takes at most
-  // four bytes a cell, or six with `wants_column_copy`.
+  // four bytes a cell, or six for Access::by_node_often.
   void allocate(std::size_t code_width);
 
   // Copies a block of codes, whose columns lie `stride` apart, into each layout that the table has.

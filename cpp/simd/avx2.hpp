@@ -36,6 +36,16 @@ inline Ints sum_bytes(Bytes bytes) {
   return bit_cast<Ints>(_mm256_madd_epi16(twos, _mm256_set1_epi16(1)));
 }
 
+inline Ints load_widened(const std::uint8_t* source) {
+  return bit_cast<Ints>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<std::int64_t>(source))));
+}
+
+inline Ints load_widened(const std::uint16_t* source) {
+  return bit_cast<Ints>(_mm256_cvtepu16_epi32(load<__m128i>(source)));
+}
+
+inline Bytes load_repeated(const void* source) { return load<Bytes>(source); }
+
 inline void store_n(void* target, Ints lanes, int count) {
   _mm256_maskstore_epi32(static_cast<int*>(target), raw(iota() < count), raw(lanes));
 }

@@ -62,6 +62,18 @@ inline Ints sum_bytes(Bytes bytes) {
   return bit_cast<Ints>(_mm512_madd_epi16(twos, _mm512_set1_epi16(1)));
 }
 
+inline Ints load_widened(const std::uint8_t* source) {
+  return bit_cast<Ints>(_mm512_maskz_cvtepu8_epi32(0xffff, load<__m128i>(source)));
+}
+
+inline Ints load_widened(const std::uint16_t* source) {
+  return bit_cast<Ints>(_mm512_maskz_cvtepu16_epi32(0xffff, load<__m256i>(source)));
+}
+
+inline Bytes load_repeated(const void* source) {
+  return bit_cast<Bytes>(_mm512_maskz_broadcast_i32x8(0xffff, load<__m256i>(source)));
+}
+
 inline void store_n(void* target, Ints lanes, int count) {
   _mm512_mask_storeu_epi32(target, static_cast<__mmask16>(first_n(count)), raw(lanes));
 }

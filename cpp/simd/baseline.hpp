@@ -43,6 +43,24 @@ inline Ints sum_bytes(Bytes bytes) {
   return (twos & 0xffff) + (twos >> 16);
 }
 
+// Interleaving with zeros is what compilers turn into one instruction. It widens on a little-endian
+// processor.
+inline Ints widen_first_four(Shorts lanes) {
+  return bit_cast<Ints>(Shorts{lanes[0], 0, lanes[1], 0, lanes[2], 0, lanes[3], 0});
+}
+
+inline Ints load_widened(const std::uint16_t* source) {
+  return widen_first_four(bit_cast<Shorts>(Longs{load<std::int64_t>(source), 0}));
+}
+
+inline Ints load_widened(const std::uint8_t* source) {
+  const auto b = bit_cast<Bytes>(Ints{load<std::int32_t>(source), 0, 0, 0});
+  return widen_first_four(bit_cast<Shorts>(
+      Bytes{b[0], 0, b[1], 0, b[2], 0, b[3], 0, b[4], 0, b[5], 0, b[6], 0, b[7], 0}));
+}
+
+inline Bytes load_repeated(const void* source) { return load<Bytes>(source); }
+
 inline void store_n(void* target, Ints lanes, int count) {
   std::memcpy(target, &lanes, count * sizeof(std::int32_t));
 }

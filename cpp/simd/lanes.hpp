@@ -12,6 +12,8 @@
 //   add_if_greater(sums, x, a, b)   sums + x where a > b, else sums; for Ints or Bytes, wrapping
 //   to_ints(low, high)              two Doubles as one Ints, rounded toward zero
 //   sum_bytes(bytes)                each 32-bit lane gets the sum of its four bytes, as unsigned
+//   load_widened(source)            kLanes unsigned numbers of one or two bytes, as Ints
+//   load_repeated(source)           Bytes; a vector longer than 32 bytes gets the first 32 again
 //   store_n(target, lanes, n)       writes the first n <= kLanes lanes, and nothing else
 //   store_saturated(target, lanes)  writes each lane as the nearest signed byte
 //   interleave(a, b)                within each four lanes: a0 b0 a1 b1, and a2 b2 a3 b3

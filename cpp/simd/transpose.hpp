@@ -14,24 +14,23 @@ inline namespace GAPFOREST_KERNEL_ISA {
 template <class T>
 constexpr std::size_t kSquareSide = 16 / sizeof(T);
 
-// The lanes of `a` and `b` in turns, from lane kFirst of each.
+// Within each 16 bytes: the lanes of `a` and `b` in turns, from lane kFirst of each.
 template <std::size_t kFirst, class Vector, std::size_t... kLane>
 Vector zip(Vector a, Vector b, std::index_sequence<kLane...> /*lanes*/) {
-  return Vector{(kLane % 2 == 0 ? a : b)[kFirst + (kLane / 2)]...};
+  constexpr std::size_t kSide = kSquareSide<Lane<Vector>>;
+  return Vector{
+      (kLane % 2 == 0 ? a : b)[(kLane / kSide * kSide) + kFirst + (kLane % kSide / 2)]...};
 }
 
-// target(j)[i] = source(i)[j], for i and j below kSquareSide<T>. A perfect shuffle of all the
-// cells, repeated log2(side) times, transposes a square.
-template <class T, class Source, class Target>
-[[gnu::always_inline]] inline void transpose_square(Source source, Target target) {
-  constexpr std::size_t kSide = kSquareSide<T>;
-  constexpr auto kLaneNumbers = std::make_index_sequence<kSide>();
-  using Row = Vec<T, kSide>;
-  Row rows[kSide];
-  for (std::size_t i = 0; i < kSide; ++i) rows[i] = load<Row>(source(i));
+// Each 16 bytes of the rows form a square, and this transposes every such square in place. A
+// perfect shuffle of all the cells, repeated log2(side) times, does that.
+template <class Vector, std::size_t kSide>
+[[gnu::always_inline]] inline void transpose_squares(Vector (&rows)[kSide]) {
+  static_assert(kSide == kSquareSide<Lane<Vector>>);
+  constexpr auto kLaneNumbers = std::make_index_sequence<sizeof(Vector) / sizeof(Lane<Vector>)>();
 #pragma GCC unroll 4
   for (std::size_t round = 1; round < kSide; round *= 2) {
-    Row zipped[kSide];
+    Vector zipped[kSide];
 #pragma GCC unroll 8
     for (std::size_t i = 0; i < kSide / 2; ++i) {
       zipped[2 * i] = zip<0>(rows[i], rows[i + (kSide / 2)], kLaneNumbers);
@@ -39,6 +38,15 @@ template <class T, class Source, class Target>
     }
     for (std::size_t i = 0; i < kSide; ++i) rows[i] = zipped[i];
   }
+}
+
+// target(j)[i] = source(i)[j], for i and j below kSquareSide<T>.
+template <class T, class Source, class Target>
+[[gnu::always_inline]] inline void transpose_square(Source source, Target target) {
+  constexpr std::size_t kSide = kSquareSide<T>;
+  Vec<T, kSide> rows[kSide];
+  for (std::size_t i = 0; i < kSide; ++i) rows[i] = load<Vec<T, kSide>>(source(i));
+  transpose_squares(rows);
   for (std::size_t j = 0; j < kSide; ++j) store(target(j), rows[j]);
 }
 

@@ -7,6 +7,8 @@
 
 namespace gapforest::split {
 
+class QuantizedTargets;
+
 struct Cut {
   // Proportional to the decrease in impurity. Gains are comparable only within a node.
   double gain = -kInfinity;
@@ -47,6 +49,9 @@ class CutSearch {
   virtual Cut best_given_cut(const Batch& batch, ColumnSet columns) = 0;
 
   // The rest is for a search that does not try every cut.
+
+  // The node in fixed point, if that is what the search scores cuts with.
+  [[nodiscard]] virtual const QuantizedTargets* quantized() const { return nullptr; }
 
   // The columns that would have to be searched again, should this node need a second look.
   [[nodiscard]] virtual ColumnSet partly_searched(const Batch& /*batch*/) const { return 0; }

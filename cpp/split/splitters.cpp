@@ -36,11 +36,11 @@ bool allows_implicit_labels(const SplitOptions& options, const task::ResponseFor
 }
 
 Problem make_problem(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,
-                     const task::ResponseFormat& format, bool wants_column_copy,
+                     const task::ResponseFormat& format, data::Access access,
                      const Execution& execution) {
   Problem problem{
-      data::encode(features, rows, coding_for(options, format), wants_column_copy,
-                   options.categorical, execution),
+      data::encode(features, rows, coding_for(options, format), access, options.categorical,
+                   execution),
       format,
       options,
       {},

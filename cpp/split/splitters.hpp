@@ -14,9 +14,8 @@ namespace gapforest::split {
 bool allows_implicit_labels(const SplitOptions& options, const task::ResponseFormat& format);
 
 // Encodes `rows` of `features` as the splitter needs them. Both must outlive the result.
-// `wants_column_copy` is as in data::Table.
 Problem make_problem(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,
-                     const task::ResponseFormat& format, bool wants_column_copy,
+                     const task::ResponseFormat& format, data::Access access,
                      const Execution& execution);
 
 // The arguments of both must outlive the results.

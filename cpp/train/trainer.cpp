@@ -55,14 +55,15 @@ TrainingSet Trainer::encode(const std::vector<RowId>& rows, const Execution& exe
   // With fewer trees, or more of the features at a split, a second copy does not repay its memory.
   constexpr std::size_t kManyTrees = 16;
   constexpr std::size_t kFeaturesPerDrawn = 4;
-  const bool wants_column_copy =
+  const bool is_read_often =
       trees_.size() >= kManyTrees &&
       options_.max_features <= shape_of(features_).n_columns / kFeaturesPerDrawn;
+  const auto access = is_read_often ? data::Access::by_node_often : data::Access::by_node;
   return {
       &options_,
       task::select_targets(targets_, rows, format_),
-      split::make_problem(features_, {rows.data(), rows.size()}, options_, format_,
-                          wants_column_copy, execution),
+      split::make_problem(features_, {rows.data(), rows.size()}, options_, format_, access,
+                          execution),
   };
 }
 

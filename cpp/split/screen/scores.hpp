@@ -1,4 +1,4 @@
-// Turns the sums that a vector of cuts sends right into their gains. Only kernels.cpp includes it.
+// Turns the sums that a vector of cuts sends right into their gains. Only kernels include it.
 // Below, W is the node's weight, and L and R are those of the two sides.
 #pragma once
 
@@ -15,13 +15,14 @@ using namespace simd::GAPFOREST_KERNEL_ISA;
 //
 // The excesses of the classes add up to zero, so that of the heaviest, which would lose the most to
 // rounding, is taken from the others. In regression the same skips the channel of the weights.
+template <std::ptrdiff_t kStride>
 inline Floats variance_gains(const QuantizedNode& node, const FixedPoint* sums, Floats left,
                              Floats right) {
   Floats squares{};
   Floats sum{};
   for (int other = 0; other < node.n_scored - 1; ++other) {
     const int channel = other + static_cast<int>(other >= node.heaviest);
-    const Floats on_right = to_floats(load(sums + (channel * kChannelStride)));
+    const Floats on_right = to_floats(load(sums + (channel * kStride)));
     const Floats excess = on_right - (right * node.means[channel]);
     squares += excess * excess;
     sum += excess;
@@ -49,13 +50,14 @@ inline Floats logarithm(Floats values) {
 // W times the decrease in entropy is the weighted Kullback-Leibler divergence of the sides from the
 // node: the sum over sides and classes of w log(share in the side / share in the node). Unlike a
 // difference of entropies, this has no large terms that cancel.
+template <std::ptrdiff_t kStride>
 inline Floats entropy_gains(const QuantizedNode& node, const FixedPoint* sums, Floats left,
                             Floats right) {
   const Floats per_left = 1 / left;
   const Floats per_right = 1 / right;
   Floats gain{};
   for (int channel = 0; channel < node.n_classes; ++channel) {
-    const Ints on_right = load(sums + (channel * kChannelStride));
+    const Ints on_right = load(sums + (channel * kStride));
     const float per_share = 1 / node.means[channel];
     const auto divergence = [&](Floats weight, Floats per_side) {
       return weight * logarithm(weight * per_side * per_share);
@@ -72,21 +74,22 @@ struct CutScores {
   Ints right_sizes;
 };
 
-// `sums` points to the cuts' sums in channel 0.
+// `sums` points to the cuts' sums in channel 0, and the channels lie kStride apart.
+template <std::ptrdiff_t kStride = kChannelStride>
 [[gnu::always_inline]] inline CutScores score_cuts(const QuantizedNode& node,
                                                    const FixedPoint* sums) {
   Ints right = load(sums);
   for (int channel = 1; channel < node.n_classes; ++channel) {
-    right += load(sums + (channel * kChannelStride));
+    right += load(sums + (channel * kStride));
   }
   const Ints left = node.weight - right;
   const Floats gains = node.uses_entropy
-                           ? entropy_gains(node, sums, to_floats(left), to_floats(right))
-                           : variance_gains(node, sums, to_floats(left), to_floats(right));
+                           ? entropy_gains<kStride>(node, sums, to_floats(left), to_floats(right))
+                           : variance_gains<kStride>(node, sums, to_floats(left), to_floats(right));
   // Negative where a side is too light or has too few rows.
   Ints slack = min(left, right) - node.min_weight;
   if (node.min_rows > 1) {
-    right = load(sums + (node.n_scored * kChannelStride));
+    right = load(sums + (node.n_scored * kStride));
     slack = min(slack, min(right, node.totals[node.n_scored] - right) - node.min_rows);
   }
   return {slack < 0 ? Floats{} + kNoGain : gains, right};

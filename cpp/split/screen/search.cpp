@@ -99,6 +99,8 @@ class ScreenSearch final : public CutSearch {
     });
   }
 
+  [[nodiscard]] const QuantizedTargets* quantized() const override { return &targets_; }
+
   [[nodiscard]] ColumnSet partly_searched(const Batch& batch) const override {
     return size_ >= kLargeNode ? wider_than_(batch, kScreenCuts) : 0;
   }

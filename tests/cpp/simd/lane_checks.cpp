@@ -63,6 +63,13 @@ class Checker {
 
   void construction() const {
     check("load", matches(load(words + 1), [&](int i) { return words[i + 1]; }));
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(words) + 1;
+    check("load_widened", matches(load_widened(bytes), [&](int i) { return bytes[i]; }));
+    check("load_repeated", matches(load_repeated(bytes), [&](int i) { return bytes[i % 32]; }));
+    const auto shorts = bit_cast<Shorts>(a);
+    check("load_widened of shorts",
+          matches(load_widened(reinterpret_cast<const std::uint16_t*>(words)),
+                  [&](int i) { return shorts[i]; }));
     check("broadcast", matches(broadcast(a[0]), [&](int) { return a[0]; }));
     check("broadcast -0.0", matches(broadcast<Doubles>(-0.0), [](int) { return -0.0; }));
     check("broadcast to one lane", broadcast<Vec<double, 1>>(2.5) == 2.5);
