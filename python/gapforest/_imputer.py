@@ -1,4 +1,4 @@
-"""Filling the gaps of a table with forests."""
+"""Filling the missing values of a table with forests."""
 
 from typing import Any, Self
 
@@ -41,7 +41,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
     Attributes
     ----------
     n_iter_ : int
-        The rounds that `fit` made: one if the table had no gaps.
+        The rounds that `fit` made: one if the table had no missing values.
     {attributes}
 
     Examples
@@ -85,12 +85,12 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn to fill the gaps of any column.
+        """Learn to fill the missing values of any column.
 
         Parameters
         ----------
         X : {array-like, data frame} of shape (n_samples, n_features)
-            NaN, None and null are gaps. Every column needs at least one value.
+            NaN, None and null are missing. Every column needs at least one value.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
             With ``method="proximity"``, a second forest learns `y`, and a column takes its fills
             as far as they recover hidden values better. A training row is filled only by those of
@@ -104,7 +104,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
         options = self._options()
         given = _dense(X, options.who)
         columns, features = Columns.learn(given, options.categorical_features, options.who)
-        table = _gappy(features, columns).astype(np.float64)
+        table = _unfilled(features, columns).astype(np.float64)
         empty = np.isnan(table).all(axis=0)
         if empty.any():
             names = np.array(columns.names or range(empty.size), object)[empty].tolist()
@@ -114,9 +114,9 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
         return self._adopt(imputation.learn(options, columns, grains, table, targets))
 
     def transform(self, X: Any) -> Any:
-        """Fill the gaps. No other cell changes, not even a level that `fit` did not see.
+        """Fill the missing cells. No other changes, not even a level that `fit` did not see.
 
-        A column of identifiers comes back as it is: no other row's can fill its gaps.
+        A column of identifiers comes back as it is: no other row's can stand in for a missing one.
 
         Parameters
         ----------
@@ -130,7 +130,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, Estimator[Filler]):
         """
         model = self._fitted()
         given = _dense(X, type(self).__name__)
-        table = _gappy(self._read(given), model.columns)
+        table = _unfilled(self._read(given), model.columns)
         filled = imputation.fill(model, table.astype(np.float64), self._runtime())
         refill = Refill(given, model.columns, table, filled, model.grains)
         container = output_container(self)
@@ -151,7 +151,7 @@ def _dense(X: Any, who: str) -> Table:
     return as_table(X, who)
 
 
-def _gappy(features: Any, columns: Columns) -> NDArray[Any]:
+def _unfilled(features: Any, columns: Columns) -> NDArray[Any]:
     """The table with NaN for just the cells that are to be filled."""
     # A frame may have sparse columns.
     table: NDArray[Any] = features if isinstance(features, np.ndarray) else features.toarray()

@@ -13,6 +13,7 @@ import sklearn
 
 from gapforest._compat import OUTPUT_CONFIG
 from gapforest._data.checks import Entries, require, typed
+from gapforest._fit.counts import signs_by_name
 from gapforest._io import archive, migrations
 from gapforest._io.from_sklearn import import_forest
 
@@ -81,7 +82,11 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
         )
     # `load` checks them too, and must not refuse what was saved without complaint.
     estimator._options()
-    archive.write(path, _state(estimator) | {"requests": _requests(estimator)})
+    state = _state(estimator) | {"requests": _requests(estimator)}
+    if (signs := signs_by_name(state["parameters"].get("monotonic_cst"))) is not None:
+        # A Series would be written as an array, without its names.
+        state["parameters"]["monotonic_cst"] = signs
+    archive.write(path, state)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -208,6 +208,7 @@ DAYS = pd.date_range("2020-01-01", periods=40)
         (DAYS.strftime("%Y-%m-%dT%H:%M:%S.5Z"), "dates", "2020-01-01T00:00:00.5Z", "dates"),
         (DAYS.strftime("%b %d, %Y"), "dates", "Feb 01, 2020", "dates"),
         ([f"id{k}" for k in range(40)], "identifier", "id0", "Drop it"),
+        (pd.Categorical(range(99)), "identifier", "0", "count as missing"),
     ],
 )
 def test_ambiguous_text_stays_categorical_with_one_warning(cells, evidence, example, advice):
@@ -227,7 +228,7 @@ def test_ambiguous_text_stays_categorical_with_one_warning(cells, evidence, exam
         ["May", "June", "?"] * 20,
         ["?", "-"],
         pd.Categorical(NUMBERS * 2),
-        pd.Categorical(range(99)),
+        pd.Categorical([*range(99)] * 2),
     ],
 )
 def test_plain_categories_get_no_warning(cells):

@@ -74,6 +74,18 @@ def test_a_lazy_frame_is_told_to_collect(lazy, method):
     for call in (forest.predict, lambda X: forest.fit(X, [1, 2]), gf.ForestImputer().fit):
         with pytest.raises(TypeError, match=rf"lazy.*X\.{method}\(\)"):
             call(lazy)
+    with pytest.raises(TypeError, match=rf"y is a lazy.*y\.{method}\(\)"):
+        forest.fit([[1], [2]], lazy)
+
+
+def test_a_query_is_told_the_method_that_fetches_its_rows():
+    with pytest.raises(TypeError, match=r"lazy.*X\.to_arrow_table\(\)"):
+        gf.IsolationForest().fit(pytest.importorskip("duckdb").sql("select 1"))
+
+
+def test_arrows_times_of_day_may_have_nanoseconds():
+    X = pa.table({"x": pa.array([1, 10**9 + 1001], pa.time64("ns"))})
+    assert_array_equal(fit(X)._read(X), [[0], [1.000001]])
 
 
 @pytest.mark.parametrize("name", ["y", "groups", "sample_weight"])
@@ -85,10 +97,12 @@ def test_a_lazy_frame_is_told_to_collect(lazy, method):
         pd.Series(DICTIONARY, dtype=pd.ArrowDtype(DICTIONARY.type)),
         pa.chunked_array([pa.array([1, 2, None, 1] * 5).dictionary_encode()] * 2),
         np.ma.masked_equal([1, 2, 3, 1] * 10, 3),
+        pl.Series([True, False, None, True] * 10),
+        pl.DataFrame({"y": WORDS}),
     ],
-    ids=["chunks", "table", "pandas", "numbers", "masked"],
+    ids=["chunks", "table", "pandas", "numbers", "masked", "polars", "polars frame"],
 )
-def test_hidden_gaps_beside_the_table_are_refused(name, values):
+def test_hidden_nulls_beside_the_table_are_refused(name, values):
     given = {"X": np.arange(40)[:, None], "y": np.arange(40) % 2, name: values}
     with pytest.raises(ValueError, match=f"{name} has missing values.* 10 of"):
         gf.RandomForestClassifier(2).fit(**given)
@@ -129,6 +143,7 @@ LONG = [2**60, 2**60 + 1, 5]
         np.array([[0, 0, 0], LONG], np.uint64).T,
         sparse.csr_array(np.array([[0, 0, 0], LONG]).T),
         [[0.5, each] for each in LONG],
+        np.array([[0, 0, 0], LONG], str).T,
         pd.DataFrame({"a": 0.5, "1": LONG}),
         pd.DataFrame({"a": "b", "1": pd.array([*LONG, None])}),
         pd.DataFrame({"1": [*map(Decimal, LONG)]}),
@@ -141,6 +156,12 @@ def test_integers_that_float64_merges_are_told(X):
     with pytest.warns(UserWarning, match=cause) as caught:
         fit(X)
     assert len(caught) == 1
+
+
+def test_a_warm_start_tells_of_merged_integers():
+    forest = fit(np.arange(3)[:, None], warm_start=True).set_params(n_estimators=3)
+    with pytest.warns(UserWarning, match="Column 0 holds integers above"):
+        forest.fit(np.array([LONG]).T, range(3))
 
 
 def test_long_integers_that_stay_apart_are_not_told():

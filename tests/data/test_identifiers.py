@@ -44,6 +44,12 @@ def test_100_000_identifiers_fit_and_new_ones_are_no_surprise():
     assert forest.score(*customers(100, first=10**6)) == 1
 
 
+def test_too_many_levels_fit_if_few_recur():
+    X = pd.DataFrame({"mail": [f"user{k % 66_000}@example.org" for k in range(80_000)]})
+    forest = gf.RandomForestRegressor(1, max_depth=1).fit(X, range(80_000))
+    assert len(forest.categories_[0]) == 14_000
+
+
 def test_only_levels_that_recur_are_kept():
     X, y = customers(80)
     X.loc[:1, "mail"] = "shared"
@@ -90,8 +96,9 @@ def test_an_imputer_passes_identifiers_through(method):
 
 
 @pytest.mark.parametrize("text", ["{}", "{:05}", "{}.0"])
-def test_codes_that_were_made_text_get_no_advice_to_convert_them(text):
-    X = pd.DataFrame({"student": [text.format(k % 100) for k in range(400)]})
+@pytest.mark.parametrize("first", ["7", "nan", "<NA>"])
+def test_codes_that_were_made_text_get_no_advice_to_convert_them(text, first):
+    X = pd.DataFrame({"student": [first, *(text.format(k % 100) for k in range(399))]})
     assert gf.RandomForestRegressor(2).fit(X, range(400)).feature_kinds_ == ["category"]
 
 

@@ -26,8 +26,10 @@ def test_monotonic_constraints_may_be_given_by_name(flats, by_name):
     assert named.to_sklearn().monotonic_cst == [-1, 0, 1]
 
 
-def test_constraints_by_name_are_saved(flats, tmp_path):
-    gf.ExtraTreesRegressor(2, monotonic_cst={"area": 1}).fit(*flats).save(tmp_path / "model")
+@pytest.mark.parametrize("by_name", [dict, pd.Series])
+def test_constraints_by_name_are_saved(flats, by_name, tmp_path):
+    forest = gf.ExtraTreesRegressor(2, monotonic_cst=by_name({"area": 1}))
+    forest.fit(*flats).save(tmp_path / "model")
     assert gf.load(tmp_path / "model").monotonic_cst == {"area": 1}
 
 

@@ -10,9 +10,11 @@ Evidence: TypeAlias = Literal[
 ]
 
 # However many rows hold these, they say nothing against a column of numbers or dates.
-_GAP_MARKS = {"", "?", "-", "--", ".", "*", "na", "n/a", "#n/a", "nan", "nat", "none", "null"}
+_MISSING_MARKS = {"", "?", "-", "--", ".", "*", "na", "n/a", "#n/a", "nan", "nat", "none", "null"}
 
-_DIGITS = re.compile(r"-?\d+(\.0)?").fullmatch
+# What `str` makes of a whole number or of a missing one.
+_CODE = re.compile(r"-?\d+(\.0)?|nan|None|<NA>").fullmatch
+_DIGIT = re.compile(r"\d").search
 _PLAIN = r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?"
 # Digits may also be grouped by apostrophes, or by spaces of any width.
 _THOUSANDS = rf"{_PLAIN}|[-+]?[1-9]\d{{0,2}}([,'\s]\d{{2,3}})*[,'\s]\d{{3}}(\.\d*)?"
@@ -72,18 +74,19 @@ def judge(tally: Tally, column: Any, is_declared: bool) -> AmbiguousColumnWarnin
     A column whose type `is_declared` categorical may hold codes or days on purpose.
     """
     counts = tally.counts
-    if not any(isinstance(level, str) for level in counts):
+    has_text = any(isinstance(level, str) for level in counts)
+    if not (has_text or tally.is_nearly_distinct):
         return None
     # Commonest first, in an order that the rows' own does not change.
     texts = sorted(((str(level), n) for level, n in counts.items()), key=lambda x: (-x[1], x[0]))
     reading = "categories" if tally.is_identifier else f"{len(counts):,} categories"
     opening = f"Column {column!r} is read as {reading}, but"
-    look = _best_look([(text, n) for text, n in texts if text.strip().lower() not in _GAP_MARKS])
-    if look is not None:
+    present = [(text, n) for text, n in texts if text.strip().lower() not in _MISSING_MARKS]
+    if has_text and (look := _best_look(present)) is not None:
         evidence, matches = look
         stray = next((text for text, _ in texts if text not in matches), None)
         # No reader takes whole numbers alone for text: someone has made codes of them.
-        are_codes = not tally.is_nearly_distinct and all(_DIGITS(text) for text, _ in texts)
+        are_codes = not tally.is_nearly_distinct and all(_CODE(text) for text, _ in texts)
         if not are_codes and (not is_declared or (stray is not None and evidence != "dates")):
             share = sum(matches.values()) / sum(counts.values())
             return _misread(column, evidence, list(matches), stray, opening, share)
@@ -102,6 +105,8 @@ def judge(tally: Tally, column: Any, is_declared: bool) -> AmbiguousColumnWarnin
 
 def _best_look(texts: list[tuple[str, int]]) -> tuple[Evidence, dict[str, int]] | None:
     """The pattern that most rows match, with those texts, if it covers nearly all."""
+    if not any(_DIGIT(text) for text, _ in texts):
+        return None
     found: dict[Evidence, dict[str, int]] = {}
     for evidence, pattern in _PATTERNS.items():
         matches = re.compile(pattern, re.IGNORECASE).fullmatch
@@ -109,7 +114,7 @@ def _best_look(texts: list[tuple[str, int]]) -> tuple[Evidence, dict[str, int]] 
     best = max(found, key=lambda evidence: sum(found[evidence].values()))
     by_rows = sum(found[best].values()) >= NEARLY_ALL * sum(n for _, n in texts)
     by_levels = len(found[best]) >= NEARLY_ALL * len(texts)
-    return (best, found[best]) if texts and (by_rows or by_levels) else None
+    return (best, found[best]) if by_rows or by_levels else None
 
 
 def _misread(
@@ -124,8 +129,8 @@ def _misread(
         aside = f", such as {shown(example)}"
     if stray is not None:
         aside += f" (one that is not: {shown(stray)})"
-        gaps = f"na_values={shown(stray)}"
-        tool = f"read_csv(..., {gaps})" if evidence == "numbers" else f"{tool} and {gaps}"
+        marks = f"na_values={shown(stray)}"
+        tool = f"read_csv(..., {marks})" if evidence == "numbers" else f"{tool} and {marks}"
     # Rounded down, so that one stray in a million does not read as 100%.
     amount = "all" if stray is None else f"{int(share * 1000) / 10:g}%"
     return AmbiguousColumnWarning(

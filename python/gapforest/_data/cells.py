@@ -71,6 +71,8 @@ def parse_number(text: str) -> int | float | None:
 
 def objects_as_numbers(cells: NDArray[Any]) -> NDArray[np.float64] | None:
     """An array of objects as floats, or None unless each is a number or missing."""
+    if cells.size and type(cells.flat[0]) is str:
+        return None
     listed = cells.ravel().tolist()
     types = set(map(type, listed))
     if str in types:
@@ -120,12 +122,12 @@ def array_family(cells: NDArray[Any]) -> Family:
 
 
 def as_floats(cells: NDArray[Any] | Coded, wanted: Family, label: Any) -> NDArray[Any]:
-    """A column of numbers, dates or durations, as `wanted` says, with NaN for gaps."""
+    """A column of numbers, dates or durations, as `wanted` says, with NaN if missing."""
     if isinstance(cells, Coded):
         return cells.spread([_as_float(value, wanted, label) for value in cells.values], np.float64)
     family = array_family(cells)
     floats = cells if family == "number" else array_seconds(cells)
-    # A column of nothing but gaps has whatever type its library guessed.
+    # A column that is all missing has whatever type its library guessed.
     if family != wanted and not np.isnan(floats).all():
         raise _wrong_family(cells[np.isnan(floats).argmin()], wanted, label)
     return floats

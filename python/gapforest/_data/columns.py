@@ -15,7 +15,7 @@ from gapforest._data.cells import as_floats
 from gapforest._data.checks import Entries, is_list, require, typed
 from gapforest._data.cycles import PERIODS, Cycles, Range, find_cycles, phases
 from gapforest._data.features import Features, as_features, core_dtype, is_ready
-from gapforest._data.integers import collision_warning
+from gapforest._data.integers import Collisions, collision_warning, find_collisions
 from gapforest._data.levels import Categories, Levels
 from gapforest._data.names import check_names, listed_columns
 from gapforest._data.survey import ColumnSurvey, Survey
@@ -77,10 +77,8 @@ class Columns:
                 times[column] = reading
                 if found.extent is not None:
                     ranges[column] = found.extent.seconds
-        for column, pair in sorted(survey.collisions.items()):
-            if column not in levels:
-                _runtime.warn(collision_warning(pair, blank.label(column)))
         columns = replace(blank, levels=levels, times=times, time_ranges=ranges)
+        columns._warn_of(survey.collisions)
         dates = columns.dates if with_cycles else []
         return replace(
             columns, cycles=find_cycles((each, survey.columns[each].extent) for each in dates)
@@ -109,11 +107,21 @@ class Columns:
         }
         extended = replace(self, levels=levels)
         features = extended._encode(table, table)
+        if not self.times_as_counts:
+            numeric = self._number_columns
+            bulk, block = table.block(numeric)
+            singles = sorted(set(numeric).difference(bulk)) if len(bulk) < len(numeric) else []
+            self._warn_of(find_collisions(table, bulk, block, singles))
         ranges = {}
         for column, ends in self.time_ranges.items():
             seconds = np.append(np.asarray(features[:, column]), ends)
             ranges[column] = float(np.nanmin(seconds)), float(np.nanmax(seconds))
         return replace(extended, time_ranges=ranges), features
+
+    def _warn_of(self, collisions: Collisions) -> None:
+        for column, pair in sorted(collisions.items()):
+            if column not in self.levels:
+                _runtime.warn(collision_warning(pair, self.label(column)))
 
     # What was learnt
 

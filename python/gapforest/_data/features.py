@@ -13,6 +13,9 @@ Features: TypeAlias = "NDArray[Any] | csr_array[Any]"
 
 # The types that the core reads in place, narrowest first.
 CORE_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64))
+# The methods by which lazy frames and streams of batches are brought into memory. DuckDB has both
+# of the last two, and its `to_table` writes to the database.
+_COLLECTORS = ("collect", "compute", "read_all", "to_arrow_table", "to_table")
 
 
 def is_ready(X: Any, n_features: int) -> bool:
@@ -34,6 +37,17 @@ def check_limits(X: Any) -> None:
     for size, (name, limit) in zip(shape, limits, strict=False):
         if size > limit:
             raise ValueError(f"X has {size:,} {name}; the limit is {limit:,}.")
+
+
+def refuse_lazy_frame(given: Any, name: str) -> None:
+    # The type is asked, because a lazy frame may run its query to answer for itself.
+    kind = type(given)
+    method = next((each for each in _COLLECTORS if hasattr(kind, each)), None)
+    if method is not None and (hasattr(kind, "columns") or hasattr(kind, "schema")):
+        raise TypeError(
+            f"{name} is a lazy {kind.__name__}, whose rows are not in memory. Collect them first, "
+            f"with {name}.{method}()."
+        )
 
 
 def without_mask(X: Any) -> Any:

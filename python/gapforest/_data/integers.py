@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gapforest._data.cells import parse_number
 from gapforest._data.features import Features
 from gapforest._data.tables import Table
 
@@ -51,16 +52,20 @@ def _long_columns(block: Features) -> list[int]:
 
 
 def _collision(distinct: list[Any]) -> tuple[Any, Any] | None:
-    exact = [value for value in distinct if isinstance(value, int | np.integer | Decimal)]
+    n_digits = len(str(EXACT_INTEGERS))
+    values = {
+        parse_number(value) if isinstance(value, str) and len(value) >= n_digits else value
+        for value in distinct
+    }
+    exact = sorted(
+        int(value) if isinstance(value, np.integer) else value
+        for value in values
+        if isinstance(value, int | np.integer) or (isinstance(value, Decimal) and value.is_finite())
+    )
     try:
         floats = np.array(exact, np.float64)
     except OverflowError:
         # Encoding refuses the column, and names it.
         return None
-    order = np.argsort(floats)
-    ranked = floats[order]
-    equal = np.flatnonzero((ranked[1:] == ranked[:-1]) & (np.abs(ranked[1:]) >= EXACT_INTEGERS))
-    if not equal.size:
-        return None
-    low, high = sorted(exact[place] for place in order[equal[0] : equal[0] + 2])
-    return low, high
+    equal = np.flatnonzero((floats[1:] == floats[:-1]) & (np.abs(floats[1:]) >= EXACT_INTEGERS))
+    return (exact[equal[0]], exact[equal[0] + 1]) if equal.size else None

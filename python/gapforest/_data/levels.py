@@ -45,7 +45,7 @@ def as_level(value: Any) -> Level | None:
         return str(value)
     number = value.item() if isinstance(value, np.generic) else value
     if abs(number) == math.inf:
-        raise ValueError("X contains infinity in a categorical column; make it a gap or a word.")
+        raise ValueError("X contains infinity in a categorical column; make it missing, or a word.")
     if type(number) in (int, float, bool):
         return number  # type: ignore[no-any-return]
     return int(number) if number == int(number) else float(number)
@@ -91,9 +91,15 @@ class Tally:
 
     @property
     def is_identifier(self) -> bool:
-        """Also if many rows share a few placeholders, such as "unknown", and the rest differ."""
-        least = max(_IDENTIFIER_ROWS, NEARLY_ALL * len(self.counts))
-        return self.is_nearly_distinct or self.n_singletons >= least
+        """Also if many rows share a few placeholders, such as "unknown", and the rest differ; or
+        if only the levels that recur are few enough to be stored.
+        """
+        n_levels = len(self.counts)
+        return (
+            self.is_nearly_distinct
+            or self.n_singletons >= max(_IDENTIFIER_ROWS, NEARLY_ALL * n_levels)
+            or n_levels - self.n_singletons <= _core.MAX_LEVELS < n_levels
+        )
 
 
 @dataclass(frozen=True)

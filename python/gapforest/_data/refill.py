@@ -1,4 +1,4 @@
-"""A table as it was given, with values of its own types in the gaps."""
+"""A table as it was given, with values of its own types in the missing cells."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -57,11 +57,11 @@ def _grain_of(dtype: Any) -> Grain:
 
 @dataclass(frozen=True)
 class Refill:
-    """A table, and its reading as numbers before and after the gaps were filled."""
+    """A table, and its reading as numbers before and after the missing cells were filled."""
 
     table: Table
     columns: Columns
-    gappy: NDArray[Any]
+    unfilled: NDArray[Any]
     filled: NDArray[np.float64]
     # Those of the training table.
     grains: NDArray[np.uint8]
@@ -74,14 +74,14 @@ class Refill:
             times = np.round(ticks * 1e6).astype(np.int64).astype(f"{native.dtype.kind}8[us]")
             return np.where(np.isnat(native), times.astype(native.dtype), native)
         dtype: Any = object if self._needs_objects() else np.float64
-        if dtype is np.float64 and columns.categories is None and self.gappy.dtype == np.float32:
+        if dtype is np.float64 and columns.categories is None and self.unfilled.dtype == np.float32:
             dtype = np.float32
         result = np.empty(self.table.shape, dtype)
         for column, kind in enumerate(columns.kinds):
             if kind == "number" and (dtype is not object or self.grains[column] == Grain.FLOAT):
                 result[:, column] = self._numbers(column)
                 continue
-            cells, rows = self.table.objects(column), self._gaps(column)
+            cells, rows = self.table.objects(column), self._missing_rows(column)
             cells[rows] = np.fromiter(self._values(column, rows), object, len(rows))
             if dtype is not object:
                 coded = Coded.of(cells)
@@ -97,7 +97,7 @@ class Refill:
         for column, kind in enumerate(self.columns.kinds):
             if kind == "number" and self.grains[column] == Grain.FLOAT:
                 changed[column] = _new_series(table, column, self.filled[:, column]).to_native()
-            elif (rows := self._gaps(column)).size:
+            elif (rows := self._missing_rows(column)).size:
                 values = self._values(column, rows)
                 if isinstance(table, PandasTable):
                     changed[column] = _put_pandas(table, column, rows, values)
@@ -124,26 +124,26 @@ class Refill:
         kept = (column for column in long if self.grains[column] != Grain.FLOAT)
         return any(value_type(self.table, column).is_integer() for column in kept)
 
-    def _gaps(self, column: int) -> NDArray[np.intp]:
-        is_gap = np.isnan(self.gappy[:, column])
-        if column in self.columns.levels and is_gap.any():
-            # A level that the fit did not see is read as a gap, but is none.
+    def _missing_rows(self, column: int) -> NDArray[np.intp]:
+        is_missing = np.isnan(self.unfilled[:, column])
+        if column in self.columns.levels and is_missing.any():
+            # A level that the fit did not see is read as missing, but is not to be filled.
             coded = self.table.coded(column)
-            is_gap = coded.spread([as_level(value) is None for value in coded.values], bool)
-        return np.flatnonzero(is_gap)
+            is_missing = coded.spread([as_level(value) is None for value in coded.values], bool)
+        return np.flatnonzero(is_missing)
 
     def _grain(self, column: int) -> Grain:
         """That of the training table, or else that which this table's type asks for."""
         return Grain(self.grains[column]) or _grain_of(declared_type(self.table, column))
 
     def _numbers(self, column: int) -> NDArray[np.float64]:
-        """A column of numbers or seconds, with its gaps filled to its grain."""
-        numbers, is_gap = self.filled[:, column], np.isnan(self.gappy[:, column])
-        if not is_gap.any() or (grain := self._grain(column)) in (Grain.ANY, Grain.FLOAT):
+        """A column of numbers or seconds, with its fills rounded to its grain."""
+        numbers, is_missing = self.filled[:, column], np.isnan(self.unfilled[:, column])
+        if not is_missing.any() or (grain := self._grain(column)) in (Grain.ANY, Grain.FLOAT):
             return numbers
         step = SECONDS_A_DAY if grain == Grain.DAYS else 1
         rounded = numbers > 0.5 if grain == Grain.BOOLEAN else np.round(numbers / step) * step
-        return np.where(is_gap, rounded, numbers)
+        return np.where(is_missing, rounded, numbers)
 
     def _values(self, column: int, rows: NDArray[np.intp]) -> list[Any]:
         """What goes in these rows, as Python's objects."""
@@ -178,7 +178,7 @@ class Refill:
 
 
 def _holds(dtype: Any, values: list[Any]) -> bool:
-    """Not so if, say, a column of text has nothing but gaps, and was taken for floats."""
+    """Not so if, say, a column of text is all missing, and was taken for floats."""
     return {family_of(value) for value in set(values)} == {family_of_type(dtype)}
 
 

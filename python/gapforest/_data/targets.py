@@ -8,6 +8,8 @@ from scipy.sparse import issparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
+from gapforest._data.features import refuse_lazy_frame
+
 # By output, its labels in rising order.
 Classes: TypeAlias = list[NDArray[Any]]
 
@@ -16,10 +18,11 @@ MAX_TARGET = 1e100
 
 
 def require_complete(values: Any, name: str) -> None:
-    """Refuse the gaps that a conversion to NumPy could turn into values.
+    """Refuse the missing cells that a conversion to NumPy could turn into values.
 
     It drops a mask, and gives the nulls of a chunked Arrow dictionary the last of its values.
     """
+    refuse_lazy_frame(values, name)
     if n_missing := _count_missing(values):
         raise ValueError(
             f"{name} has missing values: it contains NaN or null in {n_missing:,} of its cells. "
@@ -32,10 +35,13 @@ def _count_missing(values: Any) -> int:
         return int(np.count_nonzero(values.isna()))
     if isinstance(values, np.ma.MaskedArray):
         return int(np.count_nonzero(values.mask))
-    parts = values.columns if hasattr(values, "column_names") else [values]
-    # polars has a method of this name; its nulls stay visible, as NaN or None.
-    counts = [getattr(part, "null_count", 0) for part in parts]
-    return sum(count for count in counts if isinstance(count, int))
+    if hasattr(values, "column_names"):
+        return sum(map(_count_missing, values.columns))
+    if hasattr(values, "get_columns"):
+        return sum(map(_count_missing, values.get_columns()))
+    # An attribute in pyarrow, and a method in polars.
+    count = getattr(values, "null_count", 0)
+    return int(count() if callable(count) else count)
 
 
 def as_target_table(y: Any, n_rows: int, who: str, dtype: Any = None) -> NDArray[Any]:

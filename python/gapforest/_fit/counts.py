@@ -65,10 +65,15 @@ def draw_count(max_samples: float | None, n_units: int, weights: NDArray[np.floa
     return count
 
 
-def in_column_order(monotonic_cst: Any, columns: Columns) -> Any:
-    """A dict by column name, or a pandas Series with such an index, as a list. Else as it is."""
+def signs_by_name(monotonic_cst: Any) -> dict[Any, Any] | None:
+    """None unless it is a dict by column name, or a pandas Series with such an index."""
     by_name = dict(monotonic_cst.items()) if hasattr(monotonic_cst, "items") else {}
-    if not isinstance(monotonic_cst, Mapping) and str not in map(type, by_name):
+    return by_name if isinstance(monotonic_cst, Mapping) or str in map(type, by_name) else None
+
+
+def in_column_order(monotonic_cst: Any, columns: Columns) -> Any:
+    """Constraints by name as a list. Any others as they are."""
+    if (by_name := signs_by_name(monotonic_cst)) is None:
         return monotonic_cst
     positions = named_columns(list(by_name), columns.names, "monotonic_cst")
     signs = dict(zip(positions, by_name.values(), strict=True))

@@ -6,7 +6,7 @@ import numpy as np
 from narwhals import dependencies
 from scipy.sparse import issparse
 
-from gapforest._data.features import check_limits
+from gapforest._data.features import check_limits, refuse_lazy_frame
 from gapforest._data.tables.arrays import ArrayTable, ListTable, SparseTable
 from gapforest._data.tables.arrow import ArrowTable
 from gapforest._data.tables.base import Table
@@ -23,9 +23,6 @@ __all__ = [
     "Table",
     "as_table",
 ]
-
-# The methods by which lazy frames and streams of batches are brought into memory.
-_COLLECTORS = ("collect", "compute", "read_all", "to_table", "to_arrow_table")
 
 
 def as_table(X: Any, who: str) -> Table:
@@ -57,16 +54,5 @@ def _kind_of(X: Any) -> type[Table]:
         return ArrowTable
     if dependencies.is_into_dataframe(X):
         return FrameTable
-    _refuse_lazy_frame(X)
+    refuse_lazy_frame(X, "X")
     return ArrayTable
-
-
-def _refuse_lazy_frame(X: Any) -> None:
-    # The type is asked, because a lazy frame may run its query to answer for itself.
-    kind = type(X)
-    method = next((name for name in _COLLECTORS if hasattr(kind, name)), None)
-    if method is not None and (hasattr(kind, "columns") or hasattr(kind, "schema")):
-        raise TypeError(
-            f"X is a lazy {kind.__name__}, whose rows are not in memory. Collect them first, with "
-            f"X.{method}()."
-        )

@@ -21,7 +21,7 @@ class ArrayTable(Table):
             native = _checked(without_mask(native), None, who)
         super().__init__(native, who)
         self.shape, self.labels = native.shape, labels
-        self.may_hold_long_integers = native.dtype.kind in "iuO" and native.dtype.itemsize > 4
+        self.may_hold_long_integers = native.dtype.kind in "iuOU" and native.dtype.itemsize > 4
 
     @cached_property
     def storage(self) -> Sequence[Storage]:

@@ -96,7 +96,7 @@ def _plain_layout(chunks: Any) -> Any:
 
         chunks = pyarrow.compute.run_end_decode(chunks)
     plain = _plain_type(chunks.type)
-    return chunks if plain == chunks.type else chunks.cast(plain)
+    return chunks if plain == chunks.type else chunks.cast(plain, safe=False)
 
 
 def _plain_type(kind: Any) -> Any:
@@ -105,6 +105,9 @@ def _plain_type(kind: Any) -> Any:
         return arrow.dictionary(kind.index_type, _plain_type(kind.value_type), kind.ordered)
     if arrow.types.is_decimal(kind) and kind.bit_width < 128:
         return arrow.decimal128(kind.precision, kind.scale)
+    if arrow.types.is_time64(kind):
+        # Python's times of day end at microseconds.
+        return arrow.time64("us")
     if arrow.types.is_string_view(kind):
         return arrow.large_string()
     return arrow.large_binary() if arrow.types.is_binary_view(kind) else kind

@@ -17,6 +17,10 @@ from gapforest._data.tables.frames import FrameTable, storage_of
 
 
 class PandasTable(FrameTable):
+    def __init__(self, native: Any, who: str) -> None:
+        super().__init__(native, who)
+        self._known_columns: dict[int, Any] = {}
+
     @cached_property
     def storage(self) -> Sequence[Storage]:
         dtypes = self.native.dtypes.tolist()
@@ -50,7 +54,9 @@ class PandasTable(FrameTable):
         return labels
 
     def _column(self, column: int) -> Any:
-        return self.native.iloc[:, column]
+        if column not in self._known_columns:
+            self._known_columns[column] = self.native.iloc[:, column]
+        return self._known_columns[column]
 
     def _as_arrow(self, series: Any, column: int) -> ArrowTable | None:
         if not hasattr(series.dtype, "pyarrow_dtype"):
@@ -105,5 +111,5 @@ class PandasTable(FrameTable):
         if (arrow := self._as_arrow(series, column)) is not None:
             return arrow._coded(0)
         codes, values = series.factorize()
-        # pandas gives a gap the code -1.
+        # pandas gives a missing cell the code -1.
         return Coded([*values.tolist(), None], np.where(codes < 0, len(values), codes))
