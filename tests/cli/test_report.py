@@ -114,6 +114,14 @@ def test_columns_are_shown_as_read_with_their_warnings(container):
     assert re.search(r"Column 'weight'.*'\?'", shown)
 
 
+def test_a_date_with_cycles_is_one_column_of_the_page():
+    table = FRAME[["day"]].assign(size=np.arange(80) % 3)
+    forest = gf.RandomForestRegressor(**FEW).fit(table, y := table["day"].dt.day_of_week)
+    found = sections(gf.report(forest, table, y).html)
+    for name in ("importances", "contributions"):
+        assert re.search(r"\bday\b.*\bsize\b", text(found[name]))
+
+
 @pytest.mark.parametrize("container", [csr_array, np.ndarray.tolist, lambda X: X.astype(">f8")])
 def test_any_array_gives_the_same_page(container):
     forest = gf.IsolationForest(**FEW).fit(X)
