@@ -53,8 +53,11 @@ struct Responses {
 
   // Only for numbers: by output, its loss around the centre, summed over the rows.
   const double* losses;
-  // Only for numbers: an upper bound, for every output, on the sum of weight * |response - mean|.
+  // Only for numbers: an upper bound, for every output, on sqrt(weight * sum of w * (response -
+  // mean)^2), and so (Cauchy-Schwarz) on the sum of w * |response - mean|.
   double deviation_bound;
+  // Only for numbers: the responses are the targets times this power of two.
+  double magnification = 1;
 };
 
 }  // namespace gapforest::task

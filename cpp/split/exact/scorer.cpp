@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/code_path.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 const CodePath kIndicatorsPath("split.exact.indicators");
 const CodePath kFewMediansPath("split.exact.few_medians");
 const CodePath kMedianSweepPath("split.exact.median_sweep");
+const CodePath kTemperedPath("split.exact.tempered_weights");
 
 }  // namespace
 
@@ -21,6 +23,7 @@ SweepScorer::SweepScorer(const Problem& problem)
 
 void SweepScorer::start_node(const Responses& node, const ChildLimits& limits) {
   rows_ = node.rows;
+  const double weight_scale = choose_weights(node);
   outputs_.clear();
   // What is subtracted from the responses, and so from their bounds. Bounds imply one output.
   double origin = 0;
@@ -41,7 +44,38 @@ void SweepScorer::start_node(const Responses& node, const ChildLimits& limits) {
       break;
   }
   const auto min_rows = static_cast<int>(std::min(options_->min_samples_leaf, kMaxRows));
-  limits_ = {min_rows, limits.min_weight, limits.lowest - origin, limits.highest - origin};
+  limits_ = {
+      min_rows,
+      limits.min_weight * weight_scale,
+      (limits.lowest * node.magnification) - origin,
+      (limits.highest * node.magnification) - origin,
+  };
+}
+
+// Sets `weights_`, and returns the factor by which they were scaled.
+//
+// A score is about as large as the node's weight. If a few rows hold nearly all of that, whatever
+// the others gain is lost in its rounding, all cuts tie, and the first takes off a single row. So
+// no row counts for less than a fixed share. Tiny weights are also scaled, as Gini's score squares
+// them.
+double SweepScorer::choose_weights(const Responses& node) {
+  constexpr double kLeastShare = 0x1p-40;
+  constexpr double kTinyWeight = 0x1p-200;
+  constexpr int kMaxExponent = 1000;
+  const int count = rows_->count;
+  weights_ = rows_->weights;
+  if (format_->has_whole_weights) return 1;
+  const double lightest = *std::min_element(weights_, weights_ + count);
+  if (lightest >= std::max(kLeastShare * node.weight, kTinyWeight)) return 1;
+
+  kTemperedPath.mark();
+  const double scale = std::ldexp(1.0, std::min(-std::ilogb(node.weight), kMaxExponent));
+  const double floor = std::ldexp(kLeastShare, std::ilogb(node.weight * scale));
+  double* tempered = tempered_weights_.at_least(count);
+  std::transform(weights_, weights_ + count, tempered,
+                 [=](double weight) { return std::max(weight * scale, floor); });
+  weights_ = tempered;
+  return scale;
 }
 
 void SweepScorer::add_classes(const Responses& node) {
@@ -87,7 +121,7 @@ void SweepScorer::add_labels(std::size_t output, int n_classes) {
     outputs_.back().n_classes += n_classes;
   } else if (n_classes == 2) {
     double* terms = terms_.at_least(n_outputs * count) + first;
-    const double* weights = rows.weights;
+    const double* weights = weights_;
     for (std::size_t i = 0; i < count; ++i) terms[i] = weights[i] * class_of(i);
     outputs_.push_back({n_classes, terms});
   } else {
@@ -99,7 +133,7 @@ void SweepScorer::add_labels(std::size_t output, int n_classes) {
 
 void SweepScorer::add_numbers(const Responses& node, bool is_centred) {
   const std::size_t count = rows_->count;
-  const double* weights = rows_->weights;
+  const double* weights = weights_;
   double* terms = terms_.at_least(node.values.size * count);
   for (const auto& [output, mean] : node.values) {
     const double* targets = rows_->targets(output);
@@ -119,7 +153,7 @@ void SweepScorer::add_medians(const Responses& node) {
   for (const task::SlotValue& median : node.values) {
     const double* targets = rows_->targets(median.slot);
     if (!is_small) {
-      medians_[median.slot].start_node(targets, rows_->weights, rows_->count, median.value);
+      medians_[median.slot].start_node(targets, weights_, rows_->count, median.value);
       continue;
     }
     double* offsets =
@@ -131,7 +165,7 @@ void SweepScorer::add_medians(const Responses& node) {
 }
 
 void SweepScorer::score(const SweepPasses& passes, const SweepLanes& lanes, Span<const int> signs) {
-  passes.start(lanes, rows_->weights, limits_);
+  passes.start(lanes, weights_, limits_);
   if (!outputs_.empty()) {
     constrain(passes, lanes, signs);
     for (const Output& output : outputs_) score_output(passes, lanes, output);

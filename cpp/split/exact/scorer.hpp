@@ -30,6 +30,7 @@ class SweepScorer {
     std::uint64_t* indicators = nullptr;
   };
 
+  double choose_weights(const Responses& node);
   void add_classes(const Responses& node);
   void add_labels(std::size_t output, int n_classes);
   void add_numbers(const Responses& node, bool is_centred);
@@ -40,6 +41,9 @@ class SweepScorer {
   const SplitOptions* options_;
   const task::ResponseFormat* format_;
   const NodeRows* rows_ = nullptr;
+  // By row: the node's own weights, or `tempered_weights_`.
+  const double* weights_ = nullptr;
+  Buffer<double> tempered_weights_;
   SideLimits limits_{};
   std::vector<Output> outputs_;
   // Used instead if `outputs_` is empty.

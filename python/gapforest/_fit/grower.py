@@ -10,6 +10,7 @@ from gapforest import _core
 from gapforest._data.columns import Columns
 from gapforest._data.features import Features
 from gapforest._fit.counts import draw_seed
+from gapforest._fit.magnify import Magnifier
 from gapforest._fit.options import ForestOptions
 from gapforest._model import Leaves, Training
 from gapforest._runtime import Bar, Runtime
@@ -56,11 +57,12 @@ class LocalGrower:
         self._bar = bar
         self._leaves_rows_out = bags.leave_rows_out or bags.weights is not None
         self._sampling = bags.sampling()
+        self._magnifier = Magnifier.of(plan.training)
         self._trainer = _core.Trainer(
             X,
-            plan.training.targets(),
+            self._magnifier.targets(plan.training),
             self._sampling,
-            plan.options.for_core(plan.columns, plan.training),
+            self._magnifier.options(plan.options.for_core(plan.columns, plan.training)),
             plan.seed,
             trees.start,
             trees.stop,
@@ -82,7 +84,7 @@ class LocalGrower:
             routing = self._runtime.step(self._bar, grown, stop)
             _core.route_out_of_bag(forest, self._X, leaves, routing)
             _core.mark_drawn_groups(forest, self._sampling, leaves, self._runtime.step())
-        return forest, leaves
+        return self._magnifier.inverse.leaves(forest), leaves
 
 
 def route_training_rows(

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import r2_score
 
 from gapforest import _core
+from gapforest._fit.magnify import Magnifier, r_squared
 from gapforest._fit.strata import Strata
 from gapforest._model import FittedForest, Leaves, OutOfBag, Training
 from gapforest._model.figures import margins
@@ -27,16 +27,29 @@ class Tracker:
         assert training.y is not None
         self._n_outputs = training.y.shape[1]
         self._strata = strata = Strata.of(training)
+        self.magnifier = Magnifier.of(training)
         self._core = _core.OobTracker(
-            training.targets(), hard_voting, strata.weights, strata.numbers
+            self.magnifier.targets(training), hard_voting, strata.weights, strata.numbers
         )
-        self.predictions = self._core.predictions
         self.trees_to_cover = self._core.trees_to_cover
 
     def add(self, forest: _core.Forest, leaves: Leaves, runtime: Runtime) -> NDArray[np.float64]:
         """The error after each of these trees, averaged over outputs."""
-        losses, covered = self._core.add(forest, leaves, runtime.step())
+        errors: NDArray[np.float64] = self.magnifier.inverse.values(
+            self.add_magnified(forest, leaves, runtime), power=2
+        )
+        return errors
+
+    def add_magnified(
+        self, forest: _core.Forest, leaves: Leaves, runtime: Runtime
+    ) -> NDArray[np.float64]:
+        """The same for the magnified targets, whose errors do not underflow."""
+        losses, covered = self._core.add(self.magnifier.leaves(forest), leaves, runtime.step())
         return self._strata.mean_losses(losses / self._n_outputs, covered)
+
+    def predictions(self) -> NDArray[np.float64]:
+        means: NDArray[np.float64] = self.magnifier.inverse.values(self._core.predictions())
+        return means
 
 
 def oob_means(model: FittedForest, hard_voting: bool, runtime: Runtime) -> NDArray[np.float64]:
@@ -71,7 +84,7 @@ def score_oob(
     counts = weights > 0
     if not counts.any():
         return replace(figures, score=float("nan"))
-    scorer = scorer or (r2_score if model.classes is None else _accuracy)
+    scorer = scorer or (r_squared if model.classes is None else _accuracy)
     score = _weighted_score(scorer, given[counts], predicted[counts], weights[counts])
     return replace(figures, score=score)
 

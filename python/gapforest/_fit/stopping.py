@@ -44,11 +44,12 @@ class OutOfBagRun:
 
     def add(self, forest: _core.Forest, leaves: Leaves, may_stop: bool = True) -> None:
         """Take in further trees. Unless `may_stop`, all of them are kept."""
-        errors = self._tracker.add(forest, leaves, self._options.runtime).tolist()
+        errors = self._tracker.add_magnified(forest, leaves, self._options.runtime).tolist()
         self._n_tracked += len(forest)
         first_judged = self._trees_to_cover_enough() if self.has_rule else math.inf
+        to_own_unit = self._tracker.magnifier.inverse.values
         for error in errors:
-            self.errors.append(error)
+            self.errors.append(to_own_unit(error, power=2))
             self.stopped = self.n_trees >= first_judged and self._judge(error)
             if self.stopped and may_stop:
                 return
@@ -58,13 +59,13 @@ class OutOfBagRun:
         return self._tracker.predictions() if self._n_tracked == self.n_trees else None
 
     def _judge(self, error: float) -> bool:
-        """Note the newest error, and return whether a rule fires."""
+        """Note the newest error, which is magnified, and return whether a rule fires."""
         if math.isnan(error):
             return False
         target, patience = self._options.oob_target_error, self._options.n_iter_no_change
         if self._n_trees_at_best == 0 or error < self._best_error * (1 - self._options.tol):
             self._best_error, self._n_trees_at_best = error, self.n_trees
-        if target is not None and error < target:
+        if target is not None and self.errors[-1] < target:
             return True
         return patience is not None and self.n_trees - self._n_trees_at_best >= patience
 

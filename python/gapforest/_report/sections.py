@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import r2_score
 
+from gapforest._fit.magnify import r_squared
 from gapforest._report.charts import CLASS_COLOURS, Axis, dots, shades, swarm
 from gapforest._report.columns import column_of, describe, numbers_of
 from gapforest._report.findings import MAX_DOTS, ROWS_LISTED, Findings
@@ -89,7 +89,7 @@ def _figures(findings: Findings) -> list[tuple[str, str, str]]:
     return [
         (
             "Out-of-bag R\N{SUPERSCRIPT TWO}",
-            f"{r2_score(given, predicted, sample_weight=weights):.3f}",
+            f"{r_squared(given, predicted, sample_weight=weights):.3f}",
             "share of variance explained",
         ),
         (
