@@ -12,14 +12,21 @@ namespace gapforest::model {
 namespace {
 
 // As scikit-learn's "balanced": within each output, every class in the bag gets the same total.
-void balance_classes(const Targets& targets, const RowOrder& order, Bag& bag) {
+// If there are `counted_draws`, the classes are weighed by those alone, without the rows' weights.
+void balance_classes(const Targets& targets, const RowOrder& order, Span<const RowId> counted_draws,
+                     Bag& bag) {
   const Outputs& outputs = targets.outputs;
   std::vector<double> totals(outputs.n_slots());
-  const double n_draws = std::accumulate(bag.weights.begin(), bag.weights.end(), 0.0);
-  for (std::size_t i = 0; i < bag.rows.size(); ++i) {
+  double n_draws = 0;
+  const auto add = [&](RowId row, double weight) {
+    n_draws += weight;
     for (std::size_t output = 0; output < outputs.count(); ++output) {
-      totals[targets.slot(order.rows[bag.rows[i]], output)] += bag.weights[i];
+      totals[targets.slot(row, output)] += weight;
     }
+  };
+  for (const RowId row : counted_draws) add(row, 1);
+  if (counted_draws.size == 0) {
+    for (std::size_t i = 0; i < bag.rows.size(); ++i) add(order.rows[bag.rows[i]], bag.weights[i]);
   }
   for (std::size_t output = 0; output < outputs.count(); ++output) {
     const auto n_present = static_cast<double>(std::count_if(
@@ -331,7 +338,10 @@ void Sampling::fill_bag(std::uint64_t tree_seed, const Targets& targets, const R
       bag.weights[i] *= weights_[order.rows[bag.rows[i]]];
     }
   }
-  if (balance_) balance_classes(targets, order, bag);
+  if (!balance_) return;
+  // Stored bags are scikit-learn's, which balances the draws before it applies the weights.
+  const bool is_stored = scheme_ == Scheme::stored;
+  balance_classes(targets, order, is_stored ? stored_bag(tree_seed) : Span<const RowId>{}, bag);
 }
 
 void mark_drawn_rows(const Forest& forest, const Sampling& sampling, const Execution& execution,

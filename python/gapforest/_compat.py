@@ -1,7 +1,7 @@
 """The private modules and attributes of scikit-learn that gapforest uses.
 
 Exports need those of its forests and trees; `_io/to_sklearn.py` also knows how a `Tree` is laid
-out. Three others serve the choice of `set_output`, the type of a parameter's error, and a check of
+out. The others serve the choice of `set_output`, the type of a parameter's error, and the bags of
 imported forests; none of these raises if its name is gone. No private module is imported early.
 """
 
@@ -10,10 +10,14 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 import sklearn
+from numpy.typing import NDArray
 
 # Where `set_output` keeps its choice.
 OUTPUT_CONFIG = "_sklearn_output_config"
+# What a `Tree` records for the kind of a node, and for a feature without categories.
+_LEAF, _NUMERIC, _NO_CATEGORIES = -1, 0, -1
 
 
 def output_container(transformer: Any) -> str:
@@ -49,9 +53,9 @@ def explaining_changes() -> Iterator[None]:
     except (ImportError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise NoExportError(
             f"gapforest cannot build the trees of scikit-learn {sklearn.__version__}, whose "
-            f"private interface is not that of 1.9 ({type(error).__name__}: {error}). Upgrade "
-            "gapforest, or export with scikit-learn 1.9. Fitting, predicting, saving, explain and "
-            "to_onnx do not depend on it."
+            f"private interface is not that of 1.7 to 1.10 ({type(error).__name__}: {error}). "
+            "Upgrade gapforest, or export with one of those. Fitting, predicting, saving, explain "
+            "and to_onnx do not depend on it."
         ) from error
 
 
@@ -63,6 +67,24 @@ def forest_class(name: str) -> Any:
 def tree_module() -> Any:
     """Holds `Tree`, `NODE_DTYPE`, `TREE_LEAF` and `TREE_UNDEFINED`."""
     return import_module("sklearn.tree._tree")
+
+
+def new_tree(n_features: int, widths: NDArray[np.intp], nodes: NDArray[Any], **state: Any) -> Any:
+    """A `Tree` of numeric splits. `widths` has the number of values of each output."""
+    trees, n_categories = tree_module(), []
+    # From 1.10 a tree may have categorical splits.
+    if "split_kind" in trees.NODE_DTYPE.names:
+        nodes["split_kind"] = np.where(nodes["left_child"] == trees.TREE_LEAF, _LEAF, _NUMERIC)
+        n_categories = [np.full(n_features, _NO_CATEGORIES, np.intp)]
+    structure = trees.Tree(n_features, widths, len(widths), *n_categories)
+    structure.__setstate__({"node_count": len(nodes), "nodes": nodes, **state})
+    return structure
+
+
+def mark_as_numeric(estimator: Any) -> None:
+    """Tell a tree or a forest that could have categorical features that it has none."""
+    if hasattr(estimator, "categorical_features"):
+        estimator.is_categorical_ = None
 
 
 def add_path_lengths(export: Any) -> None:
@@ -88,6 +110,11 @@ def set_output_width(export: Any, width: int) -> None:
 def row_count(forest: Any) -> int | None:
     """How many rows one of scikit-learn's forests was fitted on, if it tells."""
     return getattr(forest, "_n_samples", None)
+
+
+def draws_by_weight(forest: Any) -> bool:
+    """From 1.9, weights are the chances of the draws. Before, they multiply each row's count."""
+    return hasattr(forest, "_sample_weight")
 
 
 def set_row_count(export: Any, n_rows: int) -> None:

@@ -203,7 +203,7 @@ CHANGED_SCIKIT_LEARN = """
     from sklearn.tree import _tree
     from sklearn.utils import _param_validation
 
-    def constructor(n_features, n_classes, n_outputs, n_categories): ...
+    def constructor(n_features, n_classes, n_outputs, n_categories, novelty): ...
 
     del _tree.NODE_DTYPE, _iforest._average_path_length, _param_validation.InvalidParameterError
     _tree.Tree = constructor
@@ -224,11 +224,28 @@ CHANGED_SCIKIT_LEARN = """
 
 def test_changed_private_names_break_nothing_but_the_export(run_python, tmp_path):
     printed = run_python(CHANGED_SCIKIT_LEARN.format(path=str(tmp_path / "model")))
-    assert printed.count("Upgrade gapforest, or export with scikit-learn 1.9") == 3
+    assert printed.count("Upgrade gapforest, or export with one of those") == 3
 
 
 def test_a_changed_tree_constructor_is_named(monkeypatch):
     forest = gf.RandomForestClassifier(2).fit(X, y)
-    monkeypatch.setattr("sklearn.tree._tree.Tree", lambda a, b, c, n_categories: None)
-    with pytest.raises(ValueError, match=r"private interface.*n_categories"):
+    monkeypatch.setattr("sklearn.tree._tree.Tree", lambda *_, novelty: None)
+    with pytest.raises(ValueError, match=r"private interface.*novelty"):
+        forest.to_sklearn()
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        (gf.RandomForestClassifier, "predict_proba"),
+        (gf.ExtraTreesRegressor, "predict"),
+        (gf.IsolationForest, "score_samples"),
+        (gf.RandomTreesEmbedding, "transform"),
+    ],
+)
+def test_an_export_that_would_predict_something_else_is_refused(kind, method, monkeypatch):
+    forest, namesake = kind(n_estimators=2).fit(X, y + 1), getattr(ensemble, kind.__name__)
+    right = getattr(namesake, method)
+    monkeypatch.setattr(namesake, method, lambda *arguments: right(*arguments) / 2)
+    with pytest.raises(ValueError, match="predicts something else"):
         forest.to_sklearn()

@@ -3,6 +3,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
+import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +15,8 @@ from sklearn.pipeline import make_pipeline
 
 import gapforest as gf
 from helpers import CLASSIFIERS, SUPERVISED, oob_outputs, outputs, same_partition, table
+
+SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def theirs(kind, n_estimators=4, **parameters):
@@ -70,6 +73,7 @@ def test_thresholds_of_any_size_are_moved_exactly(x, is_random):
     [
         *((kind, {}) for kind in SUPERVISED),
         (gf.RandomForestClassifier, {"class_weight": "balanced_subsample", "min_samples_leaf": 4}),
+        (gf.RandomForestClassifier, {"class_weight": "balanced", "min_samples_leaf": 4}),
         (gf.RandomForestClassifier, {"class_weight": {0: 1, 1: 2, 2: 1}, "max_leaf_nodes": 9}),
         (gf.RandomForestRegressor, {"max_samples": 0.5, "ccp_alpha": 0.01}),
     ],
@@ -105,8 +109,11 @@ def test_with_its_data_it_has_its_sources_bags(kind, parameters, weighted):
 )
 def test_only_the_training_data_is_taken(kind, parameters, bootstrap):
     X, y = data(gf.RandomForestRegressor)
+    source = theirs(kind, bootstrap=bootstrap, **parameters)
+    # Before 1.9, scikit-learn takes no NaN with some of these options.
+    X = np.nan_to_num(X) if SKLEARN < (1, 9) else X
     y, weights = y > 0.5 if kind in CLASSIFIERS else np.abs(y), 1 + np.arange(120) / 50
-    source = theirs(kind, bootstrap=bootstrap, **parameters).fit(X, y, weights)
+    source.fit(X, y, weights)
     forest = gf.from_sklearn(source, X, y, sample_weight=weights)
     assert_allclose(outputs(forest, X), outputs(source, X), atol=1e-14)
     assert_allclose(forest.proximity(X).sum(axis=1), 1, rtol=1e-5)
@@ -191,6 +198,14 @@ def test_what_is_no_fitted_forest_is_refused():
     for part in ({"X": X}, {"y": y}, {"sample_weight": y}):
         with pytest.raises(ValueError, match="as X and y"):
             gf.from_sklearn(source, **part)
+
+
+@pytest.mark.skipif(SKLEARN < (1, 10), reason="scikit-learn has no categorical splits yet")
+def test_categorical_splits_are_refused():
+    X, y = np.arange(40.0)[:, None] % 4, np.arange(40) % 2
+    source = theirs(gf.RandomForestClassifier, categorical_features=[0]).fit(X, y)
+    with pytest.raises(ValueError, match="categorical splits"):
+        gf.from_sklearn(source)
 
 
 @pytest.fixture(scope="module")

@@ -45,7 +45,12 @@ def test_scikit_learn_conventions(estimator, check):
 def test_every_parameter_method_and_attribute_of_the_namesake_exists(kind):
     ours, theirs = (inspect.signature(each).parameters for each in (kind, namesake(kind)))
     unannotated = [ours[name].replace(annotation=inspect.Parameter.empty) for name in theirs]
-    assert unannotated == list(theirs.values())
+    # From 1.10 scikit-learn has this too. Its default is to become ours in 1.13.
+    expected = [
+        each.replace(default="from_dtype") if name == "categorical_features" else each
+        for name, each in theirs.items()
+    ]
+    assert unannotated == expected
     X, y = table(kind)
     ours, theirs = (each(n_estimators=2).fit(X, y) for each in (kind, namesake(kind)))
     public = [name for name in dir(theirs) if name[0] != "_" and hasattr(theirs, name)]

@@ -106,6 +106,8 @@ def _with_training(
     if table.shape[1] != model.n_outputs:
         raise ValueError(f"y has {table.shape[1]} outputs, but the forest has {model.n_outputs}.")
     training = describe(options, features, table, model.classes, sample_weight)
+    if not _compat.draws_by_weight(source):
+        training = _with_older_class_weights(training, source.class_weight)
     require_memory(
         n_trees * (n_rows + 2 * training.bags.n_draws) * np.int32().itemsize,
         f"The bags and leaves of {n_rows:,} rows in {n_trees:,} trees",
@@ -127,8 +129,15 @@ def _with_training(
     return replace(model, oob=score_oob(model, tracker.predictions(), scorer))
 
 
+def _with_older_class_weights(training: Training, class_weight: Any) -> Training:
+    """Before 1.9, scikit-learn balances the classes by their rows, whatever those weigh."""
+    if not isinstance(class_weight, str) or training.bags.balance:
+        return training
+    weights = training.row_weights() * compute_sample_weight("balanced", training.y)
+    return replace(training, bags=replace(training.bags, weights=weights))
+
+
 def _stored_bags(source: Any, described: Bags) -> Bags:
-    """Weights were the chances of the draws, so the bags need them no more."""
     try:
         draws = np.array(source.estimators_samples_, np.int32)
     except (AttributeError, TypeError, ValueError) as error:
@@ -139,21 +148,23 @@ def _stored_bags(source: Any, described: Bags) -> Bags:
     # Rows added at the end would otherwise pass for rows that no tree happened to draw.
     if _compat.row_count(source) not in (None, described.n_rows) or draws.max() >= described.n_rows:
         raise _other_data(f"The forest was not fitted on {described.n_rows:,} rows")
-    if described.weights is not None and not described.weights[draws].all():
-        raise _other_data("The trees drew rows to which sample_weight gives no weight")
-    return Bags("stored", described.n_rows, draws.shape[1], None, described.balance, draws=draws)
+    weights = described.weights
+    if weights is not None and _compat.draws_by_weight(source):
+        if not weights[draws].all():
+            raise _other_data("The trees drew rows to which sample_weight gives no weight")
+        # They were the chances of the draws, so the bags need them no more.
+        weights = None
+    return Bags("stored", described.n_rows, draws.shape[1], weights, described.balance, draws=draws)
 
 
 def _bag_weights(training: Training, tree: int) -> NDArray[Any]:
     bags = training.bags
-    if bags.draws is None:
-        return np.ones(bags.n_rows) if bags.weights is None else bags.weights
-    counts = np.bincount(bags.draws[tree], minlength=bags.n_rows)
-    if bags.balance:
-        return np.asarray(
-            counts * compute_sample_weight("balanced", training.y, indices=bags.draws[tree])
-        )
-    return counts
+    weights = np.ones(bags.n_rows) if bags.weights is None else bags.weights
+    if bags.draws is not None:
+        weights = weights * np.bincount(bags.draws[tree], minlength=bags.n_rows)
+        if bags.balance:
+            weights *= compute_sample_weight("balanced", training.y, indices=bags.draws[tree])
+    return weights
 
 
 def _check_leaves(

@@ -20,6 +20,7 @@ from gapforest._runtime import Runtime, warn
 # The core's NodeKind::oblique.
 _OBLIQUE_SPLIT = 2
 _MAX_NAMED_COLUMNS = 5
+_TOLERANCE = 1e-9
 # Whoever seeds a generator with this gets a ValueError that ends "... cannot be used to seed".
 _NO_SEED = "a tree from gapforest (ask the original forest for estimators_samples_ and OOB figures)"
 
@@ -42,7 +43,8 @@ def to_sklearn(
         if name == "RandomTreesEmbedding":
             _compat.set_output_width(export, model.n_leaves)
         _settle_bags(model, export)
-        _check_agreement(model, export)
+        _check_first_tree(model, export)
+        _check_prediction(model, export)
     if model.columns.times:
         _warn_of_times(model)
     if model.fine_features:
@@ -59,7 +61,9 @@ def to_trees(
 ) -> list[Any]:
     """Only the trees of that export, each with a number as its `random_state`."""
     with _compat.explaining_changes():
-        return list(_with_trees(model, name, parameters, attributes, template).estimators_)
+        export = _with_trees(model, name, parameters, attributes, template)
+        _check_first_tree(model, export)
+        return list(export.estimators_)
 
 
 def _with_trees(
@@ -77,9 +81,13 @@ def _with_trees(
     shared = parameters.keys() & export.get_params(deep=False).keys()
     export.set_params(**{each: deepcopy(parameters[each]) for each in shared})
     export.set_params(n_estimators=len(model.forest))
+    if "categorical_features" in shared and model.columns.is_categorical is not None:
+        # No exported tree splits on those columns, and a tree that is refitted gets numbers.
+        export.categorical_features = None
     if "monotonic_cst" in shared:
         export.monotonic_cst = in_column_order(export.monotonic_cst, model.columns)
     vars(export).update(deepcopy(attributes), estimator_=template)
+    _compat.mark_as_numeric(export)
     export.estimators_ = list(_trees(model, export))
     return export
 
@@ -98,13 +106,33 @@ def _settle_bags(model: FittedForest, export: Any) -> None:
         _compat.set_row_count(export, training.n_rows)
 
 
-def _check_agreement(model: FittedForest, export: Any) -> None:
+def _check_first_tree(model: FittedForest, export: Any) -> None:
     """A private name that has only changed its meaning must not give a wrong export either."""
-    tree = export.estimators_[0].tree_
+    tree = export.estimators_[0]
     row = np.zeros((1, model.forest.n_features), np.float32)
     leaf = _core.apply(model.forest.head(1), row, Runtime(1).step())[0, 0]
-    if tree.apply(np.zeros((1, tree.n_features), np.float32))[0] != leaf:
+    if tree.apply(row[:, : tree.n_features_in_])[0] != leaf:
         raise RuntimeError("An exported tree sends a row to another leaf")
+
+
+def _check_prediction(model: FittedForest, export: Any) -> None:
+    """The same for the whole forest, through the method that its user will call."""
+    quiet = copy(export).set_params(n_jobs=None, verbose=0)
+    vars(quiet).pop("feature_names_in_", None)
+    row = np.zeros((1, model.forest.n_features), np.float32)
+    expected = _core.predict(model.forest, row, False, Runtime(1).step())
+    row = row[:, : export.n_features_in_]
+    if hasattr(export, "transform"):
+        found, expected = quiet.transform(row).sum(), np.array(float(len(model.forest)))
+    elif model.isolation is not None:
+        # scikit-learn scores a forest of single rows as 1 / 2, whatever its leaves hold.
+        found = -np.log2(-quiet.score_samples(row)) if export.max_samples_ > 1 else expected
+    else:
+        found = np.hstack(quiet.predict_proba(row)) if model.classes else quiet.predict(row)
+    # The sum over trees may cancel, so its error goes by the size of their values.
+    size = max(np.abs(tree.tree_.value).max() for tree in export.estimators_)
+    if not np.allclose(np.ravel(found), expected.ravel(), rtol=0, atol=_TOLERANCE * size):
+        raise RuntimeError("The exported forest predicts something else")
 
 
 def _named(model: FittedForest, columns: Collection[int]) -> str:
@@ -199,15 +227,12 @@ def _tree_structure(
     values = np.zeros((len(nodes), len(widths), widths.max()))
     values[:, np.arange(widths.max()) < widths[:, None]] = arrays["values"]
 
-    structure = trees.Tree(n_features, widths, len(widths))
     depth = int(arrays["depths"].max())
-    structure.__setstate__(
-        {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values}
-    )
-    return structure
+    return _compat.new_tree(n_features, widths, nodes, values=values, max_depth=depth)
 
 
 def _set_fitted_state(tree: Any, structure: Any) -> None:
+    _compat.mark_as_numeric(tree)
     tree.tree_ = structure
     tree.n_features_in_ = structure.n_features
     tree.n_outputs_ = structure.n_outputs

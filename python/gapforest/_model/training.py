@@ -49,7 +49,9 @@ class Bags:
         """By row, the chance that a bootstrap sample leaves it out."""
         if self.groups is not None:
             return np.full(self.n_rows, (1 - 1 / (self.groups.max() + 1)) ** self.n_draws)
-        weights = np.ones(self.n_rows) if self.weights is None else self.weights
+        # The weights of stored bags multiply the counts, and are no chances.
+        weights = self.weights if self.draws is None else None
+        weights = np.ones(self.n_rows) if weights is None else weights
         chances: NDArray[np.float64] = (1 - weights / weights.sum()) ** self.n_draws
         return chances
 
