@@ -15,7 +15,8 @@ from sklearn.base import is_classifier
 
 import gapforest as gf
 from gapforest._io import onnx as export
-from helpers import CLASSIFIERS, SUPERVISED, outputs, table
+from gapforest._io.onnx_trees import Trees
+from helpers import CLASSIFIERS, SUPERVISED, full_tree, outputs, table
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -160,15 +161,43 @@ def test_an_array_with_text_has_an_input_for_each_column():
     assert_allclose(results["prediction"], forest.predict(X))
 
 
+@pytest.mark.parametrize("n_levels", [17, 19, 33, 70, 6000])
+@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.ExtraTreesRegressor])
+def test_long_sets_of_levels_make_short_paths(kind, n_levels):
+    levels = np.append(np.arange(4 * n_levels) % n_levels, np.nan)[:, None]
+    y = np.append(np.tile(np.random.default_rng(0).permutation(n_levels) % 2, 4), 0)
+    forest = kind(2, max_depth=3, categorical_features=[0], random_state=0).fit(levels, y)
+    assert forest._model.forest.to_arrays()["level_set_lengths"].max() > n_levels / 4
+    assert Trees(forest._model.forest).longest_path() < 60
+    assert_reproduced(forest, levels)
+
+
+def test_the_longest_path_that_is_exported_loads_on_a_small_stack(run_python, tmp_path):
+    def chain(length):
+        """With alternating labels, each split takes off one row."""
+        rows = np.arange(length)
+        return full_tree(gf.RandomForestClassifier).fit(rows[:, None], rows % 2)
+
+    with pytest.raises(ValueError, match=r"1,001 tests.*max_depth"):
+        chain(1001).to_onnx()
+    onnx.save(chain(1000).to_onnx(), tmp_path / "model")
+    script = f"""
+        import threading
+        from onnxruntime import InferenceSession
+
+        threading.stack_size(2**20)
+        load = lambda: print(InferenceSession({str(tmp_path / "model")!r}).get_inputs()[0].name)
+        threading.Thread(target=load).start()
+    """
+    assert run_python(script) == "X"
+
+
 def test_what_cannot_be_exported_says_why(monkeypatch):
     X, y = table(gf.RandomForestRegressor, n_features=2)
     with pytest.raises(ValueError, match="oblique"):
         gf.RandomForestRegressor(2, splitter="oblique").fit(X, y).to_onnx()
     with pytest.raises(ValueError, match="column named 'prediction'"):
         gf.RandomForestRegressor(2).fit(pd.DataFrame(X, columns=["a", "prediction"]), y).to_onnx()
-    names = pd.DataFrame({"name": pd.Categorical(np.arange(20_000) % 10_000)})
-    with pytest.raises(ValueError, match="most levels"):
-        gf.ExtraTreesRegressor(1, random_state=0).fit(names, np.arange(20_000)).to_onnx()
     forest = gf.RandomForestRegressor(2).fit(X, y)
     monkeypatch.setattr(export, "_MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="2 GB"):

@@ -21,8 +21,9 @@ _ML = "ai.onnx.ml"
 # the leaves under 2^24, so that a float holds their numbers.
 _MAX_BYTES = 2**31
 _NODE_BYTES, _ENTRY_BYTES = 56, 24
-# ONNX Runtime loads a tree by recursion, and overflows a stack of 8 MB at 10,000 to 14,000 nodes.
-_MAX_PATH = 8_000
+# ONNX Runtime loads a tree by recursion, with up to 800 bytes of stack for each node of a path. A
+# thread may have as little as 1 MB.
+_MAX_PATH = 1_000
 
 
 def to_onnx(model: FittedForest, hard_voting: bool) -> "ModelProto":
@@ -76,9 +77,9 @@ def _require_expressible(trees: Trees, entries: Entries) -> None:
         )
     if (length := trees.longest_path()) > _MAX_PATH:
         raise ValueError(
-            f"A path through a tree would be {length:,} tests, one for each split and each level "
-            f"that a split lists; ONNX Runtime can crash on more than {_MAX_PATH:,}. Drop or group "
-            "the column with the most levels, or set max_depth, and refit."
+            f"A path through a tree would be {length:,} tests: one for each split on a number, and "
+            f"up to 22 for one on levels. ONNX Runtime can crash on more than {_MAX_PATH:,}. "
+            "Set max_depth, and refit."
         )
 
 
