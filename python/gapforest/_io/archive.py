@@ -25,6 +25,9 @@ _HEADER = "header"
 _INTEGER_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32)
 _GLANCED_CELLS = 1000
 _TWISTER_WORDS = 624
+# Deflated members may come to this many bytes, or to this multiple of the file. Real models shrink
+# to about a fifth, and zeros to a thousandth.
+_FREE_BYTES, _MAX_INFLATION = 2**24, 100
 
 # Values that are written as text: their tag, and the functions to and from that text.
 _AS_TEXT: dict[type, tuple[str, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -61,6 +64,12 @@ class Reader:
     def __init__(self, data: bytes) -> None:
         self._archive = zipfile.ZipFile(io.BytesIO(data))
         self._unread = {member.filename: member for member in self._archive.infolist()}
+        size = sum(member.file_size for member in self._unread.values())
+        if size > max(_FREE_BYTES, _MAX_INFLATION * len(data)):
+            raise ValueError(
+                f"Its {len(data):,} bytes would inflate to {size:,}. If you trust it, unzip it and "
+                "zip it again without compression."
+            )
         self.header = json.loads(self._member(_HEADER).tobytes())
 
     def decode(self, item: Any) -> Any:
@@ -97,7 +106,9 @@ class Reader:
             raise ValueError(f"The array {name!r} is missing.")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError(f"The array {name!r} is compressed in an unknown way.")
-        data = self._archive.read(member)
+        # Without a size, zipfile would inflate all there is, even past the size that is stated.
+        with self._archive.open(member) as file:
+            data = file.read(member.file_size)
         stream = io.BytesIO(data)
         if npy.read_magic(stream) != (1, 0):
             raise ValueError(f"The array {name!r} is not in version 1.0 of NumPy's format.")

@@ -14,6 +14,8 @@ from gapforest._model import Bags, FittedForest, Isolation, OutOfBag, Training
 
 _RECORD = {"x_fingerprint": int, "y_fingerprint": int, "obstacle": str}
 _BAGS = {"scheme": str, "n_rows": int, "n_draws": int, "balance": bool}
+# A bag is never this many times lighter than expected.
+_SLACK = 64
 
 
 def capture(model: FittedForest) -> Entries:
@@ -101,9 +103,24 @@ def _training(entries: Entries, forest: _core.Forest) -> Training:
         require(bool(originals.min() >= 0 and originals.max() < n_rows), "originals")
     # The core checks the values as it takes them.
     bags.sampling()
+    require(bool(training.obstacle) or _first_tree_fits(bags, forest), "n_draws")
     if training.y is not None:
         training.targets()
     return training
+
+
+def _first_tree_fits(bags: Bags, forest: _core.Forest) -> bool:
+    """Whether its root weighs about as much as so many draws. No array bounds their number."""
+    if bags.draws is not None or (bags.balance and forest.n_outputs > 1):
+        return True
+    root = float(_core.tree_arrays(forest, 0)["weights"][0])
+    if bags.groups is None:
+        n_draws = bags.n_draws if bags.leave_rows_out else bags.n_rows
+        return (bags.weights is not None and n_draws <= bags.n_rows) or n_draws <= _SLACK * root
+    n_groups = int(bags.groups.max()) + 1
+    total = bags.n_rows if bags.weights is None else float(bags.weights.sum())
+    # With fewer draws, the groups that hold the weight may have been missed.
+    return bags.n_draws <= _SLACK * n_groups * max(1, root / total)
 
 
 def _classes(entries: Entries, forest: _core.Forest) -> Classes | None:
