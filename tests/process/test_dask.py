@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
 import gapforest as gf
@@ -15,6 +16,7 @@ from helpers import SUPERVISED, oob_outputs, outputs, table
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
+_digest = pytest.importorskip("gapforest.dask._partitions")._digest
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
@@ -169,3 +171,25 @@ def test_workers_split_on_the_cycles_of_a_date(is_partitioned):
     given = dd.from_pandas(X[:210], npartitions=3) if is_partitioned else X[:210]
     forest = gf.dask.fit(gf.RandomForestClassifier(9, random_state=0), given, y[:210])
     assert_array_equal(gf.dask.predict(forest, lazy).compute(), y[210:])
+
+
+def test_text_from_repartitioned_parquet_files_fits(tmp_path):
+    frame = pd.DataFrame({"level": np.tile(["p", "qq", None, "rrr"], 150), "x": np.arange(600)})
+    dd.from_pandas(frame.assign(y=frame["x"] % 2), npartitions=3).to_parquet(tmp_path)
+    for n_partitions in (2, 7):
+        parts = dd.read_parquet(tmp_path).repartition(npartitions=n_partitions)
+        forest = gf.RandomForestClassifier(7, max_features=None)
+        assert (
+            gf.dask.fit(forest, parts[["level", "x"]], parts["y"]).score(frame, frame["x"] % 2) == 1
+        )
+
+
+@pytest.mark.parametrize("form", ["text", "objects", "numbers", "sparse"])
+def test_a_partition_is_known_by_its_values_and_their_order(form):
+    text = pd.DataFrame({"level": pd.array(list("abcdefgh"), "string[pyarrow]")})
+    numbers = np.asfortranarray(np.arange(16.0).reshape(8, 2))
+    forms = {"text": text, "objects": text.to_numpy(), "numbers": numbers}
+    block = forms.get(form, csr_array(numbers))[2:6]
+    # What a block is after it has moved: the same values in other buffers.
+    moved = pd.concat([block[:1], block[1:]]) if form == "text" else block.copy()
+    assert _digest(block) == _digest(pickle.loads(pickle.dumps(moved))) != _digest(block[::-1])

@@ -7,11 +7,13 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 from dask.base import is_dask_collection
 from dask.delayed import Delayed
 from dask.tokenize import tokenize
 from distributed import Client
 from numpy.typing import NDArray
+from scipy.sparse import find, issparse
 from sklearn.utils import check_random_state
 
 from gapforest import _core
@@ -82,7 +84,7 @@ class _Share:
 
     def fit(self, block: Any) -> FittedForest:
         # A lost worker's block is computed again, which a shuffle may do in another order.
-        if tokenize(block) != self.digest:
+        if _digest(block) != self.digest:
             raise RuntimeError("A partition of X came out differently when recomputed; fit again.")
         options = replace(self.options, n_jobs=threads_per_task(self.options.n_jobs))
         X = self.columns.read(block, options.who)
@@ -137,7 +139,17 @@ def _survey(block: Any, options: SupervisedOptions) -> _Survey:
     n_rows = block.shape[0]
     choice, who = options.categorical_features, options.who
     table = Survey.of(as_table(block, who), choice, is_part=True) if n_rows else None
-    return _Survey(n_rows, table, tokenize(block))
+    return _Survey(n_rows, table, _digest(block) if n_rows else "")
+
+
+def _digest(block: Any) -> str:
+    """Of the rows' values, in order. Dask hashes buffers, whose layout changes as a block moves."""
+    if issparse(block):
+        return tokenize(*find(block))
+    table = (
+        block if isinstance(block, pd.DataFrame) else pd.DataFrame(np.asarray(block), copy=False)
+    )
+    return tokenize(pd.util.hash_pandas_object(table, index=False).to_numpy())
 
 
 def _share_out(n_trees: int, masses: NDArray[Any]) -> list[int]:
