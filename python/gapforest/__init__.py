@@ -33,7 +33,7 @@ __all__ = [
 def __getattr__(name: str) -> _Any:
     # These need extras, so they are imported on first use.
     if name == "report":
-        if not (_find_spec("jinja2") and _find_spec("pyarrow")):
+        if not all(map(_find_spec, ("jinja2", "openTSNE", "pyarrow"))):
             raise ImportError('gapforest.report needs more packages: pip install "gapforest[cli]"')
         return _import_module(f"{__name__}._report.page").report
     if name in ("dask", "plot"):

@@ -1,5 +1,9 @@
 """Maps of the training rows."""
 
+import sys
+import threading
+from concurrent.futures import Future
+
 import numpy as np
 import pytest
 import sklearn
@@ -107,3 +111,35 @@ def test_new_rows_land_among_their_class_at_the_median_of_their_nearest_rows():
     _, nearest = forest.nearest_rows(X + 0.2, k=5)
     placed = np.nanmedian(points[nearest], axis=1)
     assert KNeighborsClassifier().fit(points, y).score(placed, y) > 0.95
+
+
+def test_only_tsne_needs_the_extra(monkeypatch):
+    forest, *_ = blobs()
+    monkeypatch.setitem(sys.modules, "openTSNE", None)
+    with pytest.raises(ImportError, match=r"gapforest\[plot\]"):
+        forest.proximity_embedding()
+    assert forest.proximity_embedding(method="mds").shape == (90, 2)
+
+
+def test_ctrl_c_does_not_wait_for_a_step_of_tsne_and_no_other_follows(monkeypatch):
+    forest, *_ = blobs()
+    steps, has_begun, may_end = [], threading.Event(), threading.Event()
+
+    def step(embedding, *_, **__):
+        steps.append(threading.current_thread())
+        has_begun.set()
+        may_end.wait(60)
+        return 0, np.zeros(embedding.shape)
+
+    def interrupt(_):
+        has_begun.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("openTSNE.tsne.kl_divergence_bh", step)
+    monkeypatch.setattr(Future, "result", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        forest.proximity_embedding(3)
+    assert steps[0].is_alive()
+    may_end.set()
+    steps[0].join()
+    assert len(steps) == 1

@@ -1,7 +1,8 @@
 """Coordinates for the training rows, from their proximities."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from importlib.util import find_spec
 from numbers import Integral, Real
 from threading import Event
 from typing import Any
@@ -20,8 +21,6 @@ from gapforest._runtime import Runtime, require_memory
 MAX_TSNE_COMPONENTS = 3
 # The steps with exaggerated attraction, in which clusters form, and those that follow.
 _EARLY_STEPS, _LATE_STEPS = 250, 500
-# Each report costs about a step, and Ctrl-C waits for the next.
-_STEPS_PER_REPORT = 10
 # Below this, Barnes-Hut is faster than interpolation on a grid.
 _FEWEST_ROWS_FOR_GRID = 10_000
 # The graph, its transpose, their sum, and what SciPy needs on the way.
@@ -59,6 +58,10 @@ def embed(
         profiles = _profiles(model, landmarks, kind, runtime)
         return scaling.scale(profiles, landmarks, n_components, runtime)
 
+    if find_spec("openTSNE") is None:
+        raise ImportError(
+            'A t-SNE map needs openTSNE: pip install "gapforest[plot]", or use method="mds".'
+        )
     k = min(n_rows - 1, math.ceil(2 * min(perplexity, n_rows / 3)))
     remedy = "Lower perplexity, fit on fewer rows, or use method='mds'."
     require_memory(_BYTES_PER_NEIGHBOUR * n_rows * k, f"A map with {perplexity=}", remedy)
@@ -93,37 +96,40 @@ def _tsne(
     generator: np.random.RandomState,
     runtime: Runtime,
 ) -> NDArray[np.float64]:
-    # Only maps should pay for this import.
     from openTSNE import TSNE
     from openTSNE.affinity import PrecomputedAffinities
+    from openTSNE.tsne import kl_divergence_bh, kl_divergence_fft
 
-    n_rows, cancelled = affinities.shape[0], Event()
-    with runtime.bar("Mapping") as bar, ThreadPoolExecutor(1) as pool:
-
-        def report(*_: object) -> bool:
+    has_grid = affinities.shape[0] >= _FEWEST_ROWS_FOR_GRID and n_components <= 2
+    cancelled = Event()
+    with runtime.bar("Mapping") as bar:
+        # Called at every step. A callback would double the cost of each step that it follows.
+        def gradient(*arguments: Any, **settings: Any) -> Any:
+            if cancelled.is_set():
+                raise CancelledError
             if bar is not None:
-                bar.update(min(_STEPS_PER_REPORT / (_EARLY_STEPS + _LATE_STEPS), 1 - bar.n))
-            return cancelled.is_set()
+                bar.update(min(1 / (_EARLY_STEPS + _LATE_STEPS), 1 - bar.n))
+            return (kl_divergence_fft if has_grid else kl_divergence_bh)(*arguments, **settings)
 
-        has_grid = n_rows >= _FEWEST_ROWS_FOR_GRID and n_components <= 2
         solver = TSNE(
             n_components,
             early_exaggeration_iter=_EARLY_STEPS,
             n_iter=_LATE_STEPS,
             initialization="random",
-            negative_gradient_method="fft" if has_grid else "bh",
-            callbacks=report,
-            callbacks_every_iters=_STEPS_PER_REPORT,
+            negative_gradient_method=gradient,
             random_state=generator,
             n_jobs=runtime.threads,
         )
         # GNU OpenMP hangs in a forked child on any thread that used it before, so this runs on a
         # new one, which also leaves nothing behind for a later fork.
+        pool = ThreadPoolExecutor(1)
+        solving = pool.submit(solver.fit, affinities=PrecomputedAffinities(affinities))
         try:
-            solving = pool.submit(solver.fit, affinities=PrecomputedAffinities(affinities))
             return np.array(solving.result())
         finally:
+            # After Ctrl-C, the thread ends its step without anyone waiting for it.
             cancelled.set()
+            pool.shutdown(wait=solving.done())
 
 
 def _profiles(

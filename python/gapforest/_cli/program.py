@@ -14,7 +14,7 @@ from gapforest._cli.rewording import in_command_terms
 from gapforest._cli.terminal import printable
 from gapforest._report.warning_log import holding_warnings
 
-_EXTRA_PACKAGES = ("duckdb", "jinja2", "pyarrow")
+_EXTRA_PACKAGES = ("duckdb", "jinja2", "openTSNE", "pyarrow")
 # As shells report a program that a signal ended.
 _INTERRUPTED = 128 + signal.SIGINT
 _PIPE_CLOSED = 128 + signal.SIGPIPE
