@@ -6,6 +6,7 @@ import numpy as np
 import sklearn
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix, get_index_dtype
+from sklearn.utils import gen_batches
 
 from gapforest import _core
 from gapforest._data.features import Features
@@ -13,6 +14,8 @@ from gapforest._model import FittedForest, Leaves
 from gapforest._runtime import Runtime
 
 _UNROUTED = np.iinfo(np.uint32).max
+# The most class shares that a prediction of labels holds at once: 32 MB.
+_BLOCK_SHARES = 2**22
 
 
 def means(
@@ -24,12 +27,32 @@ def means(
 
 
 def predict(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtime) -> NDArray[Any]:
-    slots = means(model, X, hard_voting, runtime)
     if model.classes is None:
-        return model.drop_single_output(slots)
-    outputs = zip(model.split_slots(slots), model.classes, strict=True)
-    labels: list[NDArray[Any]] = [classes[shares.argmax(axis=1)] for shares, classes in outputs]
+        return model.drop_single_output(means(model, X, hard_voting, runtime))
+    outputs = zip(likeliest(model, X, hard_voting, runtime), model.classes, strict=True)
+    labels: list[NDArray[Any]] = [classes[numbers] for numbers, classes in outputs]
     return labels[0] if len(labels) == 1 else np.column_stack(labels)
+
+
+def likeliest(
+    model: FittedForest, X: Features, hard_voting: bool, runtime: Runtime
+) -> list[NDArray[np.intp]]:
+    """By output, the number of each row's predicted class."""
+    assert model.classes is not None
+    n_rows, size = X.shape[0], max(1, _BLOCK_SHARES // sum(map(len, model.classes)))
+
+    def of_block(rows: Features, execution: _core.Execution) -> list[NDArray[np.intp]]:
+        slots = _core.predict(model.forest, rows, hard_voting, execution)
+        return [shares.argmax(axis=1) for shares in model.split_slots(slots)]
+
+    with runtime.bar("Predicting") as bar:
+        if n_rows <= size:
+            return of_block(X, runtime.step(bar))
+        blocks = [
+            of_block(X[rows], runtime.step(bar, rows.start / n_rows, rows.stop / n_rows))
+            for rows in gen_batches(n_rows, size)
+        ]
+    return [np.concatenate(output) for output in zip(*blocks, strict=True)]
 
 
 def apply(model: FittedForest, X: Features, runtime: Runtime) -> NDArray[np.intp]:
@@ -65,5 +88,5 @@ def one_hot_leaves(model: FittedForest, X: Features, runtime: Runtime) -> Any:
 
 def _sparse(parts: Any, shape: tuple[int, int]) -> Any:
     """A CSR array or matrix, as scikit-learn is set to return."""
-    wants_array = sklearn.get_config()["sparse_interface"] == "sparray"
+    wants_array = sklearn.get_config().get("sparse_interface") == "sparray"
     return csr_array(parts, shape=shape) if wants_array else csr_matrix(parts, shape=shape)

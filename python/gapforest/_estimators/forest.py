@@ -16,6 +16,14 @@ from gapforest._io.to_sklearn import to_sklearn, to_trees
 from gapforest._model import FittedForest
 from gapforest._persistence import own_class
 
+# Attributes that are built when they are read, and may be many times as large as the model.
+_BUILT_ON_REQUEST = {
+    "estimators_",
+    "estimators_features_",
+    "estimators_samples_",
+    "one_hot_encoder_",
+}
+
 
 class Forest(Estimator[FittedForest]):
     """The base of every forest."""
@@ -43,7 +51,8 @@ class Forest(Estimator[FittedForest]):
     def _adopt_grown(self, model: FittedForest) -> Self:
         if (earlier := self._earlier()) is not None:
             # As in scikit-learn, the earlier trees stay the same objects.
-            model.cache["estimators"] = earlier.cache.get("estimators", [])
+            built = earlier.cache.peek("estimators") or earlier.cache.peek("first estimators")
+            model.cache.get_or_build("first estimators", lambda: built)
         return self._adopt(model)
 
     def _read_new(self, X: Any) -> "Features | None":
@@ -108,14 +117,15 @@ class Forest(Estimator[FittedForest]):
     def estimators_(self) -> list[Any]:
         """The trees as scikit-learn's, built on first use. Changing them changes no prediction."""
         model = self._fitted()
-        trees: list[Any] = model.cache.get("estimators", [])
-        if len(trees) < len(model.forest):
-            try:
-                trees = trees + to_trees(*self._export_arguments())[len(trees) :]
-            except ValueError as error:
-                raise AttributeError(f"estimators_ is not available. {error}") from error
-            model.cache["estimators"] = trees
-        return trees
+
+        def build() -> list[Any]:
+            first: list[Any] = model.cache.peek("first estimators") or []
+            return first + to_trees(*self._export_arguments())[len(first) :]
+
+        try:
+            return model.cache.get_or_build("estimators", build)
+        except ValueError as error:
+            raise AttributeError(f"estimators_ is not available. {error}") from error
 
     @property
     def estimators_samples_(self) -> list[NDArray[np.int32]]:
@@ -134,6 +144,11 @@ class Forest(Estimator[FittedForest]):
         tags: Tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def __dir__(self) -> list[str]:
+        """Notebooks, debuggers and scikit-learn's display read every attribute that this lists."""
+        names = set(object.__dir__(self)) - _BUILT_ON_REQUEST
+        return [name for name in names if hasattr(self, name)]
 
     def __bool__(self) -> bool:
         # Python would otherwise ask for the length, which an unfitted forest lacks.

@@ -7,12 +7,13 @@ import numpy as np
 
 from gapforest._data.columns import Columns
 from gapforest._data.features import Features
+from gapforest._fit import budget
 from gapforest._fit.grower import GrowerFactory, LocalGrower, Plan, route_training_rows
 from gapforest._fit.options import ForestOptions, SupervisedOptions
 from gapforest._fit.precision import finer_than_float32
 from gapforest._fit.stopping import OutOfBagRun
 from gapforest._model import FittedForest, Leaves
-from gapforest._runtime import Runtime, require_memory, warn
+from gapforest._runtime import Runtime, warn
 
 NO_NEW_TREES = "Warm-start fitting without increasing n_estimators does not fit new trees."
 
@@ -48,12 +49,10 @@ def add_trees(
             return earlier
         obstacle = "it was warm-started on other data, weights or sampling parameters"
         training, with_leaves = replace(training, obstacle=obstacle), False
-    if with_leaves and not (run is not None and run.has_rule):
-        require_memory(
-            trees.stop * training.n_rows * np.uint32().itemsize,
-            f"The leaves of {training.n_rows:,} rows in {trees.stop:,} trees",
-            "Grow fewer trees, or fit with store_leaf_samples=False and without oob_score.",
-        )
+    # A stopping rule may end the fit long before it has `n_estimators` trees.
+    grows_all = run is None or not run.has_rule
+    if with_leaves and grows_all:
+        budget.require_room_for_leaves(training, trees.stop)
 
     forest = None if earlier is None else earlier.forest
     blocks: list[Leaves] = []
@@ -63,6 +62,8 @@ def add_trees(
             if run is not None:
                 run.add(earlier.forest, blocks[0], may_stop=False)
         grower = make_grower(plan, X, trees, runtime, bar) if trees else None
+        if grower is not None and grows_all:
+            budget.require_room_for_trees(grower, training, trees, with_leaves)
         while grower is not None and trees and not (run is not None and run.stopped):
             size = len(trees) if run is None else run.next_batch(len(trees))
             batch, block = grower.grow(trees[:size], with_leaves)

@@ -23,6 +23,10 @@ class Cache(dict[str, Any]):
         value: _Value = entry[1]
         return value
 
+    def peek(self, key: str) -> Any:
+        """The value under `key`, or None if it has not been built."""
+        return self[key][1] if key in self else None
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts empty."""
         return type(self), ()
