@@ -1,18 +1,15 @@
 """The other libraries that grow forests. To add one, derive from Peer and add it to PEERS."""
 
-import shutil
-import subprocess
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder
 
 from bench.fit.datasets import categorical_columns
+from bench.fit.sessions import Ranger
 from bench.harness.data import Array, Unavailable
 from bench.harness.peers import Gapforest, Peer, ScikitLearn, Task, library
 
@@ -187,57 +184,6 @@ class OpenCV(Peer):
         path = self.task.scratch / "trees.yaml"
         self.model.save(str(path))
         return (path.read_bytes().count(b" depth:") + self.task.trees) // 2
-
-
-class Ranger(Peer):
-    """Drives an R session that already holds the data, so that only ranger's calls are timed."""
-
-    lacks: ClassVar = {"NaN", "entropy"}
-    caveat = "gives each tree one vote, and orders levels once by their mean response"
-
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        if not shutil.which("Rscript"):
-            raise Unavailable("R is not installed")
-        for name, values in vars(self.data).items():
-            if issparse(values):
-                cells = values.tocoo()
-                triples = np.concatenate([*cells.coords, cells.data], dtype=np.float64)
-                triples.tofile(task.scratch / f"{name}.cells")
-            elif values is not None:
-                values.T.astype(np.float64, order="C").tofile(task.scratch / name)
-        arguments = [task.dataset.estimator, task.trees, task.threads, task.seed + 1]
-        arguments += [self.settings["max_features"], self.settings["max_depth"]]
-        arguments += [task.min_draws_split, self.data.X.shape[1]]
-        arguments += categorical_columns(task.dataset)
-        self.session = subprocess.Popen(
-            ["Rscript", Path(__file__).with_name("ranger.R"), *map(str, arguments)],
-            cwd=task.scratch,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        self.pid = self.session.pid
-        self.version = self.ask("version")
-        if not self.version:
-            raise Unavailable("the R package ranger is not installed")
-
-    def ask(self, command: str) -> str:
-        assert self.session.stdin
-        assert self.session.stdout
-        print(command, file=self.session.stdin, flush=True)
-        if not (reply := self.session.stdout.readline()):
-            raise RuntimeError(f"R stopped during {command}")
-        return reply.strip()
-
-    def fit(self) -> None:
-        self.ask("fit")
-
-    def predict(self) -> Array:
-        return np.fromfile(self.task.scratch / self.ask("predict"))
-
-    def leaves(self) -> int:
-        return int(self.ask("leaves"))
 
 
 class Isotree(Peer):

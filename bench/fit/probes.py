@@ -17,10 +17,14 @@ def fit(peer: Peer) -> Iterator[Figures]:
     yield measure("fit", peer, peer.fit)
 
 
-def quality(peer: Peer) -> Iterator[Figures]:
+def held_out_error(peer: Peer) -> float:
     truth, answers = peer.data.y_test, peer.predict()
     losses = (answers - truth) ** 2 if peer.task.dataset.regression else answers != truth
-    yield {"error": float(np.mean(losses))}
+    return float(np.mean(losses))
+
+
+def quality(peer: Peer) -> Iterator[Figures]:
+    yield {"error": held_out_error(peer)}
     with suppress(Unavailable):
         yield {"leaves": peer.leaves() / peer.task.trees}
 

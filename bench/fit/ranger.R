@@ -1,4 +1,4 @@
-# The R side of peers.Ranger: reads the data from the working directory, then answers each
+# The R side of sessions.Ranger: reads the data from the working directory, then answers each
 # command on standard input with one line.
 
 arguments <- commandArgs(trailingOnly = TRUE)

@@ -105,6 +105,13 @@ def mixed() -> Data:
     return split(np.hstack([X, levels]), y, 10_000)
 
 
+def projected(make: Callable[[], Data], columns: int) -> Data:
+    """The features times a random matrix: dense and continuous, as embeddings are."""
+    data = make()
+    matrix = np.random.default_rng(0).standard_normal((data.X.shape[1], columns), np.float32)
+    return replace(data, X=data.X @ matrix, X_test=data.X_test @ matrix)
+
+
 def with_targets(data: Data, change: Callable[[Array], Array]) -> Data:
     """`change` gets the training and the test targets as one array."""
     y, y_test = np.split(change(np.concatenate([data.y, data.y_test])), [len(data.y)])

@@ -155,7 +155,7 @@ def embedding(ledger: Ledger) -> Iterator[Row]:
             yield ledger.row(job, ledger.timing(job, "embed") | {"leaves a tree": leaves})
 
 
-def threads(ledger: Ledger) -> Iterator[Row]:
+def throughput(ledger: Ledger) -> Iterator[Row]:
     """One threaded fit, against as many one-thread processes that each fit the whole forest."""
     for job in map(ledger.job, ledger.chosen(*HEADLINE_SETS)):
         threaded = ledger.get(job, "fit")
@@ -201,6 +201,6 @@ SUITES = {
     "memory": [memory],
     "instructions": [instruction_sets],
     "scaling": [tenfold, one_tree],
-    "throughput": [threads, fit_growth],
+    "throughput": [throughput, fit_growth],
     "importance": [importance],
 }

@@ -8,7 +8,7 @@ import gc
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time, thread_time
 
 from bench.harness.peers import Peer
 
@@ -30,13 +30,23 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def measure(name: str, peer: Peer, call: Callable[[], object], repeat: bool = True) -> Figures:
-    """The time of `call`, and the peak of the resident memory that its first run adds."""
+    """The time of `call`, and the peak of the resident memory that its first run adds.
+
+    CPU times are means, of this process and of the calling thread.
+    """
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would be reused unseen
     Path(f"/proc/{peer.pid}/clear_refs").write_text("5")  # resets the peak
     before = resident(peer.pid, "VmRSS")
+    cpu, caller_cpu = process_time(), thread_time()
+    deadline = perf_counter() + SHORTEST_TIMING
     times = [seconds(call)]
     added = resident(peer.pid, "VmHWM") - before
-    while repeat and sum(times) < SHORTEST_TIMING:
+    while repeat and perf_counter() < deadline:
         times.append(seconds(call))
-    return {name: median(times), f"{name} memory": added}
+    return {
+        name: median(times),
+        f"{name} memory": added,
+        f"{name} cpu": (process_time() - cpu) / len(times),
+        f"{name} caller cpu": (thread_time() - caller_cpu) / len(times),
+    }

@@ -127,7 +127,7 @@ class Gapforest(ScikitLearn):
     module = "gapforest"
 
     def installed_version(self) -> str:
-        return f"{version('gapforest')} ({self.instruction_set()})"
+        return f"{library('gapforest').__version__} ({self.instruction_set()})"
 
     @staticmethod
     def instruction_set() -> str:

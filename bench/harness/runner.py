@@ -48,7 +48,7 @@ class Schedule:
         return self.limit or DATASETS[job.dataset].limit
 
     def patience_for(self, job: Job) -> float:
-        plain = job.peer == "gapforest" and not job.isa
+        plain = job.peer == "gapforest" and job.isa != "baseline"
         return self.patience * (OWN_PATIENCE_FACTOR if plain else 1)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bench import rivals, threads
 from bench.fit.suites import fit
 from bench.harness import report
 from bench.harness.catalog import SUITES, register
@@ -112,6 +113,36 @@ def test_everyone_in_a_race_gets_the_same_trees_and_cores(suite):
             # Only gapforest is raced against itself on fewer.
             assert cores in ({1}, {2}) or {job.peer for job in jobs} == {"gapforest"}
             assert max(cores) <= 2
+
+
+def rows_of(table, figures, threads=2):
+    results = Results(None)
+    results.add([Run(job, ["fit"], "a machine", "1.0", each) for job, each in figures.items()])
+    return list(table(Ledger(results, threads, trees=100, sets=["tall"])))
+
+
+def test_the_threads_suite_recovers_the_serial_share_under_amdahls_law():
+    def figures(count, serial=0.1, parallel=4.9):
+        caller = serial + parallel / count
+        return {"fit": caller, "fit cpu": serial + parallel, "fit caller cpu": caller}
+
+    runs = {Job("tall", "gapforest", 100, count): figures(count) for count in (1, 2, 4, 6)}
+    rows = rows_of(threads.fit, runs, threads=6)
+    assert [row["threads"] for row in rows] == [1, 2, 4, 6]
+    assert [row["serial %"] for row in rows[1:]] == pytest.approx([2, 2, 2])
+    assert rows[2]["times as fast"] == pytest.approx(5 / 1.325)
+
+
+def test_the_more_accurate_library_is_timed_at_the_others_error():
+    ours = {"fit": 9.0, "trees": 100, "full error": 0.1}
+    ours |= {"4 trees": 0.5, "4 trees error": 0.3, "8 trees": 1.0, "8 trees error": 0.2}
+    theirs = {"fit": 3.0, "trees": 32, "full error": 0.2, "8 trees": 1.0, "8 trees error": 0.25}
+    runs = {Job("tall", "gapforest", 100, 2): ours, Job("tall", "fastforest", 100, 2): theirs}
+    rows = rows_of(rivals.same_error, runs)
+    assert [(row["trees to the same error"], row["time ratio"]) for row in rows] == [
+        (8, 1),
+        (32, 3),
+    ]
 
 
 def test_two_areas_cannot_share_a_name():
