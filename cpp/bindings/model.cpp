@@ -69,6 +69,8 @@ py::dict tree_arrays(const model::Forest& forest, std::size_t index) {
   arrays["values"] = to_array(model::node_values(tree, n_slots)).reshape({nodes.size(), n_slots});
   arrays["level_offsets"] = to_array(tree.level_offsets);
   arrays["levels"] = to_array(tree.levels);
+  arrays["order_offsets"] = to_array(tree.order_offsets);
+  arrays["ranks"] = to_array(tree.ranks);
   arrays["projection_features"] = projection_terms(tree, &model::Projection::features);
   arrays["projection_weights"] = projection_terms(tree, &model::Projection::weights);
   return arrays;

@@ -85,7 +85,7 @@ void Planner::add_step(const Pending& split, const std::vector<std::uint32_t>& f
       earlier.last_edge,
       first.node != node.left,
       node.missing_goes_right != 0,
-      node.kind() == model::NodeKind::subset,
+      node.reads_levels(),
   });
   plan.steps.push_back({
       earlier.cover,

@@ -54,6 +54,7 @@ void append_tree(TreeArrays& arrays, const Tree& tree) {
   append_count(arrays.node_counts, tree.nodes.size());
   append_count(arrays.vector_counts, tree.vector_offsets.size() - 1);
   append_count(arrays.level_set_counts, tree.level_offsets.size() - 1);
+  append_count(arrays.order_counts, tree.order_offsets.size() - 1);
   append_count(arrays.projection_counts, tree.projections.size());
   append_nodes(arrays, tree.nodes);
   append(arrays.row_counts, tree.row_counts);
@@ -64,6 +65,8 @@ void append_tree(TreeArrays& arrays, const Tree& tree) {
   append(arrays.vector_values, tree.vector_values);
   append_lengths(arrays.level_set_lengths, tree.level_offsets);
   append(arrays.levels, tree.levels);
+  append_lengths(arrays.order_lengths, tree.order_offsets);
+  append(arrays.ranks, tree.ranks);
   for (const Projection& projection : tree.projections) {
     append(arrays.projection_features, projection.features);
     append(arrays.projection_weights, projection.weights);
@@ -107,20 +110,22 @@ class TreeReader {
   explicit TreeReader(const TreeArrays& arrays)
       : arrays_(&arrays),
         trees_(arrays.seeds, arrays.node_counts, arrays.vector_counts, arrays.level_set_counts,
-               arrays.projection_counts),
+               arrays.order_counts, arrays.projection_counts),
         nodes_(arrays.kinds, arrays.left, arrays.features, arrays.values, arrays.missing_goes_right,
                arrays.row_counts, arrays.weights, arrays.impurities),
         vectors_(arrays.vector_lengths),
         entries_(arrays.vector_slots, arrays.vector_values),
         level_sets_(arrays.level_set_lengths),
         levels_(arrays.levels),
+        orders_(arrays.order_lengths),
+        ranks_(arrays.ranks),
         terms_(arrays.projection_features, arrays.projection_weights) {}
 
   [[nodiscard]] bool has_next() const { return !trees_.is_done(); }
 
   [[nodiscard]] bool has_read_everything() const {
     return nodes_.is_done() && vectors_.is_done() && entries_.is_done() && level_sets_.is_done() &&
-           levels_.is_done() && terms_.is_done();
+           levels_.is_done() && orders_.is_done() && ranks_.is_done() && terms_.is_done();
   }
 
   Tree next() {
@@ -138,6 +143,9 @@ class TreeReader {
     tree.level_offsets =
         offsets_of(level_sets_.take(arrays_->level_set_counts[t]), arrays_->level_set_lengths);
     tree.levels = levels_.take(tree.level_offsets.back()).of(arrays_->levels);
+
+    tree.order_offsets = offsets_of(orders_.take(arrays_->order_counts[t]), arrays_->order_lengths);
+    tree.ranks = ranks_.take(tree.order_offsets.back()).of(arrays_->ranks);
 
     read_projections(tree, arrays_->projection_counts[t]);
     return tree;
@@ -158,7 +166,7 @@ class TreeReader {
     tree.nodes.reserve(count);
     for (std::size_t i = nodes.begin; i < nodes.end; ++i) {
       // Node::make would drop the excess bits, and with them the evidence.
-      require(arrays.kinds[i] <= static_cast<std::uint8_t>(NodeKind::vector_leaf) &&
+      require(arrays.kinds[i] <= static_cast<std::uint8_t>(NodeKind::rank) &&
                   arrays.features[i] <= Node::kFeatureMask && arrays.missing_goes_right[i] <= 1,
               "A node has a kind, feature or direction out of range.");
       tree.nodes.push_back(Node::make(static_cast<NodeKind>(arrays.kinds[i]), arrays.values[i],
@@ -190,6 +198,8 @@ class TreeReader {
   Cursor entries_;
   Cursor level_sets_;
   Cursor levels_;
+  Cursor orders_;
+  Cursor ranks_;
   Cursor terms_;
 };
 
@@ -205,13 +215,15 @@ TreeArrays measure_arrays(const Forest& forest) {
   const auto add = [](std::size_t count, auto&... spans) { ((spans.size += count), ...); };
   for (const auto& tree : forest.trees) {
     add(1, arrays.seeds, arrays.node_counts, arrays.vector_counts, arrays.level_set_counts,
-        arrays.projection_counts);
+        arrays.order_counts, arrays.projection_counts);
     add(tree->nodes.size(), arrays.kinds, arrays.left, arrays.features, arrays.values,
         arrays.missing_goes_right, arrays.row_counts, arrays.weights, arrays.impurities);
     add(tree->vector_offsets.size() - 1, arrays.vector_lengths);
     add(tree->vector_slots.size(), arrays.vector_slots, arrays.vector_values);
     add(tree->level_offsets.size() - 1, arrays.level_set_lengths);
     add(tree->levels.size(), arrays.levels);
+    add(tree->order_offsets.size() - 1, arrays.order_lengths);
+    add(tree->ranks.size(), arrays.ranks);
     add(tree->projections.size() * Projection::kTerms, arrays.projection_features,
         arrays.projection_weights);
   }

@@ -16,6 +16,7 @@ struct TreeArrays {
   Span<std::uint32_t> node_counts;
   Span<std::uint32_t> vector_counts;
   Span<std::uint32_t> level_set_counts;
+  Span<std::uint32_t> order_counts;
   Span<std::uint32_t> projection_counts;
 
   // By node.
@@ -37,6 +38,10 @@ struct TreeArrays {
   Span<std::uint32_t> level_set_lengths;
   Span<Level> levels;
 
+  // By order, then by level.
+  Span<std::uint32_t> order_lengths;
+  Span<Rank> ranks;
+
   // By term of each projection.
   Span<FeatureId> projection_features;
   Span<double> projection_weights;
@@ -48,6 +53,7 @@ struct TreeArrays {
     use("node_counts", node_counts);
     use("vector_counts", vector_counts);
     use("level_set_counts", level_set_counts);
+    use("order_counts", order_counts);
     use("projection_counts", projection_counts);
     use("kinds", kinds);
     use("left", left);
@@ -62,6 +68,8 @@ struct TreeArrays {
     use("vector_values", vector_values);
     use("level_set_lengths", level_set_lengths);
     use("levels", levels);
+    use("order_lengths", order_lengths);
+    use("ranks", ranks);
     use("projection_features", projection_features);
     use("projection_weights", projection_weights);
   }

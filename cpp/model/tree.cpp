@@ -10,16 +10,32 @@ bool is_index(double value, std::size_t count) {
          value == static_cast<double>(static_cast<std::int64_t>(value));
 }
 
-// The offsets must cut `items` into consecutive lists, each of which rises strictly.
-template <class T>
-void validate_lists(const std::vector<std::uint64_t>& offsets, const std::vector<T>& items) {
-  require(!offsets.empty() && offsets.front() == 0 && offsets.back() == items.size() &&
+// The offsets must cut this many items into consecutive lists.
+void validate_offsets(const std::vector<std::uint64_t>& offsets, std::size_t n_items) {
+  require(!offsets.empty() && offsets.front() == 0 && offsets.back() == n_items &&
               std::is_sorted(offsets.begin(), offsets.end()),
           "A tree's offsets do not match its lists.");
+}
+
+// Each list must rise strictly.
+template <class T>
+void validate_lists(const std::vector<std::uint64_t>& offsets, const std::vector<T>& items) {
+  validate_offsets(offsets, items.size());
   for (std::size_t list = 0; list + 1 < offsets.size(); ++list) {
     const T* last = items.data() + offsets[list + 1];
     require(std::adjacent_find(items.data() + offsets[list], last, std::greater_equal<>()) == last,
             "A tree has a list out of order.");
+  }
+}
+
+void validate_orders(const Tree& tree) {
+  validate_offsets(tree.order_offsets, tree.ranks.size());
+  require(tree.order_offsets.size() - 1 <= kMaxOrders, "A tree has too many orders of levels.");
+  for (std::size_t number = 0; number + 1 < tree.order_offsets.size(); ++number) {
+    const Span<const Rank> ranks = tree.order(number);
+    const auto is_in_range = [&](Rank rank) { return rank <= ranks.size; };
+    require(ranks.size <= kMaxLevels && std::all_of(ranks.begin(), ranks.end(), is_in_range),
+            "An order has a level or a rank out of range.");
   }
 }
 
@@ -34,6 +50,10 @@ bool is_valid_content(const Tree& tree, const Node& node, std::size_t n_features
     case NodeKind::subset:
       return is_split && node.feature < n_features &&
              is_index(node.value, tree.level_offsets.size() - 1);
+    case NodeKind::rank:
+      return is_split && node.feature < n_features &&
+             is_index(node.value, (tree.order_offsets.size() - 1) * Node::kRankCuts) &&
+             node.rank_cut() < kMaxLevels;
     case NodeKind::oblique:
       return is_split && node.feature < tree.projections.size() && !std::isnan(node.value);
     case NodeKind::scalar_leaf:
@@ -71,6 +91,10 @@ void validate(const Tree& tree, std::size_t n_features, const Outputs& outputs) 
   validate_links(tree.nodes);
   validate_lists(tree.vector_offsets, tree.vector_slots);
   validate_lists(tree.level_offsets, tree.levels);
+  require(std::all_of(tree.levels.begin(), tree.levels.end(),
+                      [](Level level) { return level < kMaxLevels; }),
+          "A level set has a level out of range.");
+  validate_orders(tree);
   for (const Slot slot : tree.vector_slots) {
     require(is_index(slot, outputs.n_slots()), "A leaf names a class or target out of range.");
   }

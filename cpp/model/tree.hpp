@@ -26,12 +26,23 @@ enum class NodeKind : std::uint8_t {
   pure_leaf,
   // A leaf that predicts leaf vector number `value`.
   vector_leaf,
+  // Rows go left if the level of x[feature] has a rank of at most rank_cut() in order number
+  // order(); `value` holds both. A level without a rank goes the way of NaN.
+  rank,
 };
+
+// The number of one category of a categorical feature.
+using Level = std::uint16_t;
+// The place of a level in an order, from 1.
+using Rank = std::uint16_t;
+constexpr Rank kUnranked = 0;
+constexpr std::size_t kMaxOrders = 1U << 16U;
 
 // The right child is node left + 1, and children come after their parent. A leaf has left == 0 and
 // feature == 0, so a walk can safely read a leaf's feature before it checks for a leaf.
 struct Node {
   static constexpr std::uint32_t kFeatureMask = (1U << 28U) - 1;
+  static constexpr std::uint32_t kRankCuts = 1U << 16U;
 
   double value;
   NodeId left;
@@ -54,6 +65,16 @@ struct Node {
   [[nodiscard]] bool is_leaf() const { return left == 0; }
   // `value` as the number of a level set or of a leaf vector.
   [[nodiscard]] std::uint32_t index() const { return static_cast<std::uint32_t>(value); }
+  [[nodiscard]] bool reads_levels() const {
+    return kind() == NodeKind::subset || kind() == NodeKind::rank;
+  }
+
+  // The `value` of a rank split, and its two parts.
+  static double rank_value(std::uint32_t order, std::uint32_t cut) {
+    return (order * kRankCuts) + cut;
+  }
+  [[nodiscard]] std::uint32_t order() const { return index() / kRankCuts; }
+  [[nodiscard]] Rank rank_cut() const { return static_cast<Rank>(index() % kRankCuts); }
 };
 static_assert(sizeof(Node) == 16, "four nodes to a cache line");
 
@@ -72,9 +93,6 @@ struct Projection {
     return sum;
   }
 };
-
-// The number of one category of a categorical feature.
-using Level = std::uint16_t;
 
 struct Tree {
   // Every random stream of the tree derives from this alone.
@@ -95,13 +113,23 @@ struct Tree {
   std::vector<std::uint64_t> level_offsets{0};
   std::vector<Level> levels;
 
+  // In order o, level l has the rank ranks[order_offsets[o] + l]. Levels past its end have none.
+  std::vector<std::uint64_t> order_offsets{0};
+  std::vector<Rank> ranks;
+
   std::vector<Projection> projections;
 
-  // This and add_projection return the index of the new entry.
+  // This and the next two return the index of the new entry.
   std::uint32_t add_level_set(Span<const Level> set) {
     levels.insert(levels.end(), set.begin(), set.end());
     level_offsets.push_back(levels.size());
     return static_cast<std::uint32_t>(level_offsets.size() - 2);
+  }
+
+  std::uint32_t add_order(Span<const Rank> by_level) {
+    ranks.insert(ranks.end(), by_level.begin(), by_level.end());
+    order_offsets.push_back(ranks.size());
+    return static_cast<std::uint32_t>(order_offsets.size() - 2);
   }
 
   std::uint32_t add_projection(const Projection& projection) {
@@ -111,7 +139,13 @@ struct Tree {
   }
 
   [[nodiscard]] bool has_only_thresholds() const {
-    return level_offsets.size() == 1 && projections.empty();
+    return level_offsets.size() == 1 && order_offsets.size() == 1 && projections.empty();
+  }
+
+  // By level, its rank.
+  [[nodiscard]] Span<const Rank> order(std::size_t number) const {
+    const std::uint64_t first = order_offsets[number];
+    return {ranks.data() + first, order_offsets[number + 1] - first};
   }
 
   // Whether the split `node` sends a row to its right child. row(feature) gives the row's values.
@@ -122,7 +156,14 @@ struct Tree {
                              ? projections[node.feature].of(row)
                              : row(static_cast<FeatureId>(node.feature));
     if (std::isnan(value)) return missing_goes_right;
-    if (node.kind() != NodeKind::subset) return value > node.value;
+    if (!node.reads_levels()) return value > node.value;
+    if (node.kind() == NodeKind::rank) {
+      const Span<const Rank> by_level = order(node.order());
+      if (value < 0 || value >= static_cast<double>(by_level.size)) return missing_goes_right;
+      const auto level = static_cast<Level>(value);
+      const Rank rank = level == value ? by_level[level] : kUnranked;
+      return rank == kUnranked ? missing_goes_right : rank > node.rank_cut();
+    }
     const Level* first = levels.data() + level_offsets[node.index()];
     const Level* last = levels.data() + level_offsets[node.index() + 1];
     return std::binary_search(first, last, value) != missing_goes_right;

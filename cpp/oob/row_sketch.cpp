@@ -11,8 +11,21 @@ namespace {
 constexpr std::size_t kRowsPerBlock = 2048;
 constexpr int kNotSketched = -1;
 
+// Tree::ranks inverted: in order o, the level of rank r is at order_offsets[o] + r - 1.
+std::vector<model::Level> ranked_levels(const model::Tree& tree) {
+  std::vector<model::Level> levels(tree.ranks.size());
+  for (std::size_t number = 0; number + 1 < tree.order_offsets.size(); ++number) {
+    const Span<const model::Rank> ranks = tree.order(number);
+    for (std::size_t level = 0; level < ranks.size; ++level) {
+      if (ranks[level] == model::kUnranked) continue;
+      levels[tree.order_offsets[number] + ranks[level] - 1] = static_cast<model::Level>(level);
+    }
+  }
+  return levels;
+}
+
 // What the splits on a row's paths say of one of its features: low < value <= high for a number;
-// for a level, the first member and the size of the smallest level set that holds it. `low` and
+// for a level, one member and the size of the smallest set of levels that holds it. `low` and
 // `high` start reversed, as an empty range that widen_to_thresholds opens.
 struct Bounds {
   double low = kInfinity;
@@ -34,6 +47,19 @@ struct Bounds {
     } else {
       high = std::min(high, split.value);
     }
+  }
+
+  // The level next to the cut stands for a child, which has no more levels than rows.
+  void tighten_by_rank(const model::Tree& tree, const std::vector<model::Level>& ranked,
+                       const model::Node& split, NodeId child) {
+    const std::size_t rank = split.rank_cut() + (child - split.left);
+    const std::size_t n_ranks = tree.order(split.order()).size;
+    if (rank == 0 || rank > n_ranks) return;
+    const std::size_t size = std::min<std::size_t>(tree.row_counts[child],
+                                                   child == split.left ? rank : n_ranks + 1 - rank);
+    if (size >= level_set_size) return;
+    level = ranked[tree.order_offsets[split.order()] + rank - 1];
+    level_set_size = size;
   }
 
   // The middle is not finite if no threshold cuts the feature, or after a split on "missing or
@@ -58,6 +84,7 @@ class Sketcher {
     }
     for (std::size_t t = 0; t < forest.size(); ++t) {
       parents_.push_back(model::node_parents(forest[t]));
+      ranked_levels_.push_back(ranked_levels(forest[t]));
       if (t < trees_per_row) widen_to_thresholds(forest[t]);
     }
   }
@@ -101,7 +128,12 @@ class Sketcher {
       const model::Node& split = tree.nodes[parents_[t][id]];
       if (split.kind() == model::NodeKind::oblique) continue;
       const int column = column_of_[split.feature];
-      if (column != kNotSketched) bounds[column].tighten(tree, split, id != split.left);
+      if (column == kNotSketched) continue;
+      if (split.kind() == model::NodeKind::rank) {
+        bounds[column].tighten_by_rank(tree, ranked_levels_[t], split, id);
+      } else {
+        bounds[column].tighten(tree, split, id != split.left);
+      }
     }
   }
 
@@ -112,6 +144,7 @@ class Sketcher {
   // By column, the bounds that every row starts from.
   std::vector<Bounds> outermost_;
   std::vector<std::vector<NodeId>> parents_;
+  std::vector<std::vector<model::Level>> ranked_levels_;
 };
 
 }  // namespace

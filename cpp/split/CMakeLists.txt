@@ -8,6 +8,7 @@ target_sources(core PRIVATE
   candidates/projector.cpp
   candidates/random.cpp
   candidates/random_cuts.cpp
+  candidates/tree_orders.cpp
   contest.cpp
   exact/median_sweep.cpp
   exact/scorer.cpp

@@ -14,6 +14,8 @@
 
 namespace gapforest::split {
 
+class TreeOrders;
+
 // What a column of codes stands for: enough for its source to turn a cut of it into a rule.
 struct Candidate {
   model::NodeKind kind;
@@ -37,6 +39,9 @@ class Contest {
  public:
   Contest(const Problem& problem, std::unique_ptr<CutSearch> search, Tasks& tasks);
 
+  // `orders` may be null, and must last until the next call.
+  void start_subtree(const TreeOrders* orders) { tree_orders_ = orders; }
+
   void start_node(const Responses& node, const ChildLimits& limits);
 
   // Fetches at most reader().batch_size() features. The result lasts until the next call.
@@ -57,6 +62,7 @@ class Contest {
   [[nodiscard]] const Kernels& kernels() const { return *kernels_; }
   [[nodiscard]] const ColumnReader& reader() const { return reader_; }
   [[nodiscard]] CutSearch& search() { return *search_; }
+  [[nodiscard]] const TreeOrders* tree_orders() const { return tree_orders_; }
   [[nodiscard]] const Responses& node() const { return *node_; }
   [[nodiscard]] const NodeRows& rows() const { return *node_->rows; }
 
@@ -66,6 +72,7 @@ class Contest {
   const Kernels* kernels_;
   Tasks* tasks_;
   std::unique_ptr<CutSearch> search_;
+  const TreeOrders* tree_orders_ = nullptr;
   const Responses* node_ = nullptr;
   Leader leader_;
   // Whether the leader's codes lie in memory that is not the contest's own.

@@ -12,11 +12,23 @@ namespace gapforest::split {
 SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
     : contest_(problem, make_search(problem), tasks), source_(make_source(contest_, rng_)) {}
 
-void SplitFinder::start_subtree(std::uint64_t tree_seed, std::uint64_t seed) {
+std::vector<FeatureId> SplitFinder::features_of(std::uint64_t tree_seed) const {
   const Problem& problem = contest_.problem();
   const std::size_t n_features = problem.n_features();
   const std::size_t count = std::min(n_features, problem.options.max_features_per_tree);
-  std::vector<FeatureId> features = model::draw_subspace(tree_seed, n_features, count);
+  return model::draw_subspace(tree_seed, n_features, count);
+}
+
+std::shared_ptr<const TreeOrders> SplitFinder::order_levels(std::uint64_t tree_seed,
+                                                            const Responses& root) {
+  contest_.start_node(root, {});
+  return std::make_shared<const TreeOrders>(contest_, features_of(tree_seed));
+}
+
+void SplitFinder::start_subtree(std::uint64_t tree_seed, std::uint64_t seed,
+                                const TreeOrders* orders) {
+  std::vector<FeatureId> features = features_of(tree_seed);
+  contest_.start_subtree(orders);
   source_->start_subtree(features);
   draw_.start_subtree(std::move(features));
   rng_ = Rng(seed, Stream::splits);

@@ -13,6 +13,7 @@
 
 #include "base/parallel.hpp"
 #include "split/candidates/source.hpp"
+#include "split/candidates/tree_orders.hpp"
 #include "split/contest.hpp"
 #include "split/feature_draw.hpp"
 #include "split/rule.hpp"
@@ -28,8 +29,12 @@ class SplitFinder {
   SplitFinder& operator=(const SplitFinder&) = delete;
   ~SplitFinder() = default;
 
-  // Starts on a tree, or on a subtree, whose random choices follow from its own `seed`.
-  void start_subtree(std::uint64_t tree_seed, std::uint64_t seed);
+  // For a problem that has_tree_orders(): those of the tree with this seed and root.
+  std::shared_ptr<const TreeOrders> order_levels(std::uint64_t tree_seed, const Responses& root);
+
+  // Starts on a tree, or on a subtree, whose random choices follow from its own `seed`. `orders`
+  // are the tree's, or null.
+  void start_subtree(std::uint64_t tree_seed, std::uint64_t seed, const TreeOrders* orders);
 
   // If `node` has a split, writes it to `rule`. The partition lasts until the next call.
   // `n_constant` is 0 or, in a depth-first walk, what n_constant() was after the node's parent.
@@ -40,6 +45,7 @@ class SplitFinder {
   [[nodiscard]] std::size_t n_constant() const { return draw_.n_constant(); }
 
  private:
+  [[nodiscard]] std::vector<FeatureId> features_of(std::uint64_t tree_seed) const;
   bool try_features(Span<const FeatureId> features);
   template <class OnConstant>
   bool try_columns(Span<const FeatureId> columns, OnConstant on_constant);

@@ -24,7 +24,7 @@ struct SplitRule {
   model::NodeKind kind = model::NodeKind::threshold;
   FeatureId feature = 0;
   MissingSide missing_side = MissingSide::unseen;
-  // Infinite if the split separates NaN from all else.
+  // Infinite if the split separates NaN from all else. For a rank split, its Node::value.
   double threshold = 0;
   // If set, the threshold is yet to be computed: midway between the values of these rows. The table
   // holds only codes, and the grower looks up many values at once.

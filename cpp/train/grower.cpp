@@ -33,7 +33,11 @@ void Grower::grow_subtree(Sample& sample, TreeBuilder& builder, SubtreeTask subt
   sample_ = &sample;
   builder_ = &builder;
   root_weight_ = subtree.root_weight;
-  finder_.start_subtree(builder.tree.seed, subtree.seed);
+  if (subtree.depth == 0 && split::has_tree_orders(set_->problem) &&
+      !measure(builder.ranges[0]).is_pure) {
+    builder.orders = finder_.order_levels(builder.tree.seed, task_->responses());
+  }
+  finder_.start_subtree(builder.tree.seed, subtree.seed, builder.orders.get());
   if (options_->max_leaf_nodes == split::kUnlimited) {
     grow_depth_first(subtree);
   } else {
@@ -63,9 +67,9 @@ void Grower::finish(GrowingTree& growing) {
     const std::vector<NodeId> kept = prune(tree, options_->ccp_alpha);
     builder.ranges = select(builder.ranges, kept);
     if (!builder.bounds.empty()) builder.bounds = select(builder.bounds, kept);
-  } else if (!measures_children_) {
-    return;
   }
+  if (builder.orders) builder.orders->store_in(tree);
+  if (!prunes && !measures_children_) return;
   for (NodeId id = 0; id < builder.ranges.size(); ++id) {
     if (prunes ? !tree.nodes[id].is_leaf() : !builder.is_unwritten(id)) continue;
     tasks_->checkpoint(builder.ranges[id].count);

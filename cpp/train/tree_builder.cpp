@@ -35,11 +35,14 @@ void TreeBuilder::reset(std::uint64_t tree_seed, Range root) {
   tree.vector_values.clear();
   tree.level_offsets.resize(1);
   tree.levels.clear();
+  tree.order_offsets.resize(1);
+  tree.ranks.clear();
   tree.projections.clear();
   ranges.clear();
   bounds.clear();
   pending.clear();
   without_missing.clear();
+  orders.reset();
   add_node(root.begin, root.count);
 }
 
@@ -51,6 +54,7 @@ void TreeBuilder::start_tree(std::uint64_t tree_seed, Range root, bool has_bound
 
 void TreeBuilder::start_subtree(const TreeBuilder& whole, NodeId id, Range root) {
   reset(whole.tree.seed, root);
+  orders = whole.orders;
   if (!whole.bounds.empty()) bounds.push_back(whole.bounds[id]);
 }
 
@@ -79,12 +83,14 @@ void TreeBuilder::splice(NodeId id, const TreeBuilder& part) {
         node.value += static_cast<double>(tree.vector_offsets.size() - 1);
         break;
       case model::NodeKind::threshold:
+      case model::NodeKind::rank:
       case model::NodeKind::scalar_leaf:
       case model::NodeKind::pure_leaf:
         break;
     }
     return node;
   };
+  if (id == 0) orders = part.orders;
   tree.nodes[id] = renumbered(part.tree.nodes[0]);
   for (std::size_t i = 1; i < part.tree.nodes.size(); ++i) {
     tree.nodes.push_back(renumbered(part.tree.nodes[i]));

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "model/tree.hpp"
+#include "split/candidates/tree_orders.hpp"
 #include "task/task.hpp"
 #include "train/sample.hpp"
 
@@ -28,6 +30,8 @@ struct TreeBuilder {
   std::vector<SubtreeTask> pending;
   // The splits that saw no NaN, and whose side for it is still to be drawn.
   std::vector<NodeId> without_missing;
+  // Made at the root, for all subtrees. Null if the tree has none.
+  std::shared_ptr<const split::TreeOrders> orders;
 
   // Starts a new tree of one node, whose task is pending. Keeps the memory of the arrays.
   void start_tree(std::uint64_t tree_seed, Range root, bool has_bounds);

@@ -49,9 +49,10 @@ def random_tree(rng, n_splits, n_features, subset_share, n_classes=3):
     )
     values[is_subset] = range(is_subset.sum())
     sets = [np.unique(rng.choice([*BYTES, 256], 3)) for _ in range(is_subset.sum())]
-    counts = [[0], [n_nodes], [0], [len(sets)], [0]]
+    counts = [[0], [n_nodes], [0], [len(sets)], [0], [0]]
     names = ["seeds", "node_counts", "vector_counts", "level_set_counts", "projection_counts"]
-    unused = ["vector_lengths", "vector_slots", "vector_values"]
+    names += ["order_counts"]
+    unused = ["vector_lengths", "vector_slots", "vector_values", "order_lengths", "ranks"]
     unused += ["projection_features", "projection_weights"]
     return _core.Forest(
         {name: np.array(count, np.uint32) for name, count in zip(names, counts, strict=True)}

@@ -15,6 +15,9 @@ using task::SlotValue;
 // The most classes or outputs to order by. Each costs a pass over the rows.
 constexpr std::size_t kMaxSlots = 8;
 
+// Where every row has its own level, the explained share equals chance but for rounding.
+constexpr double kRounding = 1e-6;
+
 using Direction = std::array<double, kMaxSlots>;
 
 // The leading eigenvector of a covariance matrix of `size` rows, by the power method.
@@ -39,20 +42,27 @@ Direction main_axis(const std::array<Direction, kMaxSlots>& covariance, std::siz
 
 }  // namespace
 
-GainDiscount LevelOrder::fit(const Responses& node, const Code* codes, Code highest, Rng& rng) {
-  node_ = &node;
-  codes_ = codes;
-  find_levels(highest);
-  const bool is_random = problem_->options.has_random_cuts();
-  // Extra trees that draw one feature are totally random: responses play no part.
-  if (is_random && problem_->options.max_features == 1) {
+std::vector<double> levels_by_rank(const data::Table& table, FeatureId feature,
+                                   const NodeRows& rows, const Code* ranks, int n_ranks) {
+  // The table holds only codes, so each level is read from a row that has it.
+  std::vector<data::TableCell> cells(n_ranks);
+  for (int i = 0; i < rows.count; ++i) cells[ranks[i]] = {rows.numbers[i], feature};
+  std::vector<double> levels;
+  table.look_up(cells, levels);
+  return levels;
+}
+
+GainDiscount LevelOrder::fit_node(const Responses& node, const Code* codes, Code highest,
+                                  Rng& rng) {
+  find_levels(node, codes, highest);
+  if (is_totally_random(problem_->options)) {
     draw_keys(rng.bits());
     return {};
   }
   // Random halves of many levels are much alike, so extra trees would hardly learn from them. If
   // the levels are credible, extra trees order them too, and only the cut is random.
   const GainDiscount discount = discount_for(explained_share());
-  if (is_random && !discount.is_credible) {
+  if (problem_->options.has_random_cuts() && !discount.is_credible) {
     draw_keys(rng.bits());
   } else {
     project_means();
@@ -60,7 +70,28 @@ GainDiscount LevelOrder::fit(const Responses& node, const Code* codes, Code high
   return discount;
 }
 
-void LevelOrder::find_levels(Code highest) {
+GainDiscount LevelOrder::fit_tree(const Responses& root, const Code* codes, Code highest) {
+  // A mistake here is repeated in every node of the tree, so the margin is wider than a node's.
+  constexpr double kDeviations = 2;
+  // A discount above this hardly changes a tree, and candidates without one are searched together.
+  constexpr double kNegligible = 0.8;
+  find_levels(root, codes, highest);
+  const double explained = explained_share();
+  const double discounted = discounted_share();
+  const auto [mean, deviation] = chance();
+  const double own_share = shrink_means();
+  const bool beats_chance = explained > mean + (kDeviations * deviation) + kRounding;
+  if (discounted > 0 && !(beats_chance && own_share < 1)) {
+    return GainDiscount::last_resort(n_levels());
+  }
+  project_means();
+  const double factor = discounted > 0 ? 1 - (own_share * discounted) : 1;
+  return {factor > kNegligible ? 1 : factor, true};
+}
+
+void LevelOrder::find_levels(const Responses& node, const Code* codes, Code highest) {
+  node_ = &node;
+  codes_ = codes;
   for (const LevelSums& level : levels_) place_of_[level.code] = -1;
   levels_.clear();
   place_of_.resize(std::max<std::size_t>(place_of_.size(), highest + 1), -1);
@@ -86,7 +117,8 @@ double LevelOrder::explained_share() {
   means_.assign(slots_.size() * levels_.size(), 0);
   Variation variation;
   for (std::size_t number = 0; number < slots_.size(); ++number) {
-    add_slot(number, variation);
+    double* means = &means_[number * levels_.size()];
+    with_responses(number, [&](auto value) { add_values(value, means, variation); });
   }
   return variation.total > 0 ? variation.between / variation.total : 0;
 }
@@ -111,39 +143,35 @@ void LevelOrder::choose_slots() {
   slots_.resize(is_binary ? 1 : std::min(slots_.size(), kMaxSlots));
 }
 
-void LevelOrder::add_slot(std::size_t number, Variation& variation) {
+// Calls use(value), where value(i) is the response of row i, centred so that little cancels.
+template <class Use>
+void LevelOrder::with_responses(std::size_t number, Use use) const {
   const std::vector<Slot>& first_slot = problem_->format.outputs.first_slot;
   const Slot slot = slots_[number].slot;
   const double centre = slots_[number].value;
   const auto first = std::upper_bound(first_slot.begin(), first_slot.end(), slot) - 1;
   const double* targets = node_->rows->targets(first - first_slot.begin());
-  double* means = &means_[number * levels_.size()];
   switch (problem_->format.traits().statistic) {
     case task::Statistic::class_weights: {
       const double label = slot - *first;
       const double share = centre / node_->weight;
-      add_values([=](int i) { return static_cast<double>(targets[i] == label) - share; }, means,
-                 variation);
+      use([=](int i) { return static_cast<double>(targets[i] == label) - share; });
       break;
     }
     case task::Statistic::centred_sum:
     case task::Statistic::raw_sum:
-      add_values([=](int i) { return targets[i] - centre; }, means, variation);
+      use([=](int i) { return targets[i] - centre; });
       break;
     case task::Statistic::median: {
       // Monotonic but bounded, so that outliers count for as little here as in the criterion.
       const double scale = node_->losses[slot] / node_->weight;
       if (scale == 0) break;
-      const auto squashed = [=](int i) {
-        return (targets[i] - centre) / (std::abs(targets[i] - centre) + scale);
-      };
-      add_values(squashed, means, variation);
+      use([=](int i) { return (targets[i] - centre) / (std::abs(targets[i] - centre) + scale); });
       break;
     }
   }
 }
 
-// value(i) is the response of row i, centred so that little cancels.
 template <class Value>
 void LevelOrder::add_values(Value value, double* means, Variation& variation) const {
   const NodeRows& rows = *node_->rows;
@@ -166,15 +194,15 @@ void LevelOrder::add_values(Value value, double* means, Variation& variation) co
   variation.between += between - of_mean;
 }
 
-// Whatever the criterion, chance accounts for the same proportion of the best subset's gain as of
-// `explained`, so the discount needs no unit.
-GainDiscount LevelOrder::discount_for(double explained) const {
-  // Numeric features gain by chance too: at their best cut as much as three degrees of freedom do,
-  // and at a random cut as much as one. That many levels go undiscounted.
+// Numeric features gain by chance too: at their best cut as much as three degrees of freedom do,
+// and at a random cut as much as one. That many levels go undiscounted; this is the share of the
+// rest.
+double LevelOrder::discounted_share() const {
   const double free_levels = problem_->options.has_random_cuts() ? 1 : 3;
-  // Below the precision of any gain.
-  constexpr double kLastResort = 0x1p-60;
+  return std::max(1 - (free_levels / (n_levels() - 1)), 0.0);
+}
 
+LevelOrder::Chance LevelOrder::chance() const {
   // With n rows of equal weight in k levels, these are 1 / n and k / n. With unequal weights, they
   // go by Kish's effective sample size.
   double row_share = 0;
@@ -183,17 +211,57 @@ GainDiscount LevelOrder::discount_for(double explained) const {
     row_share += level.squared_weights / node_->weight;
     row_shares += level.squared_weights / level.weight;
   }
-  if (n_levels() <= free_levels + 1 || row_share >= 1) return {};
-  // If the levels mean nothing, `explained` has about a beta distribution, with these moments.
+  if (row_share >= 1) return {0, 0};
+  // The share has about a beta distribution, with these moments.
   const double mean = std::clamp((row_shares - row_share) / (1 - row_share), 0.0, 1.0);
-  const double deviation = std::sqrt(2 * mean * (1 - mean) * row_share / (1 + row_share));
+  return {mean, std::sqrt(2 * mean * (1 - mean) * row_share / (1 + row_share))};
+}
+
+// Whatever the criterion, chance accounts for the same proportion of the best subset's gain as of
+// `explained`, so the discount needs no unit.
+GainDiscount LevelOrder::discount_for(double explained) const {
+  const double discounted = discounted_share();
+  if (discounted == 0) return {};
   // A wider margin would hide weak effects, and this one keeps useless columns harmless.
-  const double chance = mean + deviation;
-  const double handicap = chance * (1 - (free_levels / (n_levels() - 1)));
-  // Where every row has its own level, the two are equal but for rounding.
-  constexpr double kRounding = 1e-6;
-  if (explained <= chance + kRounding) return {kLastResort / (n_levels() - 1), false};
-  return {1 - (handicap / explained), true};
+  const auto [mean, deviation] = chance();
+  const double limit = mean + deviation;
+  if (explained <= limit + kRounding) return GainDiscount::last_resort(n_levels());
+  return {1 - (limit * discounted / explained), true};
+}
+
+// Shrinks `means_` towards the node's by one row. Returns the share of their covariance with the
+// responses that comes from each row's part in the mean of its own level.
+double LevelOrder::shrink_means() {
+  const NodeRows& rows = *node_->rows;
+  const bool are_repeats = problem_->format.weights_are_repeats;
+  std::vector<double> divisors;
+  divisors.reserve(levels_.size());
+  for (const LevelSums& level : levels_) {
+    divisors.push_back(level.weight + (level.squared_weights / level.weight * node_->weight));
+  }
+  double covariance = 0;
+  double own = 0;
+  for (std::size_t number = 0; number < slots_.size(); ++number) {
+    double* means = &means_[number * levels_.size()];
+    // Not zero if the responses are centred on their median.
+    double centre = 0;
+    for (int place = 0; place < n_levels(); ++place) {
+      centre += means[place] * (levels_[place].weight / node_->weight);
+    }
+    for (int place = 0; place < n_levels(); ++place) {
+      const double sum = (means[place] - centre) * levels_[place].weight;
+      means[place] = sum / divisors[place];
+      covariance += sum * means[place];
+    }
+    with_responses(number, [&](auto value) {
+      for (int i = 0; i < rows.count; ++i) {
+        const double offset = value(i) - centre;
+        const double part = (are_repeats ? 1 : rows.weights[i]) / divisors[place_of_[codes_[i]]];
+        own += rows.weights[i] * offset * offset * part;
+      }
+    });
+  }
+  return covariance > 0 ? own / covariance : 1;
 }
 
 // Sets the keys. No order is best for several classes or outputs, but that along the levels' first

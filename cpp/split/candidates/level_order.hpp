@@ -9,6 +9,14 @@
 //   chance    = the mean of `explained`, plus a standard deviation, if the levels meant nothing
 //
 // The feature then competes with about (1 - chance / explained) of its gain.
+//
+// An order for a whole tree (tree_orders.hpp) is made in the same way at its root, but for two
+// things. With r a row's response less the root's mean, and w its weight:
+//
+//   key = sum(w r) / (sum(w) + the weight of one row)    over a level's rows
+//
+// so that a level of few rows stays near the middle. And its discount is the share of the
+// covariance of key and r that remains if each row is left out of its own key.
 #pragma once
 
 #include <vector>
@@ -25,7 +33,23 @@ struct GainDiscount {
   // If not, the levels differ no more than chance explains. The feature is then the node's last
   // resort: its factor loses to any real gain, and it does not count as usable.
   bool is_credible = true;
+
+  // Of several last resorts, that with the fewest levels has the best claim.
+  static GainDiscount last_resort(int n_levels) {
+    // Below the precision of any gain.
+    constexpr double kLastResort = 0x1p-60;
+    return {kLastResort / (n_levels - 1), false};
+  }
 };
+
+// Extra trees that draw one feature are totally random: responses play no part.
+inline bool is_totally_random(const SplitOptions& options) {
+  return options.has_random_cuts() && options.max_features == 1;
+}
+
+// By rank, the number of its level, or NaN. Each rank must belong to one of the rows.
+std::vector<double> levels_by_rank(const data::Table& table, FeatureId feature,
+                                   const NodeRows& rows, const Code* ranks, int n_ranks);
 
 class LevelOrder {
  public:
@@ -33,13 +57,17 @@ class LevelOrder {
 
   // `node` and `codes`, which are at most `highest`, must last until the next call. NaN is a level.
   // Only extra trees draw from `rng`.
-  GainDiscount fit(const Responses& node, const Code* codes, Code highest, Rng& rng);
+  GainDiscount fit_node(const Responses& node, const Code* codes, Code highest, Rng& rng);
+  // The same for a whole tree. If the levels are not credible, there are no ranks to write.
+  GainDiscount fit_tree(const Responses& root, const Code* codes, Code highest);
 
   // Those that are present in the node.
   [[nodiscard]] int n_levels() const { return static_cast<int>(levels_.size()); }
 
   // Writes, for each row, the rank of its level, from 0.
   void write_ranks(Code* ranks);
+  // By code, the rank that was written. Only the entries of the node's codes mean anything.
+  [[nodiscard]] const std::vector<Code>& rank_of() const { return rank_of_; }
 
  private:
   struct LevelSums {
@@ -60,13 +88,23 @@ class LevelOrder {
     double between = 0;
   };
 
-  void find_levels(Code highest);
+  // The share of the variation that lies between levels that mean nothing.
+  struct Chance {
+    double mean;
+    double deviation;
+  };
+
+  void find_levels(const Responses& node, const Code* codes, Code highest);
   double explained_share();
   void choose_slots();
-  void add_slot(std::size_t number, Variation& variation);
+  template <class Use>
+  void with_responses(std::size_t number, Use use) const;
   template <class Value>
   void add_values(Value value, double* means, Variation& variation) const;
+  [[nodiscard]] double discounted_share() const;
+  [[nodiscard]] Chance chance() const;
   [[nodiscard]] GainDiscount discount_for(double explained) const;
+  double shrink_means();
   void project_means();
   void draw_keys(std::uint64_t seed);
 

@@ -5,55 +5,150 @@
 #include <vector>
 
 namespace gapforest::split {
+namespace {
+
+// A node orders the levels for itself if it has this many rows. Below that, its own order adds
+// nothing to the tree's; and below the second, it cannot tell the levels from noise at all.
+constexpr double kRowsBesideTreeOrder = 32;
+constexpr double kRowsWithoutTreeOrder = 12;
+
+// Up to this many levels, listing those of one side is no larger than a rank split and its order.
+constexpr std::size_t kMaxListedLevels = kMaxLevels;
+
+NodeColumn recode(NodeColumn column, const TreeOrder& order) {
+  const Code* rank_of = order.rank_of.data();
+  data::CodeRange range{data::kNoCode, 0};
+  for (int i = 0; i < column.count; ++i) {
+    const Code rank = column.codes[i] = rank_of[column.codes[i]];
+    range = {std::min(range.low, rank), std::max(range.high, rank)};
+  }
+  column.range = range;
+  return column;
+}
+
+}  // namespace
 
 bool LevelCandidates::enter(FeatureId feature, const NodeColumn& column) {
-  // A discount applies to a whole batch, so this candidate must be searched alone.
-  queue_->flush();
-  Contest& contest = queue_->contest();
-  const GainDiscount discount = order_.fit(contest.node(), column.codes, column.range.high, *rng_);
-  // A last resort is not even searched if a feature with a better claim has gained anything.
-  const Leader& leader = contest.leader();
-  if (!discount.is_credible && leader.score > 0 && leader.discount > discount.factor) return false;
+  const Contest& contest = queue_->contest();
+  const TreeOrders* orders = contest.tree_orders();
+  const TreeOrder* tree_order = orders == nullptr ? nullptr : orders->of(feature);
+  if (tree_order == nullptr) {
+    const bool is_last_resort = orders != nullptr && !has_rows(kRowsWithoutTreeOrder);
+    if (is_last_resort && is_beaten(GainDiscount::last_resort(2))) return false;
+    GainDiscount discount = order_.fit_node(contest.node(), column.codes, column.range.high, *rng_);
+    if (is_last_resort) discount = GainDiscount::last_resort(order_.n_levels());
+    if (!is_beaten(discount)) push_node_order(feature, discount.factor);
+    return discount.is_credible;
+  }
 
+  const NodeColumn ranks = recode(column, *tree_order);
+  const bool has_one_cut = ranks.range.high - ranks.range.low == 1;
+  if (!has_one_cut && has_rows(kRowsBesideTreeOrder)) {
+    const GainDiscount discount =
+        order_.fit_node(contest.node(), ranks.codes, ranks.range.high, *rng_);
+    // The node's order gains at least as much as the tree's, so only a discount can make it lose.
+    const bool is_enough = discount.is_credible && discount.factor >= tree_order->discount;
+    if (discount.is_credible) push_node_order(feature, discount.factor);
+    if (is_enough) return true;
+  }
+  push(feature, kTreeOrder, ranks, tree_order->discount);
+  return true;
+}
+
+bool LevelCandidates::has_rows(double count) const {
+  const Contest& contest = queue_->contest();
+  const bool are_repeats = contest.problem().format.weights_are_repeats;
+  return (are_repeats ? contest.node().weight : contest.rows().count) >= count;
+}
+
+// A last resort is not even searched if a feature with a better claim has gained anything.
+bool LevelCandidates::is_beaten(const GainDiscount& discount) const {
+  if (discount.is_credible) return false;
+  queue_->flush();
+  const Leader& leader = queue_->contest().leader();
+  return leader.score > 0 && leader.discount > discount.factor;
+}
+
+void LevelCandidates::push_node_order(FeatureId feature, double discount) {
+  if (discount < 1) queue_->flush();
   NodeColumn ranks = queue_->new_column();
   order_.write_ranks(ranks.codes);
   ranks.range = {0, order_.n_levels() - 1};
-  const auto cut = contest.problem().options.has_random_cuts() ? rng_->below(ranks.range.high) : 0;
-  queue_->push({model::NodeKind::subset, feature}, ranks, static_cast<Code>(cut));
-  queue_->flush(discount.factor);
-  return discount.is_credible;
+  push(feature, kNodeOrder, ranks, discount);
 }
 
-// A tree lists the levels that go the opposite way to NaN, so that unseen levels go with NaN.
-void LevelCandidates::write_rule(const Leader& winner, SplitRule& rule) const {
-  const Problem& problem = queue_->contest().problem();
-  const NodeRows& rows = queue_->contest().rows();
-  const Code* ranks = winner.column.codes;
-  const Code highest = winner.column.range.high;
-  const auto goes_right = [&](Code rank) { return rank > winner.cut.code; };
-  // The table holds only codes, so each level is read from a row that has it.
-  std::vector<RowId> row_of(highest + 1);
-  for (int i = 0; i < rows.count; ++i) row_of[ranks[i]] = rows.numbers[i];
+void LevelCandidates::push(FeatureId feature, Variant variant, const NodeColumn& ranks,
+                           double discount) {
+  const auto [low, high] = ranks.range;
+  const bool is_random = queue_->contest().problem().options.has_random_cuts();
+  const Code cut = is_random ? low + static_cast<Code>(rng_->below(high - low)) : 0;
+  // A discount applies to a whole batch, so a candidate that has one is searched alone.
+  if (discount < 1) queue_->flush();
+  queue_->push({model::NodeKind::subset, feature, data::kNoCode, variant}, ranks, cut);
+  if (discount < 1) queue_->flush(discount);
+}
 
-  std::vector<double> levels(row_of.size());
-  bool missing_goes_right = false;
-  if (problem.options.unseen_levels_are_rare) {
-    missing_goes_right = 2 * std::count_if(ranks, ranks + rows.count, goes_right) < rows.count;
-  } else {
-    double right = 0;
-    for (int i = 0; i < rows.count; ++i) right += goes_right(ranks[i]) ? rows.weights[i] : 0;
-    missing_goes_right = rng_->uniform() * queue_->contest().node().weight < right;
+void LevelCandidates::write_rule(const Leader& winner, SplitRule& rule) const {
+  const Contest& contest = queue_->contest();
+  if (winner.candidate.variant == kNodeOrder) {
+    const std::vector<double> levels =
+        levels_by_rank(contest.problem().table, rule.feature, contest.rows(), winner.column.codes,
+                       winner.column.range.high + 1);
+    write_subset(winner, levels, winner.cut.code, rule);
+    return;
   }
-  for (Code rank = 0; rank <= highest; ++rank) {
-    levels[rank] = problem.table.value(row_of[rank], rule.feature);
-    if (std::isnan(levels[rank])) missing_goes_right = goes_right(rank);
+  const TreeOrder& order = *contest.tree_orders()->of(rule.feature);
+  const Code cut = middle_cut(winner);
+  if (order.levels.size() <= kMaxListedLevels) {
+    write_subset(winner, order.levels, cut, rule);
+    return;
   }
+  rule.kind = model::NodeKind::rank;
+  // A tree's ranks start at 1, and NaN has none.
+  const bool missing_goes_left = order.missing <= cut;
+  rule.threshold = model::Node::rank_value(0, missing_goes_left ? cut : cut + 1);
+  rule.missing_side = missing_goes_left ? MissingSide::left : MissingSide::right;
+  if (order.missing == data::kNoCode) rule.missing_side = MissingSide::unseen;
+}
+
+// The ranks that the node lacks are shared out as numbers would be. A random cut does so already.
+Code LevelCandidates::middle_cut(const Leader& winner) const {
+  const Contest& contest = queue_->contest();
+  if (contest.problem().options.has_random_cuts()) return winner.cut.code;
+  const NodeColumn& ranks = winner.column;
+  const Neighbours beside = contest.kernels().neighbours(ranks.codes, ranks.count, winner.cut.code);
+  return (ranks.codes[beside.left] + ranks.codes[beside.right]) / 2;
+}
+
+// For a split that saw no NaN: whether they go right. See SplitOptions::unseen_levels_are_rare.
+bool LevelCandidates::choose_missing_side(const Leader& winner) const {
+  const Contest& contest = queue_->contest();
+  const NodeRows& rows = contest.rows();
+  const Code* ranks = winner.column.codes;
+  const auto goes_right = [cut = winner.cut.code](Code rank) { return rank > cut; };
+  if (contest.problem().options.unseen_levels_are_rare) {
+    return 2 * std::count_if(ranks, ranks + rows.count, goes_right) < rows.count;
+  }
+  double right = 0;
+  for (int i = 0; i < rows.count; ++i) right += goes_right(ranks[i]) ? rows.weights[i] : 0;
+  return rng_->uniform() * contest.node().weight < right;
+}
+
+// `levels` are by rank. A tree lists those that go the opposite way to NaN, so that unseen levels
+// go with NaN.
+void LevelCandidates::write_subset(const Leader& winner, const std::vector<double>& levels,
+                                   Code cut, SplitRule& rule) const {
+  const auto first_right = levels.begin() + cut + 1;
+  const auto missing =
+      std::find_if(levels.begin(), levels.end(), [](double level) { return std::isnan(level); });
+  const bool missing_goes_right =
+      missing == levels.end() ? choose_missing_side(winner) : missing >= first_right;
   rule.missing_side = missing_goes_right ? MissingSide::right : MissingSide::left;
-  rule.levels.clear();
-  for (Code rank = 0; rank <= highest; ++rank) {
-    if (goes_right(rank) == missing_goes_right) continue;
-    rule.levels.push_back(static_cast<model::Level>(levels[rank]));
-  }
+  const auto begin = missing_goes_right ? levels.begin() : first_right;
+  const auto end = missing_goes_right ? first_right : levels.end();
+  rule.levels.resize(end - begin);
+  std::transform(begin, end, rule.levels.begin(),
+                 [](double level) { return static_cast<model::Level>(level); });
   std::sort(rule.levels.begin(), rule.levels.end());
 }
 

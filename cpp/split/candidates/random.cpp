@@ -36,6 +36,7 @@ class RandomSource final : public CandidateSource {
       }
     }
     enter_numbers(batch, begin, batch.n_columns, report);
+    if (begin > 0) queue_.flush();
     return report;
   }
 
@@ -51,6 +52,7 @@ class RandomSource final : public CandidateSource {
  private:
   void enter_numbers(Batch& batch, int begin, int end, BatchReport& report) {
     if (begin == end) return;
+    if (begin > 0) queue_.flush();
     const ColumnSet columns = first_columns(end) & ~first_columns(begin);
     const ColumnSet varying = cuts_.draw(batch, columns);
     report.constant |= columns & ~varying;

@@ -45,12 +45,12 @@ def _fitted_2(name: str, _parameters: Entries, fitted: Entries) -> Entries:
 def _fitted_3(name: str, parameters: Entries, fitted: Entries) -> Entries:
     if name == "ForestImputer":
         return _imputer_3(fitted)
-    return _forest_3(parameters, fitted)
+    return _forest_3(parameters, _trees_3(fitted))
 
 
 def _imputer_3(fitted: Entries) -> Entries:
     """A forest that learnt `y` is kept apart. Here it is the only one, and fills every column."""
-    forests = [_forest_3({}, with_imputers_numbers(each)) for each in fitted["forests"]]
+    forests = [_forest_3({}, with_imputers_numbers(_trees_3(each))) for each in fitted["forests"]]
     entries = columns_3(fitted) | {"grains": grains_3(fitted)}
     fills = entries.pop("fills", None)
     if fills is None:
@@ -68,6 +68,14 @@ def _forest_3(parameters: Entries, fitted: Entries) -> Entries:
         "training": fitted["training"] | {"sample_weight": sample_weight, "originals": None},
         "oob": fitted["oob"] | {"hard_voting": parameters.get("voting") == "hard"},
     }
+
+
+def _trees_3(fitted: Entries) -> Entries:
+    """A tree may hold orders of levels. These hold none."""
+    trees, none = typed(fitted, "forest", dict), np.zeros(0, np.uint8)
+    counts = np.zeros(np.size(trees["seeds"]), np.uint8)
+    orders = {"order_counts": counts, "order_lengths": none, "ranks": none}
+    return fitted | {"forest": trees | orders}
 
 
 _ONLY_NUMBERS = {"categorical_features": None}

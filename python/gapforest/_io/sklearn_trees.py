@@ -12,9 +12,11 @@ Arrays = dict[str, NDArray[Any]]
 # The core's NodeKind.
 _THRESHOLD, _SCALAR_LEAF, _PURE_LEAF, _VECTOR_LEAF = 0, 3, 4, 5
 # What no tree of scikit-learn's has, with the types that the core takes.
-_NO_SUBSETS_OR_PROJECTIONS = {
+_NO_LEVELS_OR_PROJECTIONS = {
     "level_set_lengths": np.uint32,
     "levels": np.uint16,
+    "order_lengths": np.uint32,
+    "ranks": np.uint16,
     "projection_features": np.int32,
     "projection_weights": np.float64,
 }
@@ -34,12 +36,13 @@ def as_forest(
     return _core.Forest(
         {
             **arrays,
-            **{name: np.empty(0, dtype) for name, dtype in _NO_SUBSETS_OR_PROJECTIONS.items()},
+            **{name: np.empty(0, dtype) for name, dtype in _NO_LEVELS_OR_PROJECTIONS.items()},
             "n_features": np.array([n_features], np.uint64),
             "n_outputs": np.array([n_outputs], np.uint64),
             "n_classes": np.array(n_classes or [], np.uint64),
             "seeds": np.arange(len(trees), dtype=np.uint64),
             "level_set_counts": np.zeros(len(trees), np.uint32),
+            "order_counts": np.zeros(len(trees), np.uint32),
             "projection_counts": np.zeros(len(trees), np.uint32),
         }
     )
