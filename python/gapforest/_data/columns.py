@@ -203,7 +203,7 @@ class Columns:
         if not self.cycles:
             return X
         encoded = np.empty((X.shape[0], self.width), order="F")
-        encoded[:, : self.n_features] = X
+        encoded[:, : self.n_features] = np.asarray(X)
         self.derive(encoded)
         return encoded
 

@@ -80,13 +80,15 @@ class Forest(Estimator[FittedForest]):
         Raises
         ------
         ValueError
-            If no exact export exists: with oblique or categorical splits, or hard voting.
+            If no exact export exists: with hard voting, or with splits that are oblique,
+            categorical or on the cycles of a date.
             Also if the installed scikit-learn builds its trees in an unknown way.
 
         Warns
         -----
         UserWarning
-            If rounding to float32 sends training rows across thresholds, as with time stamps.
+            If rounding to float32 sends training rows across thresholds; or if a column holds
+            times, which the export takes as seconds.
         """
         return to_sklearn(*self._export_arguments())
 
