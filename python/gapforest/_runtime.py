@@ -2,22 +2,19 @@
 
 import multiprocessing
 import os
-import resource
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from pathlib import Path, PurePosixPath
+from functools import lru_cache
 from typing import Any, TypeAlias
 
-import joblib
 from joblib.parallel import get_active_backend
 from tqdm.auto import tqdm
 
-from gapforest import _core
+from gapforest import _core, _system
 
 Bar: TypeAlias = "tqdm[Any] | None"
 
@@ -48,7 +45,7 @@ class Runtime:
             raise ValueError("n_jobs == 0 has no meaning; use None for every allowed core.")
         if _shares_cores_with_other_workers():
             return 1
-        return max(1, min(_core.allowed_threads(), _core_quota()) + 1 + n_jobs)
+        return max(1, _system.allowed_threads() + 1 + n_jobs)
 
     def step(self, bar: Bar = None, start: float = 0.0, stop: float = 1.0) -> _core.Execution:
         """The execution of one core call, which moves `bar` from `start` to `stop`."""
@@ -58,7 +55,7 @@ class Runtime:
         def advance(share: float) -> None:
             bar.update(max(0.0, start + share * (stop - start) - bar.n))
 
-        return _core.Execution(self.threads, advance, _memory_quota())
+        return _core.Execution(self.threads, advance, _system.memory_quota())
 
     def bar(self, label: str) -> AbstractContextManager[Bar]:
         """A bar that runs from 0 to 1, or None unless `verbose`."""
@@ -86,8 +83,7 @@ def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
 
 def memory_limit() -> int:
     """The bytes that this process may use: the least of its machine's, container's and own."""
-    own, _ = resource.getrlimit(resource.RLIMIT_AS)
-    return _memory_quota() if own == resource.RLIM_INFINITY else min(own, _memory_quota())
+    return min(_system.address_limit(), _system.memory_quota())
 
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
@@ -106,7 +102,7 @@ def require_memory(n_bytes: float, what: str, remedy: str) -> None:
 @lru_cache(maxsize=16)
 def _silent_execution(threads: int) -> _core.Execution:
     # Making one takes about as long as walking a row down a small forest.
-    return _core.Execution(threads, None, _memory_quota())
+    return _core.Execution(threads, None, _system.memory_quota())
 
 
 def _shares_cores_with_other_workers() -> bool:
@@ -119,38 +115,3 @@ def _shares_cores_with_other_workers() -> bool:
         return False
     backend, _ = get_active_backend()
     return bool(backend.nesting_level)
-
-
-# The quotas are read from files, which is too slow to repeat for every prediction.
-@cache
-def _core_quota() -> int:
-    return int(joblib.cpu_count())
-
-
-@cache
-def _memory_quota(root: Path = Path("/")) -> int:
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = (text for file in _memory_limit_files(root) for text in _lines(file))
-    return min([physical, *(int(text) for text in limits if text.isdigit())])
-
-
-def _memory_limit_files(root: Path) -> Iterator[Path]:
-    """Of this process's control group and those above it, in versions 1 and 2 of cgroups."""
-    for line in _lines(root / "proc/self/cgroup"):
-        _, controllers, path = line.split(":", 2)
-        if not controllers:
-            mount, name = root / "sys/fs/cgroup", "memory.max"
-        elif "memory" in controllers.split(","):
-            mount, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
-        else:
-            continue
-        # A container may see its own group at the mount point, whatever the path says.
-        group = PurePosixPath(path.lstrip("/"))
-        yield from (mount / folder / name for folder in (group, *group.parents))
-
-
-def _lines(file: Path) -> list[str]:
-    try:
-        return os.fsdecode(file.read_bytes()).splitlines()
-    except OSError:
-        return []

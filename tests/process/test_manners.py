@@ -7,19 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import gapforest as gf
-from gapforest import _runtime
+from gapforest import _runtime, _system
 from gapforest._runtime import Runtime
 from helpers import FORESTS, full_tree, outputs, table
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork or signals")
 
 
+@posix_only
 def test_a_forked_child_fits_and_predicts(run_python):
     script = """
         import multiprocessing
@@ -59,6 +62,57 @@ def test_a_limit_of_one_core_means_one_thread(run_python, limit, setting):
         print(Runtime().threads)
     """
     assert run_python(script, **setting) == "1"
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("setting", "first"),
+    [
+        ({"OMP_PROC_BIND": "true"}, "sklearn"),
+        pytest.param({"OMP_PROC_BIND": "spread"}, "gapforest", marks=pytest.mark.slow),
+        pytest.param({"OMP_PLACES": "threads"}, "sklearn", marks=pytest.mark.slow),
+    ],
+)
+def test_threads_that_openmp_binds_still_use_every_allowed_core(run_python, setting, first):
+    script = f"""
+        import os
+        allowed = os.sched_getaffinity(0)
+        import {first}
+        import numpy as np
+        from threadpoolctl import threadpool_limits
+        import gapforest as gf
+        from gapforest._runtime import Runtime
+
+        bound, earlier = os.sched_getaffinity(0), set(os.listdir("/proc/self/task"))
+        X = np.random.default_rng(0).normal(size=(5000, 5))
+        gf.RandomForestRegressor(20, n_jobs=3).fit(X, X[:, 0])
+        helpers = set(os.listdir("/proc/self/task")) - earlier
+        print(allowed in [os.sched_getaffinity(int(helper)) for helper in helpers])
+        with threadpool_limits(1):
+            print(Runtime().threads)
+        print(Runtime().threads, os.sched_getaffinity(0) == bound)
+    """
+    expected = ["True", "1", str(Runtime().threads), "True"]
+    assert run_python(script, **setting).split() == expected
+
+
+@linux_only
+def test_a_fork_ends_the_idle_helpers(run_python):
+    script = """
+        import os, time
+        import numpy as np
+        import gapforest as gf
+
+        earlier = set(os.listdir("/proc/self/task"))
+        X = np.random.default_rng(0).normal(size=(3000, 5))
+        gf.RandomForestRegressor(8, n_jobs=2).fit(X, X[:, 0])
+        print(len(set(os.listdir("/proc/self/task")) - earlier))
+        if os.fork() == 0:
+            os._exit(0)
+        time.sleep(0.1)  # The system lists a thread until just after it has been joined.
+        print(len(set(os.listdir("/proc/self/task")) - earlier))
+    """
+    assert run_python(script).split() == ["1", "0"]
 
 
 def test_threadpoolctl_limits_the_default():
@@ -133,6 +187,7 @@ def test_threads_that_cannot_start_are_done_without(run_python, setting):
             resource.setrlimit(resource.RLIMIT_AS, (used + room * 2**20, resource.RLIM_INFINITY))
             forest.set_params(n_jobs=400).fit(X, X[:, 0])
             print((forest.predict(X) == expected).all())
+            gf._core.stop_idle_helpers()  # Or the pool would remember the shortage.
     """
     assert run_python(script, **setting).split() == ["True"] * 3
 
@@ -152,8 +207,7 @@ def test_a_containers_memory_limit_is_read(tmp_path, group, limits, expected):
     for name, text in (files | {"proc/self/cgroup": group}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    assert _runtime._memory_quota(tmp_path) == (expected or machine)
+    assert _system.memory_quota(tmp_path) == (expected or psutil.virtual_memory().total)
 
 
 @pytest.fixture
@@ -161,7 +215,7 @@ def limit_memory(monkeypatch):
     """Makes the process believe that its container has so many bytes."""
 
     def limit(n_bytes):
-        monkeypatch.setattr(_runtime, "_memory_quota", lambda: n_bytes)
+        monkeypatch.setattr(_system, "memory_quota", lambda: n_bytes)
         _runtime._silent_execution.cache_clear()
 
     yield limit
@@ -185,6 +239,7 @@ def test_warnings_point_at_the_caller_through_a_pipeline():
     assert [warning.filename for warning in caught] == [__file__]
 
 
+@posix_only
 def test_ctrl_c_ends_long_calls_and_leaves_the_estimator_whole(run_python):
     script = """
         import os, signal, threading, time
@@ -275,7 +330,9 @@ def test_running_out_of_memory_is_a_memory_error(run_python):
         import resource
         import numpy as np
         import gapforest as gf
+        from gapforest._fit import budget
 
+        budget.memory_limit = lambda: 2**60  # Or the fit is refused before any allocation fails.
         X = np.random.default_rng(0).normal(size=(100_000, 2))
         forest = gf.ExtraTreesRegressor(4, n_jobs=2, store_leaf_samples=False).fit(X, X[:, 0])
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()

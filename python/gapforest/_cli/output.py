@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gapforest._cli.notation import Column, is_text
-from gapforest._io.archive import replacing
+from gapforest._system import replacing
 
 # Spreadsheets run a cell that starts so, unless it is a number or a sign alone.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"

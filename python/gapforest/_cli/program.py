@@ -1,39 +1,31 @@
 """Runs a command, and turns any fault of its input into one line."""
 
-import io
-import os
-import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 
+from gapforest import _system
 from gapforest._cli.arguments import UsageError, parse
 from gapforest._cli.rewording import in_command_terms
 from gapforest._cli.terminal import printable
 from gapforest._report.warning_log import holding_warnings
 
 _EXTRA_PACKAGES = ("duckdb", "jinja2", "openTSNE", "pyarrow")
-# As shells report a program that a signal ended.
-_INTERRUPTED = 128 + signal.SIGINT
-_PIPE_CLOSED = 128 + signal.SIGPIPE
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Labels that the locale cannot spell must still reach a pipe or a file intact.
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    _system.prepare_stdout()
     try:
         _run(parse(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
-        return _INTERRUPTED
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would complain again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
+        return _system.INTERRUPTED
     except (UsageError, ValueError, TypeError, MemoryError, OSError) as error:
+        if _system.is_closed_pipe(error):
+            _system.abandon_stdout()
+            return _system.PIPE_CLOSED
         _say(in_command_terms(_cause(error)))
         return 1
     return 0

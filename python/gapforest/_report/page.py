@@ -13,12 +13,12 @@ from tqdm import tqdm
 
 from gapforest import IsolationForest, __version__
 from gapforest._analysis.labels import UnauditedClassesWarning
-from gapforest._io.archive import replacing
 from gapforest._report.charts import SHADES
 from gapforest._report.findings import Findings, ambiguities, with_leaf_samples
 from gapforest._report.sections import SECTIONS, Origin
 from gapforest._report.warning_log import WarningLog, holding_warnings
 from gapforest._report.wording import percent, shortened
+from gapforest._system import replacing
 
 __all__ = ["Origin", "Report", "render", "report"]
 
