@@ -295,18 +295,11 @@ void Sampling::count_in_place(std::uint64_t tree_seed, const RowOrder& order, Ba
   // `wrapped`.
   std::vector<std::uint8_t> counts(n_rows_);
   std::vector<RowId> wrapped;
-  if (scheme_ == Scheme::all_rows) {
-    for (std::size_t row = 0; row < n_rows_; ++row) {
-      counts[row] = static_cast<std::uint8_t>(weights_.empty() || weights_[row] > 0);
-    }
-  } else {
-    for_each_draw(tree_seed,
-                  [&, bytes = counts.data(), checks = draws_weightless_rows_](RowId row) {
-                    if ((checks && weights_[row] <= 0) || ++bytes[row] != 0) return;
-                    bytes[row] = 1;
-                    wrapped.push_back(row);
-                  });
-  }
+  for_each_draw(tree_seed, [&, bytes = counts.data(), checks = draws_weightless_rows_](RowId row) {
+    if ((checks && weights_[row] <= 0) || ++bytes[row] != 0) return;
+    bytes[row] = 1;
+    wrapped.push_back(row);
+  });
   bag.rows.resize(n_ordered);
   bag.weights.resize(n_ordered);
   std::size_t size = 0;
