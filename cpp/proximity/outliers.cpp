@@ -66,11 +66,11 @@ std::size_t choose_shared_size(const Queries& queries, Span<const std::int32_t> 
             static_cast<double>(leaf.clipped_to(index.of_class(classes[query])).n_items());
       }
       const auto n_reached = static_cast<double>(leaves.size());
-      // For each query, if every leaf were shared: the pairs of links followed, and the lists
-      // fetched.
+      // For each query, if every leaf were shared: the links followed, and the lists fetched.
       const double n_pairs =
           (rows_per_query * n_memberships * n_memberships) + (n_reached * n_reached);
       const double n_visits = (rows_per_query * n_memberships) + n_reached;
+      // As `lowest` rises, the leaves of one bucket after another are added instead of shared.
       double n_shared = n_reached;
       double n_added = 0;
       for (std::size_t lowest = 0; lowest <= kSizeBuckets && n_reached > 0; ++lowest) {
@@ -124,6 +124,7 @@ class Lists {
   Buffer<T> items_;
 };
 
+// The number of a shared leaf, and the row's weight in it.
 struct Link {
   std::int32_t leaf;
   float weight;
@@ -146,8 +147,10 @@ struct SharedLeaves {
     return leaf.large_id < 0 || leaves.empty() ? -1 : numbers[leaf.large_id];
   }
 
+  // By number: the leaf, and one over its normalizer.
   std::vector<const Leaf*> leaves;
   std::vector<double> scales;
+  // By large leaf, its number here.
   std::vector<std::int32_t> numbers;
 };
 
@@ -261,6 +264,7 @@ class PairAdder {
     constexpr std::size_t kClearedPerLink = 8;
     const PositionRange peers = queries_->index->of_class(classes_[group[0].index]);
     const std::int32_t own = shared_->number_of(leaf);
+    // A shared leaf takes its pairs with itself and later ones; any other leaf takes all its pairs.
     const std::int32_t lowest = std::max(own, 0);
     members_.clear();
     leaf.for_each_member(peers, [&](RowId position, float weight) {
