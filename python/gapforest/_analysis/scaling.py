@@ -11,7 +11,7 @@ from gapforest._runtime import Runtime
 
 Matrix = NDArray[np.float64]
 
-# A power of 1/2 would spread rows evenly over a plane; more leaves gaps between clusters.
+# A power of 1/2 would spread rows evenly over a plane; more leaves space between clusters.
 _RANK_POWER = 0.75
 # Keeps the weights of duplicates finite.
 _NEAR = 0.05

@@ -102,7 +102,8 @@ def _on_strays(unread: Column, proper: str) -> str:
     spellings = pc.unique(unread).to_pylist()
     if len(spellings) > 3:
         return f"Write its values as {proper}"
-    return f"Mend it or, if it marks a gap, give {' '.join(flag('na', each) for each in spellings)}"
+    flags = " ".join(flag("na", each) for each in spellings)
+    return f"Mend it or, if it marks a missing value, give {flags}"
 
 
 def on_spellings(name: str, text: Column) -> str | None:

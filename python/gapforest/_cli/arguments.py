@@ -30,7 +30,7 @@ lists the rows of each class that fit it least."""
 _FIT = """\
 Train a random forest to predict one column of a table from the others.
 
-Numbers, dates, text and gaps need no preparation, and no rows need to be held back:
+Numbers, dates, text and missing values need no preparation, and no rows are held back:
 each row is judged by the trees that did not see it ("out of bag", OOB).
 
 examples:

@@ -1,4 +1,4 @@
-"""How a file writes its values: the one definition of which text is a gap, a number or a time."""
+"""How a file writes its values: the one definition of which text is missing, a number or a time."""
 
 import re
 from collections.abc import Sequence
@@ -76,9 +76,9 @@ class Notation:
                 "--thousands . --decimal ,"
             )
 
-    def with_gaps(self, text: Column) -> Column:
-        is_gap = pc.is_in(text, pa.array(self.na, text.type))
-        return pc.if_else(is_gap, None, text) if pc.any(is_gap).as_py() else text
+    def with_nulls(self, text: Column) -> Column:
+        is_missing = pc.is_in(text, pa.array(self.na, text.type))
+        return pc.if_else(is_missing, None, text) if pc.any(is_missing).as_py() else text
 
     def numbers(self, text: Column) -> Column:
         """Integers if all are written so, or else floats."""

@@ -73,7 +73,7 @@ class Reader:
         self._formats: dict[str, list[str]] = {}
 
     def tidy(self, batch: pa.Table) -> pa.Table:
-        """The cells with every spelling of a gap as null."""
+        """The cells with every spelling of a missing value as null."""
         return pa.table([self._tidy(column) for column in batch.columns], names=batch.column_names)
 
     def _tidy(self, column: Column) -> Column:
@@ -84,7 +84,7 @@ class Reader:
             text = pc.utf8_trim_whitespace(text)
             if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
                 text = _composed(text)
-        return self.notation.with_gaps(text)
+        return self.notation.with_nulls(text)
 
     def infer(self, name: str, cells: Column) -> Column:
         """The cells as numbers or times if every one can be read so, or else as they are."""

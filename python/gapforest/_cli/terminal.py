@@ -22,8 +22,8 @@ def print_table(lines: Sequence[Sequence[object]], right: Collection[int] = ()) 
     cells = [[printable(cell) for cell in line] for line in lines]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for line in cells:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
-        padded = [gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(line)]
+        pads = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
+        padded = [pads[i] + cell if i in right else cell + pads[i] for i, cell in enumerate(line)]
         print("  " + "  ".join(padded).rstrip())
 
 

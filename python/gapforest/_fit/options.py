@@ -70,7 +70,7 @@ class EstimatorOptions(Options):
 class ImputerOptions(EstimatorOptions):
     method: str = parameter(
         "proximity",
-        '"proximity" fits one forest a round, and fills a gap with the proximity-weighted mean or '
+        '"proximity" fits one forest a round, and fills a cell with the proximity-weighted mean or '
         'mode of its column. "missforest" fits a forest for each column, to predict it from the '
         "others; that is slower and often more accurate.",
         one_of("proximity", "missforest"),

@@ -8,9 +8,9 @@ from gapforest._runtime import Runtime
 
 # Samples this small cost a fit nothing, and still show what would be wrong with many rows.
 _GLANCED_ROWS, _ROUTED_ROWS = 32, 256
-# The usual gap between the glanced values, in steps of float32, below which a column is suspect:
+# The usual spacing of the glanced values, in steps of float32, below which a column is suspect:
 # its whole range is then within about a million steps, as a year of time stamps is.
-_SUSPECT_GAP = 2**14
+_SUSPECT_SPACING = 2**14
 
 
 def finer_than_float32(forest: _core.Forest, X: Features, runtime: Runtime) -> tuple[int, ...]:
@@ -40,9 +40,11 @@ def _suspects(rows: Features) -> tuple[int, ...]:
         features = np.unique(rows.indices)
         rows = rows[:, features].toarray()
     values = np.sort(rows, axis=0)
-    gaps = np.diff(values, axis=0)
+    spacings = np.diff(values, axis=0)
     step = np.abs(values[1:]) * np.finfo(np.float32).eps + np.finfo(np.float32).smallest_subnormal
-    is_close = (gaps > 0) & ((gaps < _SUSPECT_GAP * step) | np.isinf(values[1:].astype(np.float32)))
-    is_suspect = 2 * is_close.sum(axis=0) > (gaps > 0).sum(axis=0)
+    is_close = (spacings > 0) & (
+        (spacings < _SUSPECT_SPACING * step) | np.isinf(values[1:].astype(np.float32))
+    )
+    is_suspect = 2 * is_close.sum(axis=0) > (spacings > 0).sum(axis=0)
     is_rounded = (np.abs(values - values.astype(np.float32)) > 0).any(axis=0)
     return tuple(features[is_suspect & is_rounded].tolist())

@@ -25,7 +25,7 @@ class Description:
 
 
 def column_of(table: Table, position: int) -> pa.Array:
-    """With null for every kind of gap."""
+    """With null for every kind of missing value."""
     cells = table.cells(position)
     try:
         column = pa.chunked_array(cells) if hasattr(cells, "__arrow_c_stream__") else None
@@ -42,7 +42,7 @@ def column_of(table: Table, position: int) -> pa.Array:
 
 
 def numbers_of(table: Table, position: int) -> NDArray[np.float64]:
-    """In the column's order, with NaN for gaps; all NaN if it has no order."""
+    """In the column's order, with NaN for missing values; all NaN if it has no order."""
     return _as_numbers(column_of(table, position), table.kinds[position])
 
 

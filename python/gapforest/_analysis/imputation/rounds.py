@@ -101,7 +101,7 @@ def first_guess(table: Table, start: NDArray[np.float64]) -> Table:
 
 
 def filling_rounds(count: int, runtime: Runtime) -> Iterable[int]:
-    return trange(count, desc="Filling gaps", disable=not runtime.verbose)
+    return trange(count, desc="Imputing", disable=not runtime.verbose)
 
 
 def _typical(column: Table, n_levels: int) -> float:
