@@ -32,12 +32,14 @@ void SplitFinder::start_subtree(std::uint64_t tree_seed, std::uint64_t seed,
   source_->start_subtree(features);
   draw_.start_subtree(std::move(features));
   rng_ = Rng(seed, Stream::splits);
+  largest_node_ = 0;
 }
 
 std::optional<Partition> SplitFinder::find(const Responses& node, const ChildLimits& limits,
                                            std::size_t n_constant, SplitRule& rule) {
   contest_.start_node(node, limits);
   source_->start_node();
+  offers_derived_ = is_worth_derived_columns(node);
   const std::size_t max_features = contest_.problem().options.max_features;
   bool has_usable = try_features(draw_.start_node(n_constant, max_features, rng_));
   // As in scikit-learn, the draw goes on past max_features until it finds a usable feature.
@@ -58,11 +60,22 @@ std::optional<Partition> SplitFinder::find(const Responses& node, const ChildLim
   return Partition{winner.column.codes, winner.cut.code};
 }
 
+// Among few rows, each further column is mostly one more chance for a useless feature to win.
+bool SplitFinder::is_worth_derived_columns(const Responses& node) {
+  constexpr double kEnoughRows = 16;
+  // In a small table, this share of the tree's rows is enough.
+  constexpr double kEnoughShare = 0.25;
+  const Problem& problem = contest_.problem();
+  if (problem.options.derived_from.empty()) return false;
+  const double size = problem.format.weights_are_repeats ? node.weight : node.rows->count;
+  largest_node_ = std::max(largest_node_, size);
+  return size >= std::min(kEnoughRows, kEnoughShare * largest_node_);
+}
+
 // Returns whether any of them is usable.
 bool SplitFinder::try_features(Span<const FeatureId> features) {
-  const Problem& problem = contest_.problem();
   derived_.clear();
-  if (!problem.options.derived_from.empty()) problem.append_derived(features, derived_);
+  if (offers_derived_) contest_.problem().append_derived(features, derived_);
   const bool has_usable = try_columns(features, [&](const FeatureId* batch, ColumnSet constant) {
     draw_.mark_constant(batch, constant);
   });

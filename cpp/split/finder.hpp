@@ -46,6 +46,7 @@ class SplitFinder {
 
  private:
   [[nodiscard]] std::vector<FeatureId> features_of(std::uint64_t tree_seed) const;
+  bool is_worth_derived_columns(const Responses& node);
   bool try_features(Span<const FeatureId> features);
   template <class OnConstant>
   bool try_columns(Span<const FeatureId> columns, OnConstant on_constant);
@@ -55,6 +56,9 @@ class SplitFinder {
   FeatureDraw draw_;
   // The columns derived from the features that are being tried.
   std::vector<FeatureId> derived_;
+  bool offers_derived_ = false;
+  // The rows of the subtree's root, which is searched first.
+  double largest_node_ = 0;
   std::unique_ptr<CandidateSource> source_;
 };
 

@@ -129,6 +129,22 @@ def test_a_useless_date_costs_no_more_than_noise(kind):
     assert score(seconds.astype("M8[s]")) > score(seconds) - 0.015
 
 
+def test_small_nodes_search_cycles_only_in_a_small_table(forest):
+    for tree in trees_of(forest):
+        assert tree["row_counts"][tree["feature"] >= 3].min() >= 16
+    X = dates(DAY * np.arange(28))
+    y = X["when"].dt.day_of_week >= 5
+    assert gf.RandomForestClassifier(30, random_state=0).fit(X[:21], y[:21]).score(X, y) == 1
+
+
+@pytest.mark.parametrize("n_rows", [20, 200])
+def test_whole_weights_act_as_copies(shop, n_rows):
+    X, y, weights = shop[0][::7][:n_rows], shop[1][::7][:n_rows] > 0.5, 1 + np.arange(n_rows) % 4
+    model = gf.RandomForestClassifier(3, bootstrap=False, random_state=0)
+    weighted, copies = outputs(model.fit(X, y, weights), shop[0]), np.arange(n_rows).repeat(weights)
+    assert_array_equal(outputs(model.fit(X.iloc[copies], y[copies]), shop[0]), weighted)
+
+
 def test_a_date_is_drawn_as_one_feature_with_all_its_cycles(shop):
     stumps = gf.RandomForestRegressor(300, max_depth=1, max_features=1, random_state=0).fit(*shop)
     roots = np.bincount([tree["feature"][0] for tree in trees_of(stumps)], minlength=5)
