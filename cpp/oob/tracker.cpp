@@ -1,6 +1,5 @@
 // A thread takes a block of rows through the new trees, in order. Each tree updates the sums and
-// the loss of its OOB rows, and the block's losses are then added up by stratum: one point of the
-// curve.
+// the loss of its OOB rows, and the block's losses are then added up by stratum.
 #include "oob/tracker.hpp"
 
 #include <algorithm>

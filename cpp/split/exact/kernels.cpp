@@ -2,8 +2,8 @@
 // kernels.hpp has the method and the terms.
 //
 // A pass goes once from each end, to sum the left sides and then the right. It does not subtract
-// one from the node's total, in which a very light side could be lost; only add_absolute_error
-// does.
+// one from the node's total, in which a very light side could be lost. The exception is
+// add_absolute_error.
 #include "split/exact/kernels.hpp"
 
 #include "split/exact/scores.hpp"
