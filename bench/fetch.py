@@ -34,7 +34,7 @@ def from_openml(number: int) -> Array:
 
 @dataclass(frozen=True)
 class Source:
-    """`read` gives a table with the target last, whose shape and sum tell that it is the right one."""
+    """`read` gives a table with the target last, which is known by its shape and its sum."""
 
     read: Callable[[], Array]
     shape: tuple[int, int]

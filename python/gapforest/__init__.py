@@ -13,7 +13,7 @@ from gapforest._persistence import from_sklearn, load
 from gapforest._regressors import ExtraTreesRegressor, RandomForestRegressor
 from gapforest._unsupervised import UnsupervisedForest
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "AmbiguousColumnWarning",

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:)([^)#]+)")
-PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SLOW_PAGES = {"mnist.md"}
 
 
@@ -32,11 +33,11 @@ def program(page):
 )
 # shap raises these as it is imported, from its own use of matplotlib.
 @pytest.mark.filterwarnings("ignore:The set_(bad|over|under) function:PendingDeprecationWarning")
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, dataset, tmp_path, monkeypatch):
     code = program(page)
     if "GAPFOREST_DATA" in code:
-        data = os.environ.get("GAPFOREST_DATA") or pytest.skip("GAPFOREST_DATA is not set")
-        monkeypatch.setenv("GAPFOREST_DATA", str(Path(data).resolve()))
+        dataset("mnist")
+        monkeypatch.setenv("GAPFOREST_DATA", str(Path(os.environ["GAPFOREST_DATA"]).resolve()))
     pyplot = pytest.importorskip("matplotlib.pyplot")
     pyplot.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
@@ -50,3 +51,16 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = LINK.findall(BLOCK.sub("", page.read_text(encoding="utf-8")))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readmes_two_commands_install_what_the_test_extra_does():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    (own,) = (each for each in extras["test"] if each.startswith("gapforest["))
+    included = [each for extra in re.findall(r"\w+", own)[1:] for each in extras[extra]]
+    listed = (ROOT / "tests/requirements.txt").read_text(encoding="utf-8").splitlines()[1:]
+
+    def names(requirements):
+        return {re.match(r"[\w.-]+(\[.*\])?", each)[0] for each in requirements if each != own}
+
+    assert names(extras["cli"] + listed) == names(extras["test"] + included)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import sklearn
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, csr_matrix, get_index_dtype
+from scipy.sparse import csr_array, csr_matrix
 from sklearn.utils import gen_batches
 
 from gapforest import _core
@@ -82,7 +82,8 @@ def one_hot_leaves(model: FittedForest, X: Features, runtime: Runtime) -> Any:
         columns = _core.leaf_columns(model.forest, X, execution)
     n_rows, n_trees = columns.shape
     # If the offsets were wider than the columns, SciPy would copy the columns to match.
-    offsets = np.arange(0, columns.size + 1, n_trees, dtype=get_index_dtype(maxval=columns.size))
+    index_type = np.int32 if columns.size < 2**31 else np.int64
+    offsets = np.arange(0, columns.size + 1, n_trees, dtype=index_type)
     return _sparse((np.ones(columns.size), columns.ravel(), offsets), (n_rows, model.n_leaves))
 
 

@@ -137,7 +137,7 @@ class LeafForest(Forest):
             The number of coordinates; at most 3 for t-SNE.
         method : {"tsne", "mds"}, default="tsne"
             t-SNE on the graph of nearest rows, or multidimensional scaling of the rows'
-            proximities to 200 landmark rows.
+            proximities to 200 landmark rows. t-SNE needs the extra `plot` or `cli`.
         kind : {"gap", "original", "oob"}, default="gap"
             As for `proximity`.
         random_state : int or numpy.random.RandomState, optional
