@@ -1,0 +1,8 @@
+"""Real tables of numbers and text, as each library's defaults would learn them."""
+
+from bench.harness.catalog import register
+from bench.tables.peers import PEERS
+from bench.tables.real import DATASETS
+from bench.tables.suite import loss, tables
+
+register(datasets=DATASETS, peers=PEERS, probes={"loss": loss}, suites={"tables": [tables]})
