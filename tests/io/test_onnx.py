@@ -15,6 +15,7 @@ from sklearn.base import is_classifier
 
 import gapforest as gf
 from gapforest._io import onnx as export
+from gapforest._io.onnx_orders import Orders
 from gapforest._io.onnx_trees import Trees
 from helpers import CLASSIFIERS, SUPERVISED, full_tree, outputs, table
 
@@ -162,14 +163,28 @@ def test_an_array_with_text_has_an_input_for_each_column():
 
 
 @pytest.mark.parametrize("n_levels", [17, 19, 33, 70, 6000])
-@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.ExtraTreesRegressor])
+@pytest.mark.parametrize("kind", [gf.ExtraTreesClassifier, gf.ExtraTreesRegressor])
 def test_long_sets_of_levels_make_short_paths(kind, n_levels):
     levels = np.append(np.arange(4 * n_levels) % n_levels, np.nan)[:, None]
     y = np.append(np.tile(np.random.default_rng(0).permutation(n_levels) % 2, 4), 0)
     forest = kind(2, max_depth=3, categorical_features=[0], random_state=0).fit(levels, y)
     assert forest._model.forest.to_arrays()["level_set_lengths"].max() > n_levels / 4
-    assert Trees(forest._model.forest).longest_path() < 60
+    assert Trees(Orders(forest._model.forest).arrays).longest_path() < 60
     assert_reproduced(forest, levels)
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_a_rank_split_is_one_node_of_the_graph(kind):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(300, size=1200), rng.random(1200), rng.integers(40, size=1200)]
+    y = rng.normal(size=300)[X[:, ::2].astype(int)].sum(axis=1) + X[:, 1]
+    X[::50, 2] = X[1000::7, 0] = np.nan
+    forest = kind(4, max_features=2, categorical_features=[0, 2], random_state=0)
+    forest.fit(X[:1000], y[:1000] > 0 if kind in CLASSIFIERS else y[:1000])
+    arrays = forest._model.forest.to_arrays()
+    assert set(arrays["features"][arrays["kinds"] == 6]) == {0, 2}
+    assert Trees(Orders(forest._model.forest).arrays).n_onnx_nodes < 3 * len(arrays["kinds"])
+    assert_reproduced(forest, X)
 
 
 def test_the_longest_path_that_is_exported_loads_on_a_small_stack(run_python, tmp_path):

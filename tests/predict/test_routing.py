@@ -14,7 +14,7 @@ import gapforest as gf
 from gapforest import _core
 from paths import ISAS, code_paths, instruction_set
 
-THRESHOLD, SUBSET, PURE_LEAF = 0, 1, 4
+THRESHOLD, SUBSET, PURE_LEAF, RANK = 0, 1, 4, 6
 UNROUTED = 2**32 - 1
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
@@ -43,16 +43,23 @@ def random_tree(rng, n_splits, n_features, subset_share, n_classes=3):
         left[leaves.pop(rng.integers(len(leaves)))] = child
         leaves += [child, child + 1]
     is_split = left > 0
-    is_subset = is_split & (rng.random(n_nodes) < subset_share)
+    reads_levels = is_split & (rng.random(n_nodes) < subset_share)
+    is_rank = reads_levels & (rng.random(n_nodes) < 0.5)
+    is_subset = reads_levels & ~is_rank
     values = np.where(
         is_split, rng.choice(THRESHOLDS, n_nodes), rng.integers(n_classes, size=n_nodes)
     )
     values[is_subset] = range(is_subset.sum())
     sets = [np.unique(rng.choice([*BYTES, 256], 3)) for _ in range(is_subset.sum())]
-    counts = [[0], [n_nodes], [0], [len(sets)], [0], [0]]
+    # A third of the levels have no rank.
+    orders = [rng.permutation(n) * (rng.random(n) < 0.7) for n in (2, 257, 130) if is_rank.any()]
+    values[is_rank] = 2**16 * rng.integers(3, size=is_rank.sum())
+    values[is_rank] += rng.choice([0, 1, 60, 130], is_rank.sum())
+    kinds = np.select([is_subset, is_rank, is_split], [SUBSET, RANK, THRESHOLD], PURE_LEAF)
+    counts = [[0], [n_nodes], [0], [len(sets)], [0], [len(orders)]]
     names = ["seeds", "node_counts", "vector_counts", "level_set_counts", "projection_counts"]
     names += ["order_counts"]
-    unused = ["vector_lengths", "vector_slots", "vector_values", "order_lengths", "ranks"]
+    unused = ["vector_lengths", "vector_slots", "vector_values"]
     unused += ["projection_features", "projection_weights"]
     return _core.Forest(
         {name: np.array(count, np.uint32) for name, count in zip(names, counts, strict=True)}
@@ -61,9 +68,7 @@ def random_tree(rng, n_splits, n_features, subset_share, n_classes=3):
             "n_features": np.uint64([n_features]),
             "n_outputs": np.uint64([1]),
             "n_classes": np.uint64([n_classes]),
-            "kinds": np.uint8(
-                np.where(is_split, np.where(is_subset, SUBSET, THRESHOLD), PURE_LEAF)
-            ),
+            "kinds": np.uint8(kinds),
             "left": left,
             "features": np.uint32(rng.integers(n_features, size=n_nodes) * is_split),
             "values": values,
@@ -74,6 +79,8 @@ def random_tree(rng, n_splits, n_features, subset_share, n_classes=3):
             "impurities": np.zeros(n_nodes),
             "level_set_lengths": np.uint32([len(levels) for levels in sets]),
             "levels": np.uint16(np.concatenate([[], *sets])),
+            "order_lengths": np.uint32([len(ranks) for ranks in orders]),
+            "ranks": np.uint16(np.concatenate([[], *orders])),
         }
     )
 
@@ -96,6 +103,11 @@ def slow_leaves(forest, X):
             threshold, nan_goes_right = tree["threshold"][node], tree["missing_goes_right"][node]
             if tree["kind"][node] == SUBSET:
                 goes_right = (values[:, None] == sets[int(threshold)]).any(axis=1) != nan_goes_right
+            elif tree["kind"][node] == RANK:
+                order, cut = divmod(int(threshold), 2**16)
+                ranks = tree["ranks"][slice(*tree["order_offsets"][order : order + 2])]
+                rank = (values[:, None] == np.arange(len(ranks))) @ ranks
+                goes_right = np.where(rank == 0, nan_goes_right, rank > cut)
             else:
                 goes_right = np.where(np.isnan(values), nan_goes_right, values > threshold)
             places[rows] = tree["left"][node] + goes_right

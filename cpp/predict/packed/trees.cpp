@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <iterator>
 #include <limits>
 
 #include "base/barrier.hpp"
@@ -21,15 +22,25 @@ std::size_t table_length(Span<const model::Level> set) {
   return set.size == 0 ? 1 : std::size_t{set[set.size - 1]} + 2;
 }
 
+// An order has two such tables: in the first, levels without a rank go left, and in the second
+// right.
+void append_tables(Span<const model::Rank> order, std::vector<model::Rank>& ranks) {
+  for (const model::Rank unranked : {model::Rank{0}, std::numeric_limits<model::Rank>::max()}) {
+    std::replace_copy(order.begin(), order.end(), std::back_inserter(ranks), model::kUnranked,
+                      unranked);
+    ranks.push_back(unranked);
+  }
+}
+
 }  // namespace
 
 std::size_t packed_level_bytes(const model::Tree& tree) {
-  if (tree.level_offsets.size() == 1) return 0;
-  std::size_t bytes = 0;
+  if (tree.has_only_thresholds()) return 0;
+  std::size_t length = 2 * (tree.ranks.size() + tree.order_offsets.size() - 1);
   for (const model::Node& node : tree.nodes) {
-    if (node.kind() == model::NodeKind::subset) bytes += table_length(level_set(tree, node));
+    if (node.kind() == model::NodeKind::subset) length += table_length(level_set(tree, node));
   }
-  return bytes;
+  return length * sizeof(model::Rank);
 }
 
 template <class Key>
@@ -42,8 +53,8 @@ void PackedTrees<Key>::pack(const model::Forest& forest, std::size_t begin, std:
   pure_slots_.at_least(n_nodes);
   tops_.resize(end - begin);
   lookups_.clear();
-  // Threshold splits and leaves have the Lookup {0, 0}, and so add this 0.
-  goes_right_.assign(1, 0);
+  // Threshold splits and leaves have the Lookup {0, 0, 0}, and so add nothing.
+  ranks_.assign(1, 0);
 
   has_pure_slots_ = forest.outputs.n_slots() <= kNotPure;
   PackedId root = 0;
@@ -53,7 +64,7 @@ void PackedTrees<Key>::pack(const model::Forest& forest, std::size_t begin, std:
                    &nodes_[root], &pure_slots_[root]);
     if (!tree.has_only_thresholds()) {
       lookups_.resize(n_nodes);
-      pack_level_sets(tree, root, table);
+      pack_level_splits(tree, root, table);
     }
     Top& top = tops_[t - begin];
     top.root = root;
@@ -63,19 +74,34 @@ void PackedTrees<Key>::pack(const model::Forest& forest, std::size_t begin, std:
 }
 
 template <class Key>
-void PackedTrees<Key>::pack_level_sets(const model::Tree& tree, PackedId root,
-                                       KeyTable<Key>& table) {
+void PackedTrees<Key>::pack_level_splits(const model::Tree& tree, PackedId root,
+                                         KeyTable<Key>& table) {
+  const std::size_t first_order = ranks_.size();
+  for (std::size_t number = 0; number + 1 < tree.order_offsets.size(); ++number) {
+    append_tables(tree.order(number), ranks_);
+  }
   for (NodeId id = 0; id < tree.nodes.size(); ++id) {
     const model::Node& node = tree.nodes[id];
-    if (node.kind() != model::NodeKind::subset) continue;
-    const Span<const model::Level> set = level_set(tree, node);
-    const std::size_t first = goes_right_.size();
-    const std::size_t length = table_length(set);
-    goes_right_.resize(first + length, node.missing_goes_right);
-    for (const model::Level level : set) goes_right_[first + level] = 1 - node.missing_goes_right;
+    if (!node.reads_levels()) continue;
+    std::size_t first = ranks_.size();
+    std::size_t length = 0;
+    model::Rank cut = 0;
+    if (node.kind() == model::NodeKind::rank) {
+      const std::size_t number = node.order();
+      length = tree.order(number).size + 1;
+      first = first_order + (2 * (tree.order_offsets[number] + number)) +
+              (node.missing_goes_right * length);
+      cut = node.rank_cut();
+    } else {
+      const Span<const model::Level> set = level_set(tree, node);
+      length = table_length(set);
+      ranks_.resize(first + length, node.missing_goes_right);
+      for (const model::Level level : set) ranks_[first + level] = 1 - node.missing_goes_right;
+    }
     lookups_[root + id] = {
         static_cast<std::uint32_t>(first),
-        static_cast<std::uint32_t>(length - 1),
+        static_cast<model::Level>(length - 1),
+        cut,
     };
     const auto link = LinkFor<Key>{root + node.left} << kKeyBits<Key>;
     std::memcpy(&nodes_[root + id].link, &link, sizeof link);
@@ -169,10 +195,11 @@ template <class Key>
 template <class Use>
 void PackedTrees<Key>::with_walker(const Key* strip, PackedId* node_ids, Use use) const {
   const auto none = [](std::size_t /*node_id*/, Key /*key*/) { return 0U; };
-  const auto by_level = [lookups = lookups_.data(), goes_right = goes_right_.data()](
-                            std::size_t node_id, Key key) {
-    return goes_right[lookups[node_id].first +
-                      std::min<std::uint64_t>(key, lookups[node_id].last_level)];
+  const auto by_level = [lookups = lookups_.data(), ranks = ranks_.data()](std::size_t node_id,
+                                                                           Key key) {
+    const Lookup lookup = lookups[node_id];
+    return static_cast<unsigned>(
+        ranks[lookup.first + std::min<std::uint64_t>(key, lookup.last_level)] > lookup.cut);
   };
   if (lookups_.empty()) {
     return use(Walker<Key, decltype(none)>{nodes_.data(), strip, node_ids, none});

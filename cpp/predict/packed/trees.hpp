@@ -15,7 +15,7 @@
 
 namespace gapforest::predict {
 
-// The size of the lookup tables that replace the level sets of `tree`.
+// The size of the lookup tables that replace the level sets and orders of `tree`.
 std::size_t packed_level_bytes(const model::Tree& tree);
 
 template <class Key>
@@ -46,14 +46,15 @@ class PackedTrees {
     std::vector<PackedId> exits;
   };
 
-  // A subset split's link leads to its left child. The walk then adds goes_right_[first + min(key,
-  // last_level)], which is 0 or 1.
+  // The link of a split on levels leads to its left child. The walk then adds 1 if
+  // ranks_[first + min(key, last_level)] > cut. The ranks of a subset are 0 and 1.
   struct Lookup {
     std::uint32_t first;
-    std::uint32_t last_level;
+    model::Level last_level;
+    model::Rank cut;
   };
 
-  void pack_level_sets(const model::Tree& tree, PackedId root, KeyTable<Key>& table);
+  void pack_level_splits(const model::Tree& tree, PackedId root, KeyTable<Key>& table);
   void choose_top(const model::Tree& tree, double walked_share, Top& top) const;
 
   // Sets node_ids[walk] to the exit at which each walk begins.
@@ -67,11 +68,11 @@ class PackedTrees {
   const KeyKernels<Key>* kernels_ = nullptr;
   std::vector<Top> tops_;
   bool has_pure_slots_ = false;
-  // These three are indexed by PackedId. `lookups_` is empty if no tree has a subset split.
+  // These three are indexed by PackedId. `lookups_` is empty if no tree splits on levels.
   Buffer<PackedNode<Key>> nodes_;
   Buffer<std::uint8_t> pure_slots_;
   std::vector<Lookup> lookups_;
-  std::vector<std::uint8_t> goes_right_;
+  std::vector<model::Rank> ranks_;
 };
 
 }  // namespace gapforest::predict

@@ -13,7 +13,7 @@ constexpr double kRowsBesideTreeOrder = 32;
 constexpr double kRowsWithoutTreeOrder = 12;
 
 // Up to this many levels, listing those of one side is no larger than a rank split and its order.
-constexpr std::size_t kMaxListedLevels = kMaxLevels;
+constexpr std::size_t kMaxListedLevels = 16;
 
 NodeColumn recode(NodeColumn column, const TreeOrder& order) {
   const Code* rank_of = order.rank_of.data();

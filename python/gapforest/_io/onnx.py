@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gapforest._data.columns import Columns
 from gapforest._data.levels import Levels
+from gapforest._io.onnx_orders import Orders
 from gapforest._io.onnx_trees import Entries, Trees
 from gapforest._model import FittedForest
 
@@ -33,12 +34,13 @@ def to_onnx(model: FittedForest, hard_voting: bool) -> "ModelProto":
     except ModuleNotFoundError as error:
         raise ImportError("to_onnx needs onnx: pip install 'gapforest[onnx]'.") from error
 
-    trees = Trees(model.forest)
+    orders = Orders(model.forest)
+    trees = Trees(orders.arrays)
     entries = trees.entries()
     if hard_voting:
         assert model.forest.n_classes is not None
         entries = entries.votes(model.forest.n_classes)
-    _require_expressible(trees, entries)
+    _require_expressible(trees, entries, orders)
 
     inputs = _input_names(model.columns)
     outputs = _output_names(model)
@@ -54,6 +56,7 @@ def to_onnx(model: FittedForest, hard_voting: bool) -> "ModelProto":
         features = _read_columns(graph, model.columns, inputs)
     if model.columns.cycles:
         features = _with_cycles(graph, model.columns, features)
+    features = orders.widen(graph, features)
 
     if model.classes is not None:
         _classify(graph, model, trees, entries, features)
@@ -67,10 +70,11 @@ def to_onnx(model: FittedForest, hard_voting: bool) -> "ModelProto":
     return graph.model
 
 
-def _require_expressible(trees: Trees, entries: Entries) -> None:
+def _require_expressible(trees: Trees, entries: Entries, orders: Orders) -> None:
     if trees.has_oblique_splits:
         raise ValueError("ONNX has no oblique splits; refit with another splitter to export.")
-    if trees.n_onnx_nodes * _NODE_BYTES + len(entries.leaves) * _ENTRY_BYTES > _MAX_BYTES:
+    n_bytes = trees.n_onnx_nodes * _NODE_BYTES + len(entries.leaves) * _ENTRY_BYTES
+    if n_bytes + orders.n_bytes > _MAX_BYTES:
         raise ValueError(
             f"This forest would be {trees.n_onnx_nodes:,} nodes, too many for the 2 GB of an ONNX "
             "model. Refit with fewer trees, or with a larger min_samples_leaf."

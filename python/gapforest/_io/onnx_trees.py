@@ -15,8 +15,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gapforest import _core
-
 # As in docs/file-format.md.
 _SUBSET, _PURE_LEAF, _VECTOR_LEAF = 1, 4, 5
 _MODES = np.array([b"LEAF", b"BRANCH_LEQ", b"BRANCH_EQ", b"BRANCH_NEQ"])
@@ -62,10 +60,11 @@ class _Tests:
 class Trees:
     """The nodes of all trees in one sequence, as in a model file."""
 
-    def __init__(self, forest: _core.Forest) -> None:
-        self._arrays = arrays = forest.to_arrays()
+    def __init__(self, arrays: dict[str, NDArray[Any]]) -> None:
+        """`arrays` have no rank splits: see onnx_orders."""
+        self._arrays = arrays
         self._counts = arrays["node_counts"].astype(np.int64)
-        self._trees = np.repeat(np.arange(len(forest)), self._counts)
+        self._trees = np.repeat(np.arange(len(self._counts)), self._counts)
         self._leaves = np.flatnonzero(arrays["left"] == 0)
         self.has_oblique_splits = bool(arrays["projection_counts"].any())
         self.leaf_trees: Indices = self._trees[self._leaves]
