@@ -27,17 +27,20 @@ def assert_told_once(call):
     assert len(caught) == 1
 
 
-@pytest.mark.parametrize("form", ["dense", "sparse", "bits", "frame"])
+@pytest.mark.parametrize("form", ["dense", "sparse", "bits", "ratings", "frame"])
 def test_an_oversampled_class_is_told(form):
     X, y, _ = oversampled(40)
     X = {
         "dense": X[:, :2],
         "sparse": csr_array(X * (X > 1)),
         "bits": np.asfortranarray(X > 0, np.uint8),
+        "ratings": np.digitize(X[:, :7], [-0.8, -0.25, 0.25, 0.8]),
         "frame": pd.DataFrame({"a": np.where(X[:, 0] > 0, "p", "q"), "b": X[:, 1], "c": np.nan}),
     }[form]
     forest = gf.RandomForestClassifier(40, oob_score=True, store_leaf_samples=False, random_state=0)
-    with pytest.warns(UserWarning, match="450 of the 900 training rows.*groups"):
+    # Among the ratings, one more row equals a copied one by chance.
+    n_copied = 451 if form == "ratings" else 450
+    with pytest.warns(UserWarning, match=f"{n_copied} of the 900 training rows.*groups"):
         forest.fit(X, y)
 
 

@@ -6,12 +6,16 @@ rows, joined to other halves. The halves' frequencies so estimate how often chan
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import gammainc
 
 from gapforest import _core
 from gapforest._data.features import Features
 
 # A row is repeated beyond chance if fewer rows than this are expected to equal it.
 _EXPECTED_EQUALS = 0.01
+# So is a row that is expected up to this often, if chance would repeat no row of the table as many
+# times (a Poisson tail). For commoner rows the estimate is too rough.
+_EXPECTED_EQUALS_OF_MANY = 0.2
 # A few repeated rows, such as the blank one, are common in real tables.
 _MIN_COPIED_ROWS = 5
 # With more rows than this for each distinct one, the table as a whole is discrete.
@@ -43,7 +47,9 @@ def find_originals(
     # A row's hash is a sum over its cells, so the right half's is the whole less the left half's.
     left = _core.hash_rows(X[:, : n_features // 2], execution)[1][firsts]
     expected = n_rows * _share_of_others(left) * _share_of_others(hashes[firsts] - left)
-    is_copied = (counts > 1) & (expected < _EXPECTED_EQUALS)
+    is_too_often = gammainc(counts - 1, expected) < _EXPECTED_EQUALS / len(counts)
+    limits = np.where(is_too_often, _EXPECTED_EQUALS_OF_MANY, _EXPECTED_EQUALS)
+    is_copied = (counts > 1) & (expected < limits)
     if np.count_nonzero(is_copied) < _MIN_COPIED_ROWS:
         return None
     rows = np.arange(n_rows)
