@@ -129,8 +129,8 @@ class UnsupervisedForest(LeafForest):
         Parameters
         ----------
         X : {array-like, sparse matrix, data frame} of shape (n_queries, n_features), optional
-            New rows. By default the training rows, which are also recognised if passed whole and
-            in their order, and are judged out of bag.
+            By default the training rows. Those are recognised in `X` too, and are always judged
+            out of bag.
         y : None
             Unused, as in `fit`.
         kind : {"gap", "original", "oob"}, default="gap"
@@ -146,7 +146,4 @@ class UnsupervisedForest(LeafForest):
             The higher, the odder.
         """
         model, features = self._fitted(), self._read_new(X)
-        if features is not None and audit.are_real_rows(model, features, self._runtime()):
-            features = None
-        real = None if features is None else np.ones(features.shape[0], np.intp)
-        return audit.outlier_scores(model, features, real, kind, normalize, self._runtime())
+        return audit.outlier_scores(model, features, None, kind, normalize, False, self._runtime())

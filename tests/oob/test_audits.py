@@ -234,7 +234,56 @@ def test_an_unsupervised_forest_knows_its_training_table():
     X = correlated(200, 5, 0)
     forest = gf.UnsupervisedForest(40, random_state=0).fit(X)
     assert_array_equal(forest.outlier_scores(X), forest.outlier_scores())
-    assert not np.array_equal(forest.outlier_scores(X[::-1])[::-1], forest.outlier_scores())
+    assert_array_equal(forest.outlier_scores(X[::-3]), forest.outlier_scores()[::-3])
+
+
+@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.RandomForestRegressor])
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize("history", ["saved", "rebuilt"])
+def test_training_rows_are_judged_out_of_bag_in_any_table(kind, container, history, tmp_path):
+    X, y = table(kind, 300)
+    forest = kind(40, store_leaf_samples=history == "saved", random_state=0).fit(X[:200], y[:200])
+    forest.save(tmp_path / "forest")
+    forest = gf.load(tmp_path / "forest")
+    if history == "rebuilt":
+        assert forest._model.training.row_hashes is None
+        forest.rebuild_leaf_samples(X[:200], y[:200])
+    rows = np.random.default_rng(0).integers(300, size=250)
+    scores = forest.outlier_scores(container(X[rows]), y[rows])
+    apart = np.r_[forest.outlier_scores(), forest.outlier_scores(X[200:], y[200:])]
+    assert_allclose(scores, apart[rows])
+    if kind is gf.RandomForestClassifier:
+        apart = np.r_[forest.label_issues().rows, 200 + forest.label_issues(X[200:], y[200:]).rows]
+        found = forest.label_issues(container(X[rows]), y[rows]).rows
+        assert (rows[found] < 200).sum() > 5
+        assert_array_equal(np.sort(found), np.flatnonzero(np.isin(rows, apart)))
+
+
+def test_training_rows_are_known_in_a_sorted_frame_with_dates_and_levels():
+    X, y = table(gf.RandomForestRegressor, 200)
+    days = pd.date_range("2020", periods=200)
+    X = pd.DataFrame({"x": X[:, 0], "side": np.where(X[:, 1] > 0, "up", "down"), "day": days})
+    forest = gf.RandomForestRegressor(40, random_state=0).fit(X, y)
+    rows = X.sort_values("x").index[:50]
+    assert_array_equal(forest.outlier_scores(X.loc[rows], y[rows]), forest.outlier_scores()[rows])
+
+
+def test_rows_that_no_tree_drew_or_that_equal_several_count_as_new():
+    X, y = table(gf.RandomForestRegressor, 200)
+    X[10:20] = X[10]
+    forest = gf.RandomForestRegressor(40, random_state=0).fit(X, y, np.arange(200) >= 10)
+    scores = forest.outlier_scores(X[:20], y[:20], normalize=False)
+    assert_allclose(scores, np.abs(y[:20] - forest.predict(X[:20])))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("method", ["confident", "margin"])
+def test_no_label_is_doubted_on_noise(n_classes, method):
+    generator = np.random.default_rng(0)
+    X, y = generator.normal(size=(600, 4)), generator.integers(n_classes, size=600)
+    forest = gf.RandomForestClassifier(40, random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="classes 0, 1.*cannot be audited.*chance"):
+        assert forest.label_issues(method=method).rows.size == 0
 
 
 def test_an_unsupervised_forest_warns_of_the_real_rows_alone():

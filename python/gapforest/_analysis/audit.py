@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._analysis import prediction, proximity
+from gapforest._analysis.audited_rows import AuditedRows
 from gapforest._analysis.oob import rows_by_class
 from gapforest._data.features import Features
 from gapforest._fit.copies import warn_if_flattered
@@ -24,60 +25,75 @@ def outlier_scores(
     classes: NDArray[np.intp] | None,
     kind: str,
     normalize: bool,
+    hard_voting: bool,
     runtime: Runtime,
 ) -> NDArray[np.float64]:
-    """Breiman's scores of new rows `X`, or else of the training rows, as members of `classes`."""
+    """Breiman's scores of the rows `X`, or else of the training rows, as members of `classes`.
+
+    By default a training row is of its own class, and a new row of the predicted one.
+    """
     model.leaf_samples("outlier_scores")
     model.require_single_output("outlier_scores")
     assert model.training.y is not None
     own = model.training.y[: model.n_real_rows, 0].astype(np.intp)
-    classes = own if classes is None else classes
-    if X is None or normalize:
+    rows = AuditedRows.of(model, X, runtime)
+    if rows.known.size or normalize:
         warn_if_flattered(model, runtime)
-    raw = _raw_scores(model, X, classes, kind, runtime)
+    given = _usual_classes(model, rows, own, hard_voting, runtime) if classes is None else classes
+    raw = rows.join(
+        lambda known: _raw_scores(model, None, known, given[rows.is_known], kind, runtime),
+        lambda new: _raw_scores(model, new, None, given[~rows.is_known], kind, runtime),
+    )
+    raw[rows.weighs_nothing(model)] = np.nan
     if not normalize:
         return raw
 
     def training_scale() -> NDArray[np.float64]:
         assert model.classes is not None
-        is_at_hand = X is None and np.array_equal(classes, own)
-        known = raw if is_at_hand else _raw_scores(model, None, own, kind, runtime)
+        every = np.arange(len(own))
+        is_at_hand = np.array_equal(rows.known, every) and np.array_equal(given, own)
+        known = raw if is_at_hand else _raw_scores(model, None, every, own, kind, runtime)
         return _scale_by_class(known, own, model.training.row_weights(), len(model.classes[0]))
 
     # New rows come one batch after another, and all need the training rows' scale.
     medians, deviations = model.cache.get_or_build(f"outlier scale, {kind}", training_scale)
-    scores: NDArray[np.float64] = (raw - medians[classes]) / (_EPSILON + deviations[classes])
+    scores: NDArray[np.float64] = (raw - medians[given]) / (_EPSILON + deviations[given])
     return np.maximum(scores, 0)
+
+
+def _usual_classes(
+    model: FittedForest,
+    rows: AuditedRows,
+    own: NDArray[np.intp],
+    hard_voting: bool,
+    runtime: Runtime,
+) -> NDArray[np.intp]:
+    # To an unsupervised forest, every row is of class 1: real.
+    classes = np.ones(len(rows.is_known), np.intp)
+    classes[rows.is_known] = own[rows.known]
+    if rows.new is not None and model.n_real_rows is None:
+        classes[~rows.is_known] = prediction.likeliest(model, rows.new, hard_voting, runtime)[0]
+    return classes
 
 
 def _raw_scores(
     model: FittedForest,
     X: "Features | None",
+    rows: NDArray[np.intp] | None,
     classes: NDArray[np.intp],
     kind: str,
     runtime: Runtime,
 ) -> NDArray[np.float64]:
+    """Of the new rows `X`, or else of these training `rows`."""
     if model.n_real_rows is not None and kind == "gap":
-        return _weight_on_shuffled_rows(model, X, runtime)
-    closeness = proximity.closeness_to_class(model, X, classes, kind, runtime)
-    counts = model.training.row_weights()[: model.n_real_rows] > 0
-    raw = np.count_nonzero(counts) / (_EPSILON + closeness)
-    return raw if X is not None else np.where(counts, raw, np.nan)
-
-
-def are_real_rows(model: FittedForest, X: Features, runtime: Runtime) -> bool:
-    """Whether `X` is an unsupervised forest's table: each row reaches the leaves that it did.
-
-    The fingerprint cannot tell, because it takes in the shuffled copy too.
-    """
-    if X.shape[0] != model.n_real_rows:
-        return False
-    known = model.leaf_samples("outlier_scores")[:, : model.n_real_rows]
-    return np.array_equal(prediction.apply(model, X, runtime).T, known >> 1)
+        return _weight_on_shuffled_rows(model, X, rows, runtime)
+    closeness = proximity.closeness_to_class(model, X, rows, classes, kind, runtime)
+    n_rows = np.count_nonzero(model.training.row_weights()[: model.n_real_rows])
+    return int(n_rows) / (_EPSILON + closeness)
 
 
 def _weight_on_shuffled_rows(
-    model: FittedForest, X: "Features | None", runtime: Runtime
+    model: FittedForest, X: "Features | None", rows: NDArray[np.intp] | None, runtime: Runtime
 ) -> NDArray[np.float64]:
     """What RF-GAP loses before it is rescaled.
 
@@ -85,8 +101,9 @@ def _weight_on_shuffled_rows(
     """
     if X is not None:
         return prediction.means(model, X, False, runtime)[:, 0]
-    weights = oob_means(model, False, runtime)[: model.n_real_rows, 0]
-    warn_never_out_of_bag(model, np.flatnonzero(np.isnan(weights)), "they have no score")
+    assert rows is not None
+    weights = oob_means(model, False, runtime)[rows, 0]
+    warn_never_out_of_bag(model, np.unique(rows[np.isnan(weights)]), "they have no score")
     return weights
 
 
@@ -99,7 +116,7 @@ def _scale_by_class(
     """Each class's median and mean absolute deviation; NaN if none of its rows has a score."""
     scale = np.full((2, n_classes), np.nan)
     for number, members in enumerate(rows_by_class(classes, n_classes)):
-        rows = members[~np.isnan(raw[members])]
+        rows = members[~np.isnan(raw[members]) & (weights[members] > 0)]
         if rows.size:
             median = _weighted_median(raw[rows], weights[rows])
             scale[:, number] = median, np.average(np.abs(raw[rows] - median), weights=weights[rows])

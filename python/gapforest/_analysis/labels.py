@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
 from gapforest._analysis import prediction
-from gapforest._analysis.oob import ClassShares, new_rows_or_none, own_shares, rows_by_class
+from gapforest._analysis.audited_rows import AuditedRows
+from gapforest._analysis.oob import ClassShares, own_shares, rows_by_class
 from gapforest._data.features import Features
 from gapforest._fit.oob import name_classes
 from gapforest._model import FittedForest
@@ -20,6 +21,9 @@ ClassNumbers = NDArray[np.intp]
 
 # If the forest recognises less of a class than this, its vote against that label is no evidence.
 _MIN_RECALL = 0.25
+# Chance alone recognises half of each of two classes. So a class's share must also be higher in its
+# own rows than in the others, by this many standard errors.
+_MIN_EVIDENCE = 2.5
 
 
 class UnauditedClassesWarning(UserWarning):
@@ -42,21 +46,22 @@ def label_issues(
     model.require_single_output("label_issues")
     if X is not None and y is None:
         raise ValueError("label_issues needs the labels y of the rows X.")
-    X, known = new_rows_or_none(model, X, runtime), None
-    if X is None or method == "confident" or ClassShares.are_available(model):
-        consequence = "their labels are not checked" if X is None else "they set no threshold"
-        purpose = "label_issues" if X is None else "label_issues with method='confident'"
+    audited, known = AuditedRows.of(model, X, runtime), None
+    has_known = audited.known.size > 0
+    if has_known or method == "confident" or ClassShares.are_available(model):
+        consequence = "their labels are not checked" if has_known else "they set no threshold"
+        purpose = "label_issues" if has_known else "label_issues with method='confident'"
         known = ClassShares.of(model, purpose, consequence, hard_voting, runtime)
-        shares, given, hard_voting = known.shares, known.given, known.hard_voting
-    if X is not None:
-        shares = prediction.means(model, X, hard_voting, runtime)
+        oob_shares, given, hard_voting = known.shares, known.given, known.hard_voting
+    shares = audited.join(
+        lambda rows: oob_shares[rows],
+        lambda new: prediction.means(model, new, hard_voting, runtime),
+    )
     if y is not None:
         given = y[:, 0].astype(np.intp)
 
     margin = margins(shares, given)
-    rows = np.flatnonzero(margin < 0)
-    if X is None:
-        rows = rows[model.training.row_weights()[rows] > 0]
+    rows = np.flatnonzero((margin < 0) & ~audited.weighs_nothing(model))
     if known is not None:
         rows = rows[_is_auditable(model, known, given[rows])]
         if method == "confident":
@@ -75,10 +80,7 @@ def _is_auditable(
     model: FittedForest, known: ClassShares, labels: ClassNumbers
 ) -> NDArray[np.bool_]:
     """By label, whether the forest recognises its class out of bag. Warns of those it does not."""
-    n_classes, is_right = known.shares.shape[1], known.shares.argmax(axis=1) == known.given
-    totals = np.bincount(known.given, known.weights, n_classes)
-    recognised = np.bincount(known.given, known.weights * is_right, n_classes)
-    is_auditable = (totals > 0) & (recognised >= _MIN_RECALL * totals)
+    is_auditable = _is_recognised(known)
     verdicts: NDArray[np.bool_] = is_auditable[labels]
     if not verdicts.all():
         assert model.classes is not None
@@ -86,12 +88,35 @@ def _is_auditable(
         warning = UnauditedClassesWarning(
             f"The labels of {name_classes(model, numbers)} cannot be audited, "
             "and none of them is listed: out of bag, the forest recognises under "
-            f"{_MIN_RECALL:.0%} of such a class, so it votes against right labels too. An audit "
-            "needs more rows of the class, or features that set it apart."
+            f"{_MIN_RECALL:.0%} of such a class, or no more than chance would, so it votes against "
+            "right labels too. An audit needs more rows of the class, or features that set it "
+            "apart."
         )
         warning.classes = model.classes[0][numbers]
         warn(warning)
     return verdicts
+
+
+def _is_recognised(known: ClassShares) -> NDArray[np.bool_]:
+    """By class. The test against chance is a correlation, of its share with having its label."""
+    counts, n_classes = known.weights > 0, known.shares.shape[1]
+    if not counts.any():
+        return np.zeros(n_classes, np.bool_)
+    shares, given = known.shares[counts], known.given[counts]
+    weights = known.weights[counts] / known.weights.sum()
+    sizes = np.bincount(given, weights, n_classes)
+    recognised = np.bincount(given, weights * (shares.argmax(axis=1) == given), n_classes)
+    is_recognised: NDArray[np.bool_] = (sizes > 0) & (recognised >= _MIN_RECALL * sizes)
+    if np.count_nonzero(sizes) == 1:
+        return is_recognised
+
+    shares -= weights @ shares
+    covariances = np.bincount(given, weights * own_shares(shares, given), n_classes)
+    variances = np.einsum("i,ij,ij->j", weights, shares, shares) * sizes * (1 - sizes).clip(0)
+    # Doubled, since a row both is judged and judges others; see folds.py.
+    errors = np.sqrt(2 * variances * (weights @ weights))
+    is_recognised &= covariances > _MIN_EVIDENCE * errors
+    return is_recognised
 
 
 @dataclass(frozen=True, eq=False)

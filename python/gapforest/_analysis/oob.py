@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gapforest import _core
 from gapforest._data.features import Features
 from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.grower import route_training_rows
@@ -68,13 +69,6 @@ def rows_by_class(classes: NDArray[np.intp], n_classes: int) -> list[NDArray[np.
     return np.split(np.argsort(classes, kind="stable"), ends[:-1])
 
 
-def new_rows_or_none(
-    model: FittedForest, X: "Features | None", runtime: Runtime
-) -> "Features | None":
-    """`X`, or None if it is the training table, whose rows an audit must judge out of bag."""
-    return None if X is None or model.training.has_features(X, runtime) else X
-
-
 def training_targets(
     model: FittedForest, y: Any, who: str, runtime: Runtime
 ) -> NDArray[np.float64]:
@@ -91,4 +85,6 @@ def with_leaf_samples(
 ) -> FittedForest:
     """`X` and `targets` must have been recognised as the training data."""
     leaves = route_training_rows(model.forest, X, model.training, runtime)
-    return replace(model, leaves=leaves, training=model.training.with_targets(targets))
+    _, hashes = _core.hash_rows(X, runtime.step())
+    training = replace(model.training, y=targets, row_hashes=hashes)
+    return replace(model, leaves=leaves, training=training)

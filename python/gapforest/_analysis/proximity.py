@@ -94,12 +94,13 @@ def operator(
 def closeness_to_class(
     model: FittedForest,
     X: "Features | None",
+    rows: NDArray[np.intp] | None,
     classes: NDArray[np.intp],
     kind: str,
     runtime: Runtime,
 ) -> NDArray[np.float64]:
     """By query, the sum of its squared proximities to the other rows of its entry in `classes`."""
-    asked = queries(model, "outlier_scores", X, kind, runtime)
+    asked = queries(model, "outlier_scores", X, kind, runtime, rows)
     remedy = "Use kind='gap' or 'original', whose cost does not grow with the size of the leaves."
     with suggesting(remedy), runtime.running("Scoring outliers") as execution:
         return asked.squared_proximity_to_class(classes, execution)

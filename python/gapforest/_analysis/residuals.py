@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._analysis import prediction
-from gapforest._analysis.oob import new_rows_or_none
+from gapforest._analysis.audited_rows import AuditedRows
 from gapforest._analysis.residual_trend import Trend
 from gapforest._analysis.row_sketch import Sketcher
 from gapforest._data.columns import Columns
@@ -121,14 +121,17 @@ def outlier_scores(
     """A regressor's outlier scores; with several outputs, each row's largest."""
     if X is not None and y is None:
         raise ValueError("A regressor's outlier_scores needs the targets y of the new rows X.")
-    X = new_rows_or_none(model, X, runtime)
-    consequence = "they have no score" if X is None else "they do not shape the scale"
+    rows = AuditedRows.of(model, X, runtime)
+    consequence = "they have no score" if rows.known.size else "they do not shape the scale"
     residuals = Residuals.of(model, "outlier_scores", consequence, runtime)
-    means, scales = residuals.at(model, X, runtime)
+    both = rows.join(
+        lambda known: np.hstack([residuals.predictions[known], residuals.scales[known]]),
+        lambda new: np.hstack(residuals.at(model, new, runtime)),
+    )
+    means, scales = np.hsplit(both, 2)
     sizes = residuals.sizes if y is None else _sizes(model, y, means)
     scores: NDArray[np.float64] = (sizes / scales if normalize else sizes).max(axis=1)
-    if X is None:
-        scores[model.training.row_weights() == 0] = np.nan
+    scores[rows.weighs_nothing(model)] = np.nan
     return scores
 
 

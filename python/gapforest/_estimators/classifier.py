@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Bunch, Tags
 
-from gapforest._analysis import audit, labels, oob, prediction, sets
+from gapforest._analysis import audit, labels, prediction, sets
 from gapforest._data.targets import without_bytes
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.options import ClassifierOptions
@@ -139,14 +139,15 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
     def label_issues(self, X: Any = None, y: Any = None, *, method: str = "confident") -> Bunch:
         """List the rows whose label the forest doubts, worst first.
 
-        A class of which the forest recognises under a quarter, out of bag, cannot be audited: none
-        of its rows is listed, and a warning says so. Nor is a training row of weight 0 listed.
+        A class of which the forest recognises under a quarter out of bag, or no more than chance
+        would, cannot be audited: none of its rows is listed, and a warning says so. Nor is a
+        training row of weight 0 listed.
 
         Parameters
         ----------
         X, y : optional
-            Rows and their labels; by default the training rows. The training table, whole and in
-            its order, is always judged out of bag. Any other table counts as new rows.
+            Rows and their labels; by default the training rows. Training rows are recognised in
+            `X`, and are always judged out of bag.
         method : {"confident", "margin"}, default="confident"
             "confident" measures each share against what is usual for that class, and so is fair
             to rare classes. "margin" lists every row whose vote goes against its label. Only
@@ -169,8 +170,8 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         Parameters
         ----------
         X : {array-like, sparse matrix, data frame} of shape (n_queries, n_features), optional
-            New rows. By default the training rows, which are also recognised if passed whole and
-            in their order, and are judged out of bag.
+            By default the training rows. Those are recognised in `X` too, and are always judged
+            out of bag.
         y : array-like of shape (n_queries,), optional
             The labels of `X`. By default the predicted ones, or the training rows' own.
         kind : {"gap", "original", "oob"}, default="gap"
@@ -184,10 +185,7 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         scores : ndarray of shape (n_queries,)
             The higher, the odder; NaN for a training row of weight 0, or without proximities.
         """
-        model, runtime = self._fitted(), self._runtime()
-        features, given = self._read_labelled(X, y)
-        features = oob.new_rows_or_none(model, features, runtime)
+        model, (features, given) = self._fitted(), self._read_labelled(X, y)
         classes = None if given is None else given[:, 0].astype(np.intp)
-        if features is not None and classes is None:
-            classes = prediction.means(model, features, self._votes_hard(), runtime).argmax(axis=1)
-        return audit.outlier_scores(model, features, classes, kind, normalize, runtime)
+        hard_voting, runtime = self._votes_hard(), self._runtime()
+        return audit.outlier_scores(model, features, classes, kind, normalize, hard_voting, runtime)

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from gapforest._analysis import intervals, prediction, proximity, residuals
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.counts import in_column_order
+from gapforest._fit.magnify import r_squared
 from gapforest._fit.options import RegressorOptions
 from gapforest._runtime import warn
 
@@ -51,6 +52,10 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
         return prediction.predict(self._fitted(), self._read(X), False, self._runtime())
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination of `predict` on `X`; the mean over outputs."""
+        return r_squared(y, self.predict(X), sample_weight)
 
     def predict_quantiles(self, X: Any = None, *, quantiles: Any) -> NDArray[np.float64]:
         """Predict quantiles of the target, from the training targets and their RF-GAP weights.
@@ -110,8 +115,8 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
         Parameters
         ----------
         X, y : optional
-            New rows and their targets. By default the training rows, which are judged out of bag,
-            also if they are passed as `X`.
+            Rows and their targets; by default the training rows. Those are recognised in `X` too,
+            and are always judged out of bag.
         kind : {"gap"}, default="gap"
             Only RF-GAP weighs rows as the prediction does, so there is no other choice.
         normalize : bool, default=True

@@ -93,7 +93,7 @@ def leaves_of(model: FittedForest, X: Features, runtime: Runtime) -> Leaves:
 
 
 def without_leaf_samples(model: FittedForest) -> FittedForest:
-    return replace(model, leaves=None, training=model.training.with_targets(None))
+    return replace(model, leaves=None, training=model.training.without_rows())
 
 
 def _missing_trees(n_estimators: int, earlier: FittedForest | None) -> range:

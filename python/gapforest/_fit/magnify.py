@@ -4,7 +4,7 @@ They are multiplied by a power of two wherever errors are squared, which changes
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -44,7 +44,7 @@ class Magnifier:
             return np.ldexp(values, power * self.exponent)
 
     def targets(self, training: Training) -> _core.Targets:
-        return training.with_targets(self.values(training.y)).targets()
+        return replace(training, y=self.values(training.y)).targets()
 
     def options(self, options: _core.GrowOptions) -> _core.GrowOptions:
         """Changes, in place, the options that are in the unit of an impurity."""

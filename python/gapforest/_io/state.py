@@ -33,6 +33,7 @@ def capture(model: FittedForest) -> Entries:
             "targets": training.y,
             "sample_weight": training.sample_weight,
             "originals": training.originals,
+            "row_hashes": training.row_hashes,
         },
         "classes": model.classes,
         "oob": dict(vars(model.oob)),
@@ -95,6 +96,7 @@ def _training(entries: Entries, forest: _core.Forest) -> Training:
         bags=bags,
         sample_weight=optional_array(entries, "sample_weight", (n_rows,), np.float64),
         originals=optional_array(entries, "originals", (n_rows,), np.int32),
+        row_hashes=optional_array(entries, "row_hashes", (n_rows,), np.uint64),
     )
     weights, originals = training.sample_weight, training.originals
     if weights is not None:

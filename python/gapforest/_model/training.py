@@ -79,6 +79,8 @@ class Training:
     sample_weight: NDArray[np.float64] | None = None
     # None unless rows are repeated beyond chance. Then, by row, the first of its copies or itself.
     originals: NDArray[np.int32] | None = None
+    # By row, a hash of its features, by which an audit knows it in any table. Held only with `y`.
+    row_hashes: NDArray[np.uint64] | None = None
 
     @classmethod
     def describe(
@@ -93,16 +95,23 @@ class Training:
     ) -> Self:
         """Fingerprint validated data, which is also the pass that refuses infinite features."""
         execution = runtime.step()
-        x_fingerprint, hashes = _core.hash_rows(X, execution)
+        x_fingerprint, row_hashes = _core.hash_rows(X, execution)
         fingerprints, originals = (x_fingerprint, _core.fingerprint(y, execution)), None
         if bags.leave_rows_out:
+            hashes = row_hashes
             if n_features is not None and n_features < X.shape[1]:
                 # Derived columns repeat with their features, which would pass for copying.
                 X = X[:, :n_features]
                 hashes = _core.hash_rows(X, execution)[1]
             originals = find_originals(X, hashes, y, n_classes is not None, execution)
         return cls(
-            *fingerprints, y, n_classes, bags, sample_weight=sample_weight, originals=originals
+            *fingerprints,
+            y,
+            n_classes,
+            bags,
+            sample_weight=sample_weight,
+            originals=originals,
+            row_hashes=row_hashes,
         )
 
     @property
@@ -117,8 +126,9 @@ class Training:
         assert self.y is not None
         return _core.Targets(self.y, self.n_classes)
 
-    def with_targets(self, y: NDArray[np.float64] | None) -> Self:
-        return replace(self, y=y)
+    def without_rows(self) -> Self:
+        """What a model without leaf samples keeps."""
+        return replace(self, y=None, row_hashes=None)
 
     def has_features(self, X: Features, runtime: Runtime) -> bool:
         """Whether `X` is the table that every tree was grown on, in its order."""
