@@ -27,13 +27,16 @@ include_directories(cpp)
 add_compile_options(-Wall -Wextra -Werror=switch -ffp-contract=off -fno-math-errno)
 if(GAPFOREST_SANITIZE)
   set(sanitizers ${GAPFOREST_SANITIZE})
+  # Less optimisation compiles far sooner, and drops fewer of the reads that are to be checked.
+  set(sanitizer_level -O0)
   if(GAPFOREST_SANITIZE STREQUAL "address")
     set(sanitizers address,undefined)
+    # This build runs the Python tests too, for which -O0 is too slow.
+    set(sanitizer_level -O1)
     add_compile_definitions(GAPFOREST_ADDRESS_SANITIZER)
   endif()
-  # -O1 compiles far sooner than -O3, and drops fewer of the reads that are to be checked.
-  set(sanitizer_flags
-      -O1 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  set(sanitizer_flags ${sanitizer_level} -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all
+                      -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${sanitizers})
 endif()
 

@@ -37,6 +37,7 @@ def test_tiny_targets_give_the_same_forest(options, unit):
     assert_array_equal(tiny.predict(X) / unit, usual.fit(X, y).predict(X))
     assert_array_equal(tiny.oob_prediction_ / unit, usual.oob_prediction_)
     assert_allclose(tiny.feature_importances_, usual.feature_importances_)
+    assert tiny.score(X, y * unit) == pytest.approx(usual.score(X, y))
     assert tiny.oob_score_ == pytest.approx(usual.oob_score_)
 
 

@@ -197,7 +197,7 @@ class Sweep : SweepVectors<kWidth> {
       Reals sum{};
       Reals weight{};
       for (int p = first; p != end; p += step) {
-        const Reals before = generate<Reals>([&](int lane) {
+        const auto before = generate<Reals>([&](int lane) {
           double& total = at(class_weights, classes[row_at(lanes, p, lane)])[lane];
           const double old = total;
           total = old + at(lanes.weights, p)[lane];

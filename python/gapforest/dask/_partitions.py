@@ -13,7 +13,7 @@ from dask.delayed import Delayed
 from dask.tokenize import tokenize
 from distributed import Client
 from numpy.typing import NDArray
-from scipy.sparse import find, issparse
+from scipy.sparse import csr_array, find, issparse
 from sklearn.utils import check_random_state
 
 from gapforest import _core
@@ -145,7 +145,7 @@ def _survey(block: Any, options: SupervisedOptions) -> _Survey:
 def _digest(block: Any) -> str:
     """Of the rows' values, in order. Dask hashes buffers, whose layout changes as a block moves."""
     if issparse(block):
-        return tokenize(*find(block))
+        return tokenize(*find(csr_array(block)))
     table = (
         block if isinstance(block, pd.DataFrame) else pd.DataFrame(np.asarray(block), copy=False)
     )
