@@ -16,7 +16,9 @@ target_sources(core PRIVATE
   fetch/column_reader.cpp
   fetch/sparse_reader.cpp
   finder.cpp
+  panel/panel.cpp
+  panel/search.cpp
   screen/quantized_targets.cpp
   screen/search.cpp
   splitters.cpp)
-add_kernels(exact/kernels.cpp fetch/kernels.cpp kernels.cpp screen/kernels.cpp)
+add_kernels(exact/kernels.cpp fetch/kernels.cpp kernels.cpp panel/kernels.cpp screen/kernels.cpp)

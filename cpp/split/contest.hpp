@@ -51,6 +51,12 @@ class Contest {
   // is then a plain threshold on its feature, until the caller says otherwise.
   bool enter(const Batch& batch, ColumnSet columns, double discount = 1);
 
+  // Makes a threshold on `feature` the leader, at a cut that was found elsewhere. There must be no
+  // leader yet, and nothing may enter afterwards.
+  void award(FeatureId feature, const NodeColumn& column, const Cut& cut) {
+    leader_ = {cut, 1, cut.gain, {model::NodeKind::threshold, feature}, column};
+  }
+
   // The leader's codes stay where they were entered. Call this before overwriting such memory.
   void preserve_leader();
 

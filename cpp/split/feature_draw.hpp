@@ -52,6 +52,10 @@ class FeatureDraw {
     return {features + n_constant, next - n_constant};
   }
 
+  // For another node that shares the `drawn` features of start_node(0, ...), none of which was
+  // marked constant: forgets the further ones.
+  void rewind(Span<const FeatureId> drawn) { next_ = drawn.size; }
+
   // One further feature, or none if all have been drawn.
   Span<const FeatureId> another(Rng& rng) {
     if (next_ == features_.size()) return {};

@@ -10,7 +10,12 @@
 namespace gapforest::split {
 
 SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
-    : contest_(problem, make_search(problem), tasks), source_(make_source(contest_, rng_)) {}
+    : contest_(problem, make_search(problem), tasks), source_(make_source(contest_, rng_)) {
+  // Only a sparse matrix can have wider codes, for random cuts. There the panel changes no tree.
+  if (problem.draws_by_depth() && problem.table.width <= 2) {
+    panel_.emplace(contest_, source_->random_cuts());
+  }
+}
 
 std::vector<FeatureId> SplitFinder::features_of(std::uint64_t tree_seed) const {
   const Problem& problem = contest_.problem();
@@ -35,13 +40,18 @@ void SplitFinder::start_subtree(std::uint64_t tree_seed, std::uint64_t seed,
   largest_node_ = 0;
 }
 
+void SplitFinder::start_depth(std::uint64_t draw_seed, std::size_t n_rows) {
+  Rng rng(draw_seed, Stream::splits);
+  shared_draw_ = draw_.start_node(0, contest_.problem().options.max_features, rng);
+  if (panel_) panel_->start_depth(shared_draw_, n_rows);
+}
+
 std::optional<Partition> SplitFinder::find(const Responses& node, const ChildLimits& limits,
                                            std::size_t n_constant, SplitRule& rule) {
   contest_.start_node(node, limits);
   source_->start_node();
   offers_derived_ = is_worth_derived_columns(node);
-  const std::size_t max_features = contest_.problem().options.max_features;
-  bool has_usable = try_features(draw_.start_node(n_constant, max_features, rng_));
+  bool has_usable = try_first_features(n_constant);
   // As in scikit-learn, the draw goes on past max_features until it finds a usable feature.
   while (!has_usable) {
     const Span<const FeatureId> another = draw_.another(rng_);
@@ -72,12 +82,23 @@ bool SplitFinder::is_worth_derived_columns(const Responses& node) {
   return size >= std::min(kEnoughRows, kEnoughShare * largest_node_);
 }
 
-// Returns whether any of them is usable.
+// Tries the node's max_features features. Like the next, returns whether any of them is usable.
+bool SplitFinder::try_first_features(std::size_t n_constant) {
+  const Problem& problem = contest_.problem();
+  if (!problem.draws_by_depth()) {
+    return try_features(draw_.start_node(n_constant, problem.options.max_features, rng_));
+  }
+  draw_.rewind(shared_draw_);
+  if (!panel_) return try_features(shared_draw_);
+  return panel_->settle() || try_features(panel_->shortlist());
+}
+
 bool SplitFinder::try_features(Span<const FeatureId> features) {
   derived_.clear();
   if (offers_derived_) contest_.problem().append_derived(features, derived_);
   const bool has_usable = try_columns(features, [&](const FeatureId* batch, ColumnSet constant) {
-    draw_.mark_constant(batch, constant);
+    // Only a depth-first walk can use what a node's ancestors found.
+    if (!contest_.problem().draws_by_depth()) draw_.mark_constant(batch, constant);
   });
   // Derived columns come last, so they lose ties. They vary only where their feature does.
   if (has_usable && !derived_.empty()) {

@@ -20,6 +20,9 @@ struct Problem {
   // Only for oblique splits: by feature, one over its standard deviation.
   std::vector<double> scales;
 
+  // Whether all nodes at one depth of a tree share a draw of features. See panel/search.hpp.
+  [[nodiscard]] bool draws_by_depth() const { return table.access == data::Access::by_depth; }
+
   // The columns that are drawn. Any further ones are derived from these.
   [[nodiscard]] std::size_t n_features() const {
     return table.columns.size() - options.derived_from.size();

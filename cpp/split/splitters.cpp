@@ -3,6 +3,7 @@
 #include "data/encode.hpp"
 #include "split/candidates/projector.hpp"
 #include "split/exact/search.hpp"
+#include "split/panel/search.hpp"
 #include "split/screen/search.hpp"
 
 namespace gapforest::split {
@@ -33,6 +34,13 @@ data::Need coding_for(const SplitOptions& options, const task::ResponseFormat& f
 bool allows_implicit_labels(const SplitOptions& options, const task::ResponseFormat& format) {
   return format.is_sorted_by_class() && format.has_whole_weights && uses_screen(options, format) &&
          options.categorical.empty();
+}
+
+// An oblique split reads features besides those that were drawn.
+bool grows_by_depth(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,
+                    const task::ResponseFormat& format) {
+  return options.splitter != Splitter::oblique && uses_screen(options, format) &&
+         suits_panels(features, rows, options);
 }
 
 Problem make_problem(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,

@@ -4,6 +4,7 @@ target_sources(core PRIVATE
   options.cpp
   prune.cpp
   sample.cpp
+  staggered.cpp
   subtrees.cpp
   trainer.cpp
   tree_builder.cpp)

@@ -38,7 +38,9 @@ void Grower::grow_subtree(Sample& sample, TreeBuilder& builder, SubtreeTask subt
     builder.orders = finder_.order_levels(builder.tree.seed, task_->responses());
   }
   finder_.start_subtree(builder.tree.seed, subtree.seed, builder.orders.get());
-  if (options_->max_leaf_nodes == split::kUnlimited) {
+  if (set_->problem.draws_by_depth()) {
+    grow_depth(subtree);
+  } else if (options_->max_leaf_nodes == split::kUnlimited) {
     grow_depth_first(subtree);
   } else {
     grow_best_first();
@@ -56,6 +58,12 @@ void Grower::grow_pending(GrowingTree& growing) {
     grow_subtree(growing.sample, builder, builder.pending[i]);
   }
   builder.pending.clear();
+}
+
+void Grower::grow_next_depth(GrowingTree& growing) {
+  const SubtreeTask task = growing.builder.pending.back();
+  growing.builder.pending.clear();
+  grow_subtree(growing.sample, growing.builder, task);
 }
 
 void Grower::finish(GrowingTree& growing) {
@@ -112,6 +120,25 @@ void Grower::grow_depth_first(const SubtreeTask& subtree) {
     node = stack.back();
     stack.pop_back();
   }
+}
+
+// Children are appended to the tree, so the nodes of one depth are consecutive. Threads do not
+// share such a tree, since each would have to read the drawn columns again.
+void Grower::grow_depth(const SubtreeTask& task) {
+  const std::vector<Range>& ranges = builder_->ranges;
+  const auto end = static_cast<NodeId>(ranges.size());
+  std::size_t n_rows = 0;
+  for (NodeId id = task.id; id < end; ++id) n_rows += ranges[id].count;
+  if (task.depth < options_->max_depth)
+    finder_.start_depth(builder_->first_draw + task.depth, n_rows);
+  Proposal proposal;
+  for (NodeId id = task.id; id < end; ++id) {
+    proposal.parent = {id, task.depth, 0};
+    if (propose(proposal)) commit(proposal);
+  }
+  if (ranges.size() == end) return;
+  builder_->pending.push_back(
+      {end, task.depth + 1, derive_seed(scramble(task.seed), 0), root_weight_});
 }
 
 void Grower::grow_best_first() {

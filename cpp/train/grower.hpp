@@ -1,6 +1,6 @@
 // The one grower, for every kind of forest. At each node it has the Task measure the rows, has the
-// SplitFinder search them, and partitions the sample. It goes depth first, with a stack of its own,
-// or best first under max_leaf_nodes.
+// SplitFinder search them, and partitions the sample. It goes depth first, with a stack of its own;
+// depth by depth, if the nodes of a depth share their draw; or best first under max_leaf_nodes.
 #pragma once
 
 #include <memory>
@@ -23,6 +23,9 @@ class Grower {
 
   // Grows all that is pending, until nothing is.
   void grow_pending(GrowingTree& growing);
+
+  // If features are drawn by depth, grows just the one depth that is pending.
+  void grow_next_depth(GrowingTree& growing);
 
   // Prunes a tree that is fully grown, and writes the leaves that are still unwritten.
   void finish(GrowingTree& growing);
@@ -49,6 +52,7 @@ class Grower {
   };
 
   void grow_depth_first(const SubtreeTask& subtree);
+  void grow_depth(const SubtreeTask& task);
   void grow_best_first();
   bool propose(Proposal& proposal);
   bool measure_children(const task::NodeSummary& parent, Proposal& proposal);

@@ -8,6 +8,7 @@
 #include "split/splitters.hpp"
 #include "train/forest_sink.hpp"
 #include "train/grower.hpp"
+#include "train/staggered.hpp"
 #include "train/subtrees.hpp"
 
 namespace gapforest::train {
@@ -51,32 +52,43 @@ Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampli
   }
 }
 
-TrainingSet Trainer::encode(const std::vector<RowId>& rows, const Execution& execution) const {
+data::Access Trainer::choose_access(Span<const RowId> rows) const {
   // With fewer trees, or more of the features at a split, a second copy does not repay its memory.
   constexpr std::size_t kManyTrees = 16;
   constexpr std::size_t kFeaturesPerDrawn = 4;
+  const bool grows_best_first = options_.max_leaf_nodes != split::kUnlimited;
+  if (!grows_best_first && split::grows_by_depth(features_, rows, options_, format_)) {
+    return data::Access::by_depth;
+  }
   const bool is_read_often =
       trees_.size() >= kManyTrees &&
       options_.max_features <= shape_of(features_).n_columns / kFeaturesPerDrawn;
-  const auto access = is_read_often ? data::Access::by_node_often : data::Access::by_node;
+  return is_read_often ? data::Access::by_node_often : data::Access::by_node;
+}
+
+TrainingSet Trainer::encode(const std::vector<RowId>& rows, const Execution& execution) const {
+  const Span<const RowId> span{rows.data(), rows.size()};
   return {
       &options_,
       task::select_targets(targets_, rows, format_),
-      split::make_problem(features_, {rows.data(), rows.size()}, options_, format_, access,
-                          execution),
+      split::make_problem(features_, span, options_, format_, choose_access(span), execution),
   };
 }
 
-std::uint64_t Trainer::draw_bag(std::size_t tree, model::Bag& bag) const {
-  const std::uint64_t seed = derive_seed(seed_, tree);
-  sampling_.fill_bag(seed, targets_, order_, bag);
-  return seed;
+void Trainer::draw_bag(std::size_t tree, model::Bag& bag) const {
+  sampling_.fill_bag(derive_seed(seed_, tree), targets_, order_, bag);
+}
+
+void Trainer::start_tree(std::size_t tree, const model::Bag& bag, GrowingTree& growing) const {
+  growing.builder.start_tree(derive_seed(seed_, tree), growing.sample.fill(bag),
+                             !options_.monotonic.empty());
+  growing.builder.first_draw = scramble(seed_) + (kDrawsPerTree * tree);
 }
 
 void Trainer::start_tree(std::size_t tree, GrowingTree& growing) const {
   model::Bag bag;
-  const std::uint64_t seed = draw_bag(tree, bag);
-  growing.builder.start_tree(seed, growing.sample.fill(bag), !options_.monotonic.empty());
+  draw_bag(tree, bag);
+  start_tree(tree, bag, growing);
 }
 
 model::Forest Trainer::grow(TreeRange trees, const model::RowLeaves& leaves,
@@ -92,6 +104,11 @@ model::Forest Trainer::grow(TreeRange trees, const model::RowLeaves& leaves,
   if (!shared_set_) {
     kOwnTablesPath.mark();
     grow_on_own_tables(trees, sink, execution);
+  } else if (shared_set_->problem.draws_by_depth()) {
+    const auto start = [&](std::size_t index, GrowingTree& growing) {
+      start_tree(trees.first + index, growing);
+    };
+    grow_staggered_trees(*shared_set_, trees.size(), start, sink, execution);
   } else if (trees.size() < execution.threads) {
     grow_shared_trees(*shared_set_, trees, sink, execution);
   } else {
@@ -140,7 +157,7 @@ void Trainer::grow_on_own_tables(TreeRange trees, ForestSink& sink,
   parallel_for(execution, trees.size(), [&](Tasks& tasks) {
     model::Bag bag;
     while (const auto index = tasks.next()) {
-      const std::uint64_t seed = draw_bag(trees.first + *index, bag);
+      draw_bag(trees.first + *index, bag);
       std::vector<RowId> rows = bag.rows;
       for (RowId& row : rows) row = order_.rows[row];
       // In a table of its own, the bag's rows are numbered from 0.
@@ -148,7 +165,7 @@ void Trainer::grow_on_own_tables(TreeRange trees, ForestSink& sink,
       const TrainingSet set = encode(rows, tasks.nested(1));
       Grower grower(set, tasks);
       GrowingTree growing{Sample(set.targets), {}};
-      growing.builder.start_tree(seed, growing.sample.fill(bag), !options_.monotonic.empty());
+      start_tree(trees.first + *index, bag, growing);
       grower.grow_pending(growing);
       grower.finish(growing);
       sink.add(*index, growing, set.problem.table);

@@ -40,11 +40,13 @@ class Trainer {
                                    const Execution& execution) const;
 
  private:
+  [[nodiscard]] data::Access choose_access(Span<const RowId> rows) const;
   // `rows` must outlive the result.
   [[nodiscard]] TrainingSet encode(const std::vector<RowId>& rows,
                                    const Execution& execution) const;
-  // Returns the seed of the tree.
-  std::uint64_t draw_bag(std::size_t tree, model::Bag& bag) const;
+  void draw_bag(std::size_t tree, model::Bag& bag) const;
+  void start_tree(std::size_t tree, const model::Bag& bag, GrowingTree& growing) const;
+  // Draws the bag too.
   void start_tree(std::size_t tree, GrowingTree& growing) const;
 
   void grow_whole_trees(const TrainingSet& set, TreeRange trees, ForestSink& sink,

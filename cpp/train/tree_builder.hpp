@@ -13,7 +13,8 @@
 namespace gapforest::train {
 
 // A node whose subtree is still to grow. The subtree depends on nothing but this and the node's
-// rows, so any thread may grow it, at any time.
+// rows, so any thread may grow it, at any time. If features are drawn by depth, the task is instead
+// to split the tree's deepest nodes: those from `id` on.
 struct SubtreeTask {
   NodeId id;
   std::size_t depth;
@@ -32,6 +33,9 @@ struct TreeBuilder {
   std::vector<NodeId> without_missing;
   // Made at the root, for all subtrees. Null if the tree has none.
   std::shared_ptr<const split::TreeOrders> orders;
+
+  // Only if features are drawn by depth: the seed of the root's draw. Each depth adds one.
+  std::uint64_t first_draw = 0;
 
   // Starts a new tree of one node, whose task is pending. Keeps the memory of the arrays.
   void start_tree(std::uint64_t tree_seed, Range root, bool has_bounds);

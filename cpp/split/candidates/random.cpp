@@ -19,6 +19,8 @@ class RandomSource final : public CandidateSource {
         levels_(queue_, rng),
         cuts_(contest.problem().table) {}
 
+  [[nodiscard]] const RandomCuts* random_cuts() const override { return &cuts_; }
+
   void start_node() override { cuts_.start_node(contest_->rows(), *rng_); }
 
   // Each run of numeric features is entered at once, so that all features keep their order.

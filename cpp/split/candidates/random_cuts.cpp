@@ -13,6 +13,11 @@ namespace {
 // If a node spans fewer codes of a grid, their edges are too few to stand for a uniform draw.
 constexpr Code kFewGridCodes = 8;
 
+// Whether rows that all have `code` may differ in value.
+bool may_hide_values(const data::Column& column, Code code) {
+  return column.merges_values && code != column.zero_code;
+}
+
 }  // namespace
 
 RandomCuts::RandomCuts(const data::Table& table)
@@ -43,6 +48,30 @@ ColumnSet RandomCuts::draw(Batch& batch, ColumnSet columns) {
   return varying;
 }
 
+RandomCuts::Drawn RandomCuts::draw_from_ranges(Batch& batch, ColumnSet columns,
+                                               ColumnSet may_miss) const {
+  const ColumnSet varying = columns & kernels_->wider_than(batch, 0);
+  const ColumnSet missing = may_miss & kernels_->starting_at_missing(batch);
+  Drawn drawn{varying & ~missing, varying & missing};
+  if (!has_grid_codes_) {
+    for_each_column(drawn.have_cuts, [&](int j) {
+      const FeatureId feature = batch.features[j];
+      Drawing drawing{feature, {}, 0, Rng(seed_ + feature, Stream::splits)};
+      cut_codes({batch.lows[j], batch.highs[j]}, drawing);
+      batch.cuts[j] = drawing.cut;
+    });
+    return drawn;
+  }
+  kernels_->cut_at_random(batch, static_cast<std::uint32_t>(seed_));
+  drawn.have_cuts &= kernels_->wider_than(batch, kFewGridCodes - 1);
+  drawn.need_codes = varying & ~drawn.have_cuts;
+  for_each_column(columns & ~varying & ~missing, [&](int j) {
+    const data::Column& described = table_->columns[batch.features[j]];
+    drawn.need_codes |= may_hide_values(described, batch.lows[j]) ? only(j) : 0;
+  });
+  return drawn;
+}
+
 RandomCut RandomCuts::draw_singly(Drawing& drawing) {
   NodeColumn& column = drawing.column;
   const data::Column& described = table_->columns[drawing.feature];
@@ -54,8 +83,9 @@ RandomCut RandomCuts::draw_singly(Drawing& drawing) {
   }
   double threshold = kNaN;
   if (has_grid_codes_ && present.high - present.low < kFewGridCodes) {
-    const bool may_hide_values = described.merges_values && present.low != described.zero_code;
-    if (present.low < present.high || may_hide_values) threshold = cut_values(drawing);
+    if (present.low < present.high || may_hide_values(described, present.low)) {
+      threshold = cut_values(drawing);
+    }
   } else if (present.low < present.high) {
     threshold = cut_codes(present, drawing);
   }

@@ -40,6 +40,16 @@ class RandomCuts {
     return {table_->grids[batch.features[j]].upper_edge(batch.cuts[j]), data::kNoCode};
   }
 
+  struct Drawn {
+    ColumnSet have_cuts;
+    // Those with NaN, or too few cells of the grid. The columns in neither set are constant.
+    ColumnSet need_codes;
+  };
+
+  // Sets the cuts that `draw` would, as far as the ranges of `columns` tell; it reads no codes.
+  // `may_miss` has the columns whose features have NaN.
+  Drawn draw_from_ranges(Batch& batch, ColumnSet columns, ColumnSet may_miss) const;
+
  private:
   // One column, while its cut is drawn.
   struct Drawing {

@@ -11,6 +11,8 @@
 
 namespace gapforest::split {
 
+class RandomCuts;
+
 // What a source learned about the features of a batch.
 struct BatchReport {
   // Those that are constant in the node.
@@ -26,6 +28,9 @@ class CandidateSource {
   CandidateSource(const CandidateSource&) = delete;
   CandidateSource& operator=(const CandidateSource&) = delete;
   virtual ~CandidateSource() = default;
+
+  // What draws the cuts of numeric features, if they are random.
+  [[nodiscard]] virtual const RandomCuts* random_cuts() const { return nullptr; }
 
   // `features` are those that the tree may use.
   virtual void start_subtree(const std::vector<FeatureId>& /*features*/) {}

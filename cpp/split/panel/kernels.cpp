@@ -1,0 +1,260 @@
+// Compiled once for each instruction set: see simd/dispatch.hpp for what it may call.
+// kernels.hpp has the method and the terms. Each search lays out its cuts, sums the right side of
+// each (sums.hpp), scores them as the screen does, and picks the best lane.
+#include "split/panel/kernels.hpp"
+
+#include "simd/lanes.hpp"
+#include "split/panel/fill.hpp"
+#include "split/panel/sums.hpp"
+#include "split/screen/scores.hpp"
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
+namespace gapforest::split::GAPFOREST_KERNEL_ISA::panel {
+namespace {
+
+// Where the spaced cuts lie, in 256ths of a lane's range. The first sets the lowest cell apart, and
+// the last the highest.
+constexpr Code kFractions[kPanelCuts] = {0, 28, 68, 108, 148, 188, 228, 255};
+
+template <class Cell>
+StripRows<Cell> rows_of(Strip strip, const PanelNode& node, const Batch& batch) {
+  return {static_cast<const Cell*>(strip.cells), node.numbers, batch.n_columns};
+}
+
+// Whether each lane from `first` on is in `set`, as a vector comparison gives it.
+Ints in_set(ColumnSet set, int first) {
+  return (broadcast(static_cast<std::int32_t>(set >> static_cast<unsigned>(first))) &
+          generate([](int lane) { return 1 << lane; })) != 0;
+}
+
+// The least and the greatest of cell - `less` in each lane, where the subtraction wraps.
+template <class Cell>
+[[gnu::always_inline]] inline void find_extremes(StripRows<Cell> rows, int count, Cell less,
+                                                 Code* lows, Code* highs) {
+  constexpr int kCells = sizeof(Vec<Cell>) / sizeof(Cell);
+  constexpr int kStep = kCells < kStripWidth ? kCells : kStripWidth;
+  using Cells = Vec<Cell, kStep>;
+  Cells low[kStripWidth / kStep];
+  Cells high[kStripWidth / kStep];
+  for (int v = 0; v < kStripWidth / kStep; ++v) {
+    low[v] = high[v] = load<Cells>(rows[0] + (v * kStep)) - less;
+  }
+  for (int i = 0; i < count; ++i) {
+    // Past the end of the node lie the rows that are searched next.
+    __builtin_prefetch(rows[i + kPadding]);
+    for (int v = 0; v < kStripWidth / kStep; ++v) {
+      const Cells cells = load<Cells>(rows[i] + (v * kStep)) - less;
+      low[v] = min(low[v], cells);
+      high[v] = max(high[v], cells);
+    }
+  }
+  for (int lane = 0; lane < kStripWidth; lane += kLanes) {
+    store(lows + lane, load_widened(reinterpret_cast<const Cell*>(low) + lane));
+    store(highs + lane, load_widened(reinterpret_cast<const Cell*>(high) + lane));
+  }
+}
+
+void find_ranges(Strip strip, const PanelNode& node, Batch& batch) {
+  const int count = node.rows->count;
+  if (strip.cell_width == 1) {
+    find_extremes<std::uint8_t>(rows_of<std::uint8_t>(strip, node, batch), count, 0, batch.lows,
+                                batch.highs);
+  } else {
+    find_extremes<std::uint16_t>(rows_of<std::uint16_t>(strip, node, batch), count, 0, batch.lows,
+                                 batch.highs);
+  }
+}
+
+// Subtracting 1 turns NaN from the least cell into the greatest.
+void skip_missing(Strip strip, const PanelNode& node, ColumnSet missing, Batch& batch) {
+  Code lows[kStripWidth];
+  Code highs[kStripWidth];
+  find_extremes<std::uint8_t>(rows_of<std::uint8_t>(strip, node, batch), node.rows->count, 1, lows,
+                              highs);
+  for (int lane = 0; lane < kStripWidth; lane += kLanes) {
+    store(batch.lows + lane,
+          in_set(missing, lane) ? load(lows + lane) + 1 : load(batch.lows + lane));
+  }
+}
+
+// The scores of up to kPanelCuts cuts in each lane.
+struct Scores {
+  alignas(Ints) float gains[kPanelCuts][kStripWidth];
+  // As in CutScores.
+  alignas(Ints) FixedPoint right_sizes[kPanelCuts][kStripWidth];
+};
+
+// By lane, the greatest gain so far.
+class Scoreboard {
+ public:
+  Scoreboard(const PanelNode& node, const Batch& batch)
+      : node_(node.node), n_lanes_(batch.n_columns) {
+    for (Floats& gains : gains_) gains = Floats{} + kNoGain;
+  }
+
+  // Writes `scores` from the sums of `n_cuts` cuts. Only those in `lanes` count on the board.
+  [[gnu::noinline]] void add(const FixedPoint* sums, int n_cuts, ColumnSet lanes, Scores& scores) {
+    specialize(*node_, [&](const QuantizedNode& node) __attribute__((always_inline)) {
+      for (int lane = 0; lane < n_lanes_; lane += kLanes) {
+        Floats best = gains_[lane / kLanes];
+        for (std::ptrdiff_t cut = 0; cut < n_cuts; ++cut) {
+          const CutScores some = score_cuts<kPanelStride>(node, sums + (cut * kStripWidth) + lane);
+          store(&scores.gains[cut][lane], some.gains);
+          store(&scores.right_sizes[cut][lane], some.right_sizes);
+          best = max(best, some.gains);
+        }
+        gains_[lane / kLanes] = in_set(lanes, lane) ? best : gains_[lane / kLanes];
+      }
+    });
+  }
+
+  // Gains of zero or more compare as their bits do, and kNoGain is below them all.
+  [[nodiscard]] BestLane best() const {
+    Floats highest = gains_[0];
+    for (const Floats gains : gains_) highest = max(highest, gains);
+    const std::int32_t bits = reduce_max(bit_cast<Ints>(highest));
+    ColumnSet winners = 0;
+    for (unsigned lane = 0; lane < kStripWidth; lane += kLanes) {
+      winners |= equal(bit_cast<Ints>(gains_[lane / kLanes]), broadcast(bits)) << lane;
+    }
+    return {bit_cast<float>(bits), __builtin_ctz(winners), 0, {0, 0}, 0};
+  }
+
+ private:
+  const QuantizedNode* node_;
+  int n_lanes_;
+  Floats gains_[kStripWidth / kLanes];
+};
+
+// Follows the cuts whose sums were just taken, which sent NaN left: scores them with NaN on the
+// right, and NaN alone.
+void try_missing(StripRows<std::uint8_t> rows, const PanelNode& panel_node, int n_cuts,
+                 ColumnSet missing, Scoreboard& board) {
+  constexpr Code kZeros[kStripWidth] = {};
+  FixedPoint* sums = panel_node.sums;
+  FixedPoint* present = sums + (std::ptrdiff_t{kPanelCuts} * kStripWidth);
+  sum_channels<1>(rows, panel_node, kZeros, present);
+  const QuantizedNode& node = *panel_node.node;
+  for (std::ptrdiff_t channel = 0; channel < node.n_classes + node.n_arrays - 1; ++channel) {
+    const FixedPoint total =
+        node.n_classes == 1 && channel == 0 ? node.weight : node.totals[channel];
+    for (int lane = 0; lane < rows.n_lanes; lane += kLanes) {
+      const std::ptrdiff_t place = (channel * kPanelStride) + lane;
+      const Ints moved = total - load(present + place);
+      for (std::ptrdiff_t cut = 0; cut < n_cuts; ++cut) {
+        FixedPoint* target = sums + place + (cut * kStripWidth);
+        store(target, load(target) + moved);
+      }
+    }
+  }
+  Scores ignored;
+  board.add(present, 1, missing, ignored);
+  board.add(sums, n_cuts, missing, ignored);
+}
+
+// The lanes whose rising cuts go from too low to too high, with none that leaves a fifth of the
+// node, and what the limits demand, on both sides.
+ColumnSet dense_lanes(const QuantizedNode& node, const Scores& scores, int n_lanes) {
+  const bool counts_rows = node.min_rows > 1;
+  const FixedPoint size = counts_rows ? node.totals[node.n_scored] : node.weight;
+  const Ints margin = broadcast(max(size / 5, counts_rows ? node.min_rows : node.min_weight));
+  ColumnSet dense = 0;
+  for (int lane = 0; lane < n_lanes; lane += kLanes) {
+    // The right side of the first cut that is not too low, or -1.
+    Ints after = broadcast(-1);
+    for (const auto& sizes : scores.right_sizes) {
+      const Ints right = load(sizes + lane);
+      after = right > size - margin ? after : max(after, right);
+    }
+    const Mask is_dense = greater(load(scores.right_sizes[0] + lane), size - margin) &
+                          greater(after, broadcast(-1)) & greater(margin, after);
+    dense |= is_dense << static_cast<unsigned>(lane);
+  }
+  return dense;
+}
+
+BestLane try_spaced_cuts(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes,
+                         ColumnSet missing) {
+  alignas(Ints) Code cuts[kPanelCuts][kStripWidth];
+  for (int lane = 0; lane < kStripWidth; lane += kLanes) {
+    const Ints low = load(batch.lows + lane);
+    const Ints span = load(batch.highs + lane) - low;
+    for (int cut = 0; cut < kPanelCuts; ++cut) {
+      store(&cuts[cut][lane], low + ((span * kFractions[cut]) >> 8));
+    }
+  }
+  const auto rows = rows_of<std::uint8_t>(strip, node, batch);
+  Scoreboard board(node, batch);
+  Scores scores;
+  sum_channels<kPanelCuts>(rows, node, cuts[0], node.sums);
+  board.add(node.sums, kPanelCuts, lanes, scores);
+  if (missing != 0) try_missing(rows, node, kPanelCuts, missing, board);
+
+  BestLane best = board.best();
+  const int lane = best.lane;
+  int number = 0;
+  for (int cut = kPanelCuts; cut-- > 0;)
+    number = scores.gains[cut][lane] == best.gain ? cut : number;
+  // From the cut before the best, to the first after it that divides the rows differently.
+  int after = 0;
+  for (const auto& sizes : scores.right_sizes) {
+    after += static_cast<int>(sizes[lane] >= scores.right_sizes[number][lane]);
+  }
+  best.cut = cuts[number][lane];
+  best.unsearched = {cuts[max(number - 1, 0)][lane],
+                     after < kPanelCuts ? cuts[after][lane] : batch.highs[lane]};
+  best.dense = dense_lanes(*node.node, scores, batch.n_columns) & lanes;
+  return best;
+}
+
+BestLane try_every_cut(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes,
+                       ColumnSet missing) {
+  const auto rows = rows_of<std::uint8_t>(strip, node, batch);
+  const int count = node.rows->count;
+  alignas(Ints) Code cuts[kPanelCuts][kStripWidth];
+  for (int cut = 0; cut < kPanelCuts; ++cut) {
+    const std::uint8_t* cells = rows[min(cut, count - 1)];
+    for (int lane = 0; lane < kStripWidth; lane += kLanes) {
+      store(&cuts[cut][lane], load_widened(cells + lane));
+    }
+  }
+  Scoreboard board(node, batch);
+  Scores scores;
+  sum_channels<kPanelCuts>(rows, node, cuts[0], node.sums);
+  board.add(node.sums, count, lanes, scores);
+  // Moving NaN to the right of a cut at NaN itself leaves no row on the left, which is not allowed.
+  if (missing != 0) try_missing(rows, node, count, missing, board);
+
+  // The cuts are in the order of the rows, so the lowest of the best must be looked for.
+  BestLane best = board.best();
+  best.cut = data::kNoCode;
+  for (int cut = 0; cut < count; ++cut) {
+    const bool is_best = scores.gains[cut][best.lane] == best.gain;
+    best.cut = min(best.cut, is_best ? cuts[cut][best.lane] : data::kNoCode);
+  }
+  return best;
+}
+
+BestLane try_given_cuts(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes) {
+  if (strip.cell_width == 1) {
+    sum_channels<1>(rows_of<std::uint8_t>(strip, node, batch), node, batch.cuts, node.sums);
+  } else {
+    sum_channels<1>(rows_of<std::uint16_t>(strip, node, batch), node, batch.cuts, node.sums);
+  }
+  Scoreboard board(node, batch);
+  Scores ignored;
+  board.add(node.sums, 1, lanes, ignored);
+  return board.best();
+}
+
+}  // namespace
+
+constexpr PanelKernels kKernels = {
+    fill, find_ranges, skip_missing, try_spaced_cuts, try_every_cut, try_given_cuts,
+};
+
+}  // namespace gapforest::split::GAPFOREST_KERNEL_ISA::panel
+// NOLINTEND(modernize-avoid-c-arrays)
+
+const gapforest::split::PanelKernels gapforest::split::PanelKernels::GAPFOREST_KERNEL_ISA =
+    GAPFOREST_KERNEL_ISA::panel::kKernels;

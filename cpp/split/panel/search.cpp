@@ -1,0 +1,210 @@
+#include "split/panel/search.hpp"
+
+#include <algorithm>
+#include <variant>
+
+#include "base/code_path.hpp"
+
+namespace gapforest::split {
+namespace {
+
+const CodePath kPanelPath("split.panel");
+const CodePath kSettledPath("split.panel.settled");
+const CodePath kFewCellsPath("split.panel.few_cells");
+const CodePath kDensePath("split.panel.dense_interval");
+const CodePath kUnconvincingPath("split.panel.unconvincing");
+
+constexpr BestLane kNoLane{kNoGain, 0, 0, {0, 0}, 0};
+
+// Whether at least one cell in this many is not zero, judged by rows from all over the table.
+// Below that, lists of entries are quicker, and a sparse matrix would take far more room.
+bool is_dense_enough(const Matrix& features, Span<const RowId> rows) {
+  constexpr std::size_t kCellsPerEntry = 32;
+  const std::size_t n_probed = std::min<std::size_t>(rows.size, 128);
+  const std::size_t needed = n_probed * shape_of(features).n_columns / kCellsPerEntry;
+  std::size_t n_entries = 0;
+  const auto count = [&](auto, auto, double value) { n_entries += value != 0 ? 1 : 0; };
+  for (std::size_t i = 0; i < n_probed && n_entries < needed; ++i) {
+    const std::size_t row = rows[i * rows.size / n_probed];
+    std::visit([&](const auto& matrix) { matrix.for_each_cell(row, row + 1, count); }, features);
+  }
+  return n_entries >= needed;
+}
+
+}  // namespace
+
+bool suits_panels(const Matrix& features, Span<const RowId> rows, const SplitOptions& options) {
+  // In a narrower table, rows are short enough to be read whole, and nodes soon span few cells.
+  constexpr std::size_t kMinFeatures = 64;
+  // With fewer, most lanes would be idle.
+  constexpr std::size_t kMinDrawn = 10;
+  // Each thread has a panel. One of more than two strips may have at most this many cells.
+  constexpr std::size_t kMaxCells = std::size_t{1} << 24U;
+  const std::size_t n_features = shape_of(features).n_columns - options.derived_from.size();
+  const std::size_t n_drawn =
+      std::min({n_features, options.max_features, options.max_features_per_tree});
+  const auto n_categorical = static_cast<std::size_t>(
+      std::count(options.categorical.begin(), options.categorical.end(), true));
+  return n_features >= kMinFeatures && n_drawn >= kMinDrawn && 2 * n_categorical < n_features &&
+         (n_drawn <= std::size_t{2} * kStripWidth || n_drawn * rows.size <= kMaxCells) &&
+         is_dense_enough(features, rows);
+}
+
+PanelSearch::PanelSearch(Contest& contest, const RandomCuts* random_cuts)
+    : contest_(&contest),
+      problem_(&contest.problem()),
+      targets_(contest.search().quantized()),
+      random_cuts_(random_cuts),
+      kernels_(&simd::chosen_kernels<PanelKernels>()),
+      panel_(problem_->table, random_cuts != nullptr) {
+  kPanelPath.mark();
+}
+
+void PanelSearch::start_depth(Span<const FeatureId> features, std::size_t n_rows) {
+  const std::vector<FeatureId>& sources = problem_->options.derived_from;
+  panel_.start_depth(features, n_rows);
+  strips_.assign(divide_up(features.size, kStripWidth), {});
+  for (std::size_t i = 0; i < features.size; ++i) {
+    const FeatureId feature = features[i];
+    Lanes& lanes = strips_[i / kStripWidth];
+    const int lane = lanes.batch.n_columns++;
+    lanes.batch.features[lane] = feature;
+    const bool is_special = problem_->options.is_categorical(feature) ||
+                            std::binary_search(sources.begin(), sources.end(), feature);
+    lanes.special |= is_special ? only(lane) : 0;
+    lanes.merged |= panel_.merges_values(feature) ? only(lane) : 0;
+    lanes.may_miss |= problem_->table.columns[feature].has_missing ? only(lane) : 0;
+  }
+}
+
+bool PanelSearch::settle() {
+  // With heavier rows, bytes would have to be widened too often.
+  constexpr double kSmallWeight = 32;
+  const NodeRows& rows = contest_->rows();
+  const QuantizedNode& quantized = targets_->node();
+  size_ = problem_->format.weights_are_repeats ? quantized.weight : rows.count;
+  const PanelNode node{
+      &quantized,
+      &targets_->all_rows(),
+      rows.numbers,
+      problem_->format.has_whole_weights && rows.max_weight <= kSmallWeight,
+      sums_.at_least((quantized.n_scored + 1) * kPanelStride),
+  };
+  BestLane best = kNoLane;
+  std::size_t best_strip = 0;
+  for (std::size_t index = 0; index < strips_.size(); ++index) {
+    Lanes& lanes = strips_[index];
+    const Strip strip = panel_.strip(index, rows);
+    kernels_->find_ranges(strip, node, lanes.batch);
+    const BestLane found = random_cuts_ != nullptr ? try_random_cuts(strip, node, lanes)
+                                                   : try_best_cuts(strip, node, lanes);
+    if (found.gain > best.gain) {
+      best = found;
+      best_strip = index;
+    }
+  }
+
+  const bool has_winner = is_convincing(best.gain);
+  Lanes& winning = strips_[best_strip];
+  const bool has_rivals = std::any_of(strips_.begin(), strips_.end(),
+                                      [](const Lanes& lanes) { return lanes.listed != 0; });
+  // The contest places NaN, and draws random cuts again. In a small node it also tries every cut of
+  // merged cells sooner than it would refine one.
+  const ColumnSet for_contest = winning.missing | (size_ <= kFewRows ? winning.merged : 0);
+  if (has_winner && !has_rivals && random_cuts_ == nullptr && !contains(for_contest, best.lane)) {
+    award(best_strip, best);
+    return true;
+  }
+  if (has_winner) winning.listed |= only(best.lane);
+  shortlist_.clear();
+  for (const Lanes& lanes : strips_) {
+    for_each_column(lanes.listed | (has_winner ? 0 : lanes.searched),
+                    [&](int lane) { shortlist_.push_back(lanes.batch.features[lane]); });
+  }
+  return false;
+}
+
+void PanelSearch::award(std::size_t strip, const BestLane& best) {
+  kSettledPath.mark();
+  const Batch& batch = strips_[strip].batch;
+  const FeatureId feature = batch.features[best.lane];
+  const unsigned shift = panel_.map_of(feature).shift;
+  const NodeRows& rows = contest_->rows();
+  NodeColumn column{nullptr, rows.count, nullptr, {batch.lows[best.lane], batch.highs[best.lane]}};
+  if (shift == 0) {
+    // The cells are the codes, and they are still in the cache.
+    column.codes = codes_.at_least(rows.count + kPadding);
+    panel_.read((strip * kStripWidth) + best.lane, rows, column.codes);
+  } else {
+    column = contest_->read({&feature, 1})[0];
+  }
+  // The greatest code of a cell. The ends of the range stand for the whole of their cells.
+  const auto top_of = [&](Code cell) {
+    return cell == batch.highs[best.lane] ? column.range.high : cell << shift;
+  };
+  const auto [floor, top] = best.unsearched;
+  Cut cut{best.gain, top_of(best.cut)};
+  if (floor < top) {
+    cut.unsearched = {floor == batch.lows[best.lane] ? column.range.low : top_of(floor),
+                      top_of(top)};
+  }
+  contest_->award(feature, column, cut);
+}
+
+// In a large node where no spaced cut does much better than chance, the signal may be finer than
+// the cuts. The contest has ways to find it, and so gets all the features.
+bool PanelSearch::is_convincing(float gain) const {
+  constexpr int kLargeNode = 1024;
+  // By chance, the best of many cuts removes about ten rows' worth of impurity.
+  constexpr double kRowsWorth = 20;
+  if (gain == kNoGain) return false;
+  if (random_cuts_ != nullptr || size_ < kLargeNode) return true;
+  if (double{gain} * size_ >= kRowsWorth * targets_->perfect_gain(contest_->node())) return true;
+  kUnconvincingPath.mark();
+  return false;
+}
+
+// Both set the searched and the listed lanes.
+BestLane PanelSearch::try_best_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const {
+  // If a node's values lie in this many merged cells or fewer, the cells hide too much of them.
+  constexpr Code kFewCells = 4;
+  // In a smaller node, rows often crowd between two cuts by chance.
+  constexpr int kCrowdedNode = 128;
+  const Kernels& ranges = contest_->kernels();
+  Batch& batch = lanes.batch;
+  const ColumnSet varying = ranges.wider_than(batch, 0) & ~lanes.special;
+  // Cell 0 is never merged, so a lane that has no other is truly constant.
+  const ColumnSet at_zero =
+      (lanes.merged | lanes.may_miss) != 0 ? ranges.starting_at_missing(batch) : 0;
+  const ColumnSet missing = lanes.may_miss & at_zero & varying;
+  if (missing != 0) kernels_->skip_missing(strip, node, missing, batch);
+  ColumnSet blurred = lanes.merged & (varying | ~at_zero);
+  if (blurred != 0) blurred &= ~ranges.wider_than(batch, kFewCells - 1);
+  if (blurred != 0) kFewCellsPath.mark();
+  lanes.missing = missing;
+  lanes.listed = lanes.special | blurred;
+  lanes.searched = varying & ~blurred;
+  if (lanes.searched == 0) return kNoLane;
+
+  const auto search = size_ <= kPanelCuts ? kernels_->try_every_cut : kernels_->try_spaced_cuts;
+  const BestLane best = search(strip, node, batch, lanes.searched, missing & lanes.searched);
+  const bool has_limits = node.node->min_rows > 1 || node.node->min_weight > 1;
+  if (best.dense != 0 && (size_ >= kCrowdedNode || has_limits)) {
+    kDensePath.mark();
+    lanes.listed |= best.dense & ranges.wider_than(batch, 2);
+  }
+  return best;
+}
+
+// The cells are the codes, so the gains are just those that the contest would find.
+BestLane PanelSearch::try_random_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const {
+  const ColumnSet numeric = first_columns(lanes.batch.n_columns) & ~lanes.special;
+  const RandomCuts::Drawn drawn =
+      random_cuts_->draw_from_ranges(lanes.batch, numeric, lanes.may_miss);
+  lanes.listed = lanes.special | drawn.need_codes;
+  lanes.searched = drawn.have_cuts;
+  if (lanes.searched == 0) return kNoLane;
+  return kernels_->try_given_cuts(strip, node, lanes.batch, lanes.searched);
+}
+
+}  // namespace gapforest::split

@@ -1,0 +1,180 @@
+"""Wide tables, whose trees draw their features once a depth and search them as a panel."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import gapforest as gf
+import reference
+from gapforest import _core
+from helpers import CLASSIFIERS, SUPERVISED, full_tree, outputs
+from paths import ISAS, code_paths, instruction_set
+
+WIDTH = 70
+# A limit on leaves, even one that is never reached, makes each node draw its own features.
+BY_NODE = {"max_leaf_nodes": 10**9}
+
+
+def fitted(forest, *data, path="split.panel"):
+    with code_paths() as taken:
+        forest.fit(*data)
+    assert taken[path]
+    return forest
+
+
+def wide_table(kind, n_rows, cells, seed=0):
+    r = np.random.default_rng(seed)
+    X = r.normal(size=(n_rows, WIDTH)).astype(np.float32)
+    if cells == "pixels":
+        X = np.clip(np.round(90 * X), 0, 255)
+    elif cells == "shares":
+        X = np.clip(np.round(90 * X), 0, 255) / 255
+    elif cells == "sparse":
+        X *= r.random(X.shape) < 0.2
+    y = X[:, :6].sum(axis=1) / X.std() + r.normal(size=n_rows)
+    if cells == "missing":
+        X[r.random(X.shape) < 0.2] = np.nan
+    return X, np.digitize(y, np.quantile(y, [0.2, 0.6])) if kind in CLASSIFIERS else y
+
+
+CELLS = ["pixels", "shares", "continuous", "sparse", "missing"]
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+@pytest.mark.parametrize("cells", CELLS)
+def test_one_seed_gives_one_forest(kind, cells):
+    X, y = wide_table(kind, 1100, cells)
+    forest = kind(3, max_features=12, n_jobs=1, random_state=0)
+    expected = fitted(forest, X, y, path="split.panel.few_rows").apply(X)
+    tables = [X.astype(np.float64), np.asfortranarray(X), sparse.csr_array(X)]
+    tables += [X.astype(np.uint8)] if cells == "pixels" else []
+    for table, n_jobs in zip(tables, [2, 7, 1, 1], strict=False):
+        assert_array_equal(forest.set_params(n_jobs=n_jobs).fit(table, y).apply(X), expected)
+    forest.set_params(n_estimators=1).fit(X, y).set_params(n_estimators=3, warm_start=True)
+    assert_array_equal(forest.fit(X, y).apply(X), expected)
+
+
+@pytest.mark.parametrize("isa", ISAS[:-1])
+@pytest.mark.parametrize("cells", ["pixels", "missing"])
+def test_every_instruction_set_grows_the_same_forests(isa, cells):
+    for kind in SUPERVISED:
+        X, y = wide_table(kind, 1100, cells)
+        forest = kind(2, max_features=35, min_samples_leaf=2, random_state=0)
+        expected = fitted(forest, X, y).apply(X)
+        with instruction_set(isa):
+            assert_array_equal(forest.fit(X, y).apply(X), expected)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+@settings(max_examples=25)
+@given(seed=st.integers(0, 10**6), n_rows=st.integers(2, 60), min_rows=st.sampled_from([1, 1, 7]))
+def test_with_few_values_the_split_is_the_best(criterion, seed, n_rows, min_rows):
+    r = np.random.default_rng(seed)
+    X = r.integers(0, 5, (n_rows, WIDTH)).astype(float)
+    X[r.random(X.shape) < r.choice([0, 0.3])] = np.nan
+    y = r.gamma(2, size=n_rows) if criterion == "squared_error" else r.integers(0, 3, n_rows)
+    w = [np.ones(n_rows), r.integers(1, 60, n_rows), r.uniform(0.1, 2, n_rows)][r.integers(3)]
+    kind = gf.RandomForestRegressor if criterion == "squared_error" else gf.RandomForestClassifier
+    stump = full_tree(kind, max_depth=1, criterion=criterion, min_samples_leaf=min_rows)
+    leaves = fitted(stump, X, y, w).apply(X)[:, 0]
+    found = reference.split_loss(leaves == leaves[0], y, w, criterion)
+    best = reference.best_split_loss(X, y, w, criterion, min_rows)
+    assert found == pytest.approx(best, rel=1e-5, abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+@pytest.mark.parametrize("cells", CELLS)
+def test_a_full_tree_fits_its_rows_and_routes_them_as_training_did(kind, cells):
+    X, y = wide_table(kind, 1100, cells)
+    X[:, -1] = np.arange(len(X)) % 7
+    forest = kind(1, bootstrap=False, max_features=10, categorical_features=[WIDTH - 1])
+    assert_allclose(fitted(forest.set_params(random_state=0), X, y).predict(X), y, atol=1e-9)
+    tree = _core.tree_arrays(forest._model.forest, 0)
+    counts = np.bincount(forest.apply(X)[:, 0], minlength=len(tree["left"]))
+    assert_array_equal(counts[tree["left"] == 0], tree["row_counts"][tree["left"] == 0])
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_without_bootstrap_a_whole_weight_is_a_repeated_row(kind):
+    X, y = wide_table(kind, 500, "continuous")
+    repeats = np.random.default_rng(1).integers(0, 4, len(X))
+    forest = kind(2, bootstrap=False, max_features=12, random_state=0)
+    weighted = outputs(fitted(forest, X, y, repeats), X)
+    assert_allclose(weighted, outputs(forest.fit(X.repeat(repeats, 0), y.repeat(repeats)), X))
+
+
+def test_values_that_share_a_cell_are_told_apart():
+    r = np.random.default_rng(0)
+    X = r.random((8000, WIDTH))
+    X[:, 40] = x = r.permutation(len(X))
+    y = 100.0 * (x > 4000) + 10 * (x > 4030) + (x > 4010)
+    tree = fitted(full_tree(gf.RandomForestRegressor), X, y, path="split.panel.few_cells")[0].tree_
+    assert sorted(tree.threshold[tree.feature >= 0]) == [4000.5, 4010.5, 4030.5]
+
+
+def test_a_feature_whose_rows_lie_between_two_cuts_is_searched():
+    r = np.random.default_rng(0)
+    x = np.r_[r.integers(0, 8, 900), -np.arange(1, 50), np.arange(8, 60)]
+    y = x > 3
+    X = r.random((len(x), WIDTH)) + 0.3 * y[:, None]
+    X[:, 40] = x
+    stump = full_tree(gf.RandomForestClassifier, max_depth=1)
+    assert fitted(stump, X, y, path="split.panel.dense_interval").score(X, y) == 1
+
+
+def test_a_thin_slice_at_the_end_of_a_column_is_found():
+    r = np.random.default_rng(0)
+    # The highest cell holds 64 rows, which hide the slice.
+    X = r.random((156 * 64 + 1, WIDTH))
+    in_slice = X[:, 40] >= np.sort(X[:, 40])[-8]
+    stump = full_tree(gf.RandomForestRegressor, max_depth=1)
+    y = r.normal(size=len(X)) + 2.5 * in_slice
+    assert fitted(stump, X, y, path="split.panel.unconvincing")[0].tree_.feature[0] == 40
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_the_draw_goes_on_until_a_feature_varies(kind):
+    X = np.ones((50, WIDTH))
+    X[:, 40] = np.arange(50)
+    y = np.arange(50) % 2
+    forest = kind(3, bootstrap=False, max_features=10, random_state=0)
+    assert_array_equal(fitted(forest, X, y).predict(X), y)
+
+
+def test_a_table_that_is_nearly_all_zero_is_read_from_its_entries():
+    X = sparse.random_array((300, 200), density=0.01, random_state=0)
+    forest = gf.RandomForestClassifier(1, random_state=0)
+    for table in (X, X.toarray()):
+        with code_paths() as taken:
+            forest.fit(table, np.arange(300) % 2)
+        assert taken["split.fetch.entries"]
+        assert not taken["split.panel"]
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_mean_importances_are_those_of_a_draw_at_each_node(kind):
+    # Features 0 and 1 are copies, so ties count too; the others grow weaker, and the last are idle.
+    r = np.random.default_rng(0)
+    X = r.integers(0, 5, (200, WIDTH)).astype(float)
+    X[:, 1] = X[:, 0]
+    y = X @ 0.7 ** np.arange(WIDTH) + r.normal(0, 0.5, len(X))
+    y = y > np.median(y) if kind in CLASSIFIERS else y
+
+    def batches(**parameters):
+        forest = kind(40, max_features=10, **parameters)
+        fits = (forest.set_params(random_state=seed).fit(X, y) for seed in range(15))
+        return np.array([fit.feature_importances_ for fit in fits])
+
+    with code_paths() as taken:
+        by_node = batches(**BY_NODE)
+    assert not taken["split.panel"]
+    with code_paths() as taken:
+        by_depth = batches()
+    assert taken["split.panel"]
+    errors = np.sqrt((by_depth.var(axis=0, ddof=1) + by_node.var(axis=0, ddof=1)) / len(by_node))
+    z = (by_depth.mean(axis=0) - by_node.mean(axis=0)) / errors
+    assert np.abs(z).max() < 4.5
+    assert np.mean(z**2) < 1.8
