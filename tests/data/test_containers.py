@@ -108,6 +108,15 @@ def test_hidden_nulls_beside_the_table_are_refused(name, values):
         gf.RandomForestClassifier(2).fit(**given)
 
 
+@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.RandomForestRegressor])
+@pytest.mark.parametrize("name", ["y", "sample_weight"])
+def test_hidden_nulls_are_not_scored(kind, name):
+    given = {"X": np.arange(6)[:, None], "y": [1, 2, 2] * 2}
+    nulls = pa.chunked_array([pa.array([1, 2, None]).dictionary_encode()] * 2)
+    with pytest.raises(ValueError, match=f"{name} has missing values"):
+        kind(2).fit(**given).score(**given | {name: nulls})
+
+
 @pytest.mark.parametrize("units", [("s", "ns"), ("us", "ns"), ("ms", "us")])
 def test_a_few_rows_of_times_in_mixed_units_are_read_as_a_batch_is(units):
     ends = np.array(["2020-06-01", "9999-12-31"] * 20, f"M8[{units[0]}]")

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Bunch, Tags
 
 from gapforest._analysis import audit, labels, prediction, sets
-from gapforest._data.targets import without_bytes
+from gapforest._data.targets import require_complete, without_bytes
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.options import ClassifierOptions
 from gapforest._model import FittedForest
@@ -105,6 +105,8 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows of `X`, by weight, for which `predict` gives `y`."""
+        require_complete(y, "y")
+        require_complete(sample_weight, "sample_weight")
         given, predicted = without_bytes(y), without_bytes(self.predict(X))
         return float(accuracy_score(given, predicted, sample_weight=sample_weight))
 

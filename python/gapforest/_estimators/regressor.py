@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.base import RegressorMixin
 
 from gapforest._analysis import intervals, prediction, proximity, residuals
+from gapforest._data.targets import require_complete
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.counts import in_column_order
 from gapforest._fit.magnify import r_squared
@@ -55,6 +56,8 @@ class ForestRegressor(RegressorMixin, SupervisedForest):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination of `predict` on `X`; the mean over outputs."""
+        require_complete(y, "y")
+        require_complete(sample_weight, "sample_weight")
         return r_squared(y, self.predict(X), sample_weight)
 
     def predict_quantiles(self, X: Any = None, *, quantiles: Any) -> NDArray[np.float64]:
