@@ -102,7 +102,7 @@ def _weight_on_shuffled_rows(
     if X is not None:
         return prediction.means(model, X, False, runtime)[:, 0]
     assert rows is not None
-    weights = oob_means(model, False, runtime)[rows, 0]
+    weights: NDArray[np.float64] = oob_means(model, False, runtime)[rows, 0]
     warn_never_out_of_bag(model, np.unique(rows[np.isnan(weights)]), "they have no score")
     return weights
 

@@ -145,7 +145,8 @@ def _survey(block: Any, options: SupervisedOptions) -> _Survey:
 def _digest(block: Any) -> str:
     """Of the rows' values, in order. Dask hashes buffers, whose layout changes as a block moves."""
     if issparse(block):
-        return tokenize(*find(csr_array(block)))
+        matrix: Any = block  # The stubs narrow it to a base class that `find` does not take.
+        return tokenize(*find(csr_array(matrix)))
     table = (
         block if isinstance(block, pd.DataFrame) else pd.DataFrame(np.asarray(block), copy=False)
     )
