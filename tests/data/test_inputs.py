@@ -9,6 +9,7 @@ from scipy import sparse
 
 import gapforest as gf
 from gapforest import _core
+from gapforest._data.columns import Columns
 from helpers import FORESTS, SUPERVISED, outputs, table
 
 GENERATOR = np.random.default_rng(0)
@@ -196,3 +197,13 @@ def test_frames_are_read_by_name_and_level():
         forest.predict(frame[["town", "size"]])
     with pytest.raises(ValueError, match="string"):
         forest.set_params(categorical_features=None).fit(frame, y)
+
+
+@pytest.mark.parametrize("dtype", ["i2", "u4", ">i4", "i8"])
+@pytest.mark.parametrize(("last", "are_bytes"), [(255, True), (256, False), (-1, False)])
+def test_integers_that_fit_bytes_are_read_as_bytes(dtype, last, are_bytes):
+    integers = X.astype(dtype)
+    integers[-1, -1] = np.array(last).astype(dtype)
+    _, features = Columns.learn(integers, None, "a forest")
+    assert_array_equal(features, integers)
+    assert (features.dtype == np.uint8) == are_bytes

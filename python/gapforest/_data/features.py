@@ -62,6 +62,15 @@ def core_dtype(dtype: Any) -> np.dtype[Any]:
     return next((each for each in CORE_DTYPES if np.can_cast(dtype, each)), CORE_DTYPES[-1])
 
 
+def narrowed(block: Features) -> Features:
+    """Integers as bytes if they all fit, as pixels do. They would otherwise become float64."""
+    if not isinstance(block, np.ndarray) or block.dtype.kind not in "iu" or block.itemsize == 1:
+        return block
+    # Integers all lie in 0..255 if their bitwise or does. One row rules out most tables.
+    fits = all(0 <= np.bitwise_or.reduce(part, axis=None) <= 255 for part in (block[:1], block))
+    return block.astype(np.uint8) if fits else block
+
+
 def as_features(X: Any, who: str) -> Features:
     """A numeric table at full precision. Infinity is left for the core, which reads every cell."""
     check_limits(X)

@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
+from gapforest._data.cells import Coded
 from gapforest._data.features import refuse_lazy_frame
 
 # By output, its labels in rising order.
@@ -90,7 +91,17 @@ def without_bytes(labels: Any) -> Any:
 
 
 def find_classes(labels: NDArray[Any]) -> Classes:
-    return [np.unique(column) for column in labels.reshape(len(labels), -1).T]
+    return [_unique(column)[0] for column in labels.reshape(len(labels), -1).T]
+
+
+def _unique(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """The distinct labels in rising order, and each row's place among them."""
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    # Hashing objects is far quicker than sorting them.
+    coded = Coded.of(labels)
+    distinct, places = np.unique(np.fromiter(coded.values, object), return_inverse=True)
+    return distinct, places[coded.codes]
 
 
 def encode(y: NDArray[Any], classes: Classes | None) -> NDArray[np.float64]:
@@ -101,7 +112,7 @@ def encode(y: NDArray[Any], classes: Classes | None) -> NDArray[np.float64]:
     numbers = np.empty(table.shape)
     for output, known in enumerate(classes):
         number_of = {label: number for number, label in enumerate(known.tolist())}
-        labels, places = np.unique(table[:, output], return_inverse=True)
+        labels, places = _unique(table[:, output])
         try:
             numbers[:, output] = np.take([number_of[each] for each in labels.tolist()], places)
         except KeyError as error:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._data.cells import Coded, objects_as_numbers
-from gapforest._data.features import Features
+from gapforest._data.features import Features, narrowed
 
 # What a column's type says. "plain" numbers can be converted many columns at a time; for
 # "other" types, the values decide.
@@ -57,7 +57,8 @@ class Table(ABC):
         if self._known_cells:
             columns = [column for column in columns if column not in self._known_cells]
         if columns != self._known_block[0]:
-            self._known_block = self._block(columns) if columns else ([], None)
+            bulk, block = self._block(columns) if columns else ([], None)
+            self._known_block = bulk, None if block is None else narrowed(block)
         return self._known_block
 
     def cells(self, column: int) -> NDArray[Any] | Coded:
