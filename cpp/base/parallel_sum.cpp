@@ -35,7 +35,7 @@ class PairwiseSum {
       const std::size_t middle = (part / (2 * width) * (2 * width)) + width;
       if (middle >= n_parts_) continue;
       std::unique_lock lock(mutex_);
-      auto sibling = waiting_.extract(middle);
+      const auto sibling = waiting_.extract(middle);
       if (!sibling) {
         waiting_.emplace(middle, std::move(sums));
         return;

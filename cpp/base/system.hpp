@@ -1,4 +1,4 @@
-// All that the core asks of the operating system. No other file includes a system header.
+// With affinity.hpp, all that the core asks of the system. Only system.cpp includes its headers.
 #pragma once
 
 #include <cstddef>
