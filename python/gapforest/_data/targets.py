@@ -76,10 +76,17 @@ def as_numbers(y: Any, n_rows: int, who: str) -> NDArray[np.float64]:
 def as_labels(y: Any, n_rows: int, who: str) -> NDArray[Any]:
     labels = as_target_table(y, n_rows, who)
     try:
-        check_classification_targets(without_bytes(labels))
+        check_classification_targets(_text_as_codes(without_bytes(labels)))
     except TypeError as error:
         raise ValueError(f"y has missing labels, or labels of mixed types: {error}") from error
     return labels
+
+
+def _text_as_codes(labels: NDArray[Any]) -> NDArray[Any]:
+    """Spares scikit-learn's check, which only counts distinct texts, from sorting them."""
+    if labels.dtype != object or set(map(type, labels.flat)) != {str}:
+        return labels
+    return Coded.of(labels.ravel()).codes.reshape(labels.shape)
 
 
 def without_bytes(labels: Any) -> Any:
