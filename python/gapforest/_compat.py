@@ -5,8 +5,10 @@ out. The others serve the choice of `set_output`, the type of a parameter's erro
 imported forests; none of these raises if its name is gone. No private module is imported early.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +16,7 @@ import numpy as np
 import sklearn
 from numpy.typing import NDArray
 
+RELEASE = tuple(int(part) for part in re.findall(r"\d+", sklearn.__version__)[:2])
 # Where `set_output` keeps its choice.
 OUTPUT_CONFIG = "_sklearn_output_config"
 # What a `Tree` records for the kind of a node, and for a feature without categories.
@@ -24,6 +27,27 @@ def output_container(transformer: Any) -> str:
     """What `transform` is asked to return: "default", "pandas" or "polars"."""
     chosen = getattr(transformer, OUTPUT_CONFIG, {}).get("transform")
     return str(chosen or sklearn.get_config()["transform_output"])
+
+
+@dataclass(frozen=True)
+class _Header:
+    """Of the data frame interchange protocol, the part that gives a table's names."""
+
+    labels: Sequence[Any]
+    shape: tuple[int, ...]
+
+    def __dataframe__(self) -> "_Header":
+        return self
+
+    def column_names(self) -> Sequence[Any]:
+        return self.labels
+
+
+def for_name_checks(table: Any, labels: Sequence[Any] | None) -> Any:
+    """Before 1.9, scikit-learn finds names only by that protocol, which polars 2 lacks."""
+    if RELEASE >= (1, 9) or labels is None or hasattr(table, "iloc"):
+        return table
+    return _Header(labels, table.shape)
 
 
 def parameter_error(message: str) -> ValueError:

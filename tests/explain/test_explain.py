@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 import gapforest as gf
 from gapforest import _core
-from helpers import CLASSIFIERS, SUPERVISED, full_tree, table
+from helpers import CLASSIFIERS, SUPERVISED, assert_alike, full_tree, table
 from paths import instruction_set
 
 SUBSET_SPLIT = 1
@@ -117,7 +117,7 @@ def test_the_result_is_that_of_shaps_tree_explainer(kind):
     ours = forest.explain(frame[:70])
     theirs = shap.TreeExplainer(forest.to_sklearn())(frame[:70])
     for part in ("values", "base_values", "data"):
-        assert_allclose(ours[part], getattr(theirs, part), atol=1e-9, strict=True)
+        assert_alike(ours[part], getattr(theirs, part), atol=1e-9)
     assert ours.feature_names == theirs.feature_names
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csc_matrix, csr_array, csr_matrix
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -59,8 +59,9 @@ def test_the_container_follows_the_settings(forest):
     dense = gf.RandomTreesEmbedding(12, sparse_output=False, random_state=0)
     assert_array_equal(dense.fit_transform(X), forest.transform(X).toarray())
     assert type(forest.transform(X)) is csr_matrix
-    with config_context(sparse_interface="sparray"):
-        assert type(forest.transform(X)) is csr_array
+    if "sparse_interface" in get_config():  # From scikit-learn 1.9.
+        with config_context(sparse_interface="sparray"):
+            assert type(forest.transform(X)) is csr_array
     pytest.importorskip("pandas")
     frame = dense.set_output(transform="pandas").transform(X)
     assert_array_equal(frame.columns, forest.get_feature_names_out())

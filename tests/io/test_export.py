@@ -11,6 +11,7 @@ from sklearn.tree import export_text
 from sklearn.utils import check_random_state, estimator_html_repr
 
 import gapforest as gf
+from gapforest._compat import RELEASE
 
 SUPERVISED = [
     gf.RandomForestClassifier,
@@ -49,7 +50,9 @@ def test_the_export_agrees_on_float32_input(kind, dtype):
     assert_array_equal(export.apply(rows), forest.apply(rows))
     assert_allclose(output(export, rows), output(forest, rows), atol=1e-12)
     assert_allclose(export.feature_importances_, forest.feature_importances_)
-    assert (export.decision_path(NEW)[0] != forest.decision_path(NEW)[0]).nnz == 0
+    # Before 1.8, scikit-learn's decision_path sends every NaN right.
+    traced = np.nan_to_num(NEW) if RELEASE < (1, 8) else NEW
+    assert (export.decision_path(traced)[0] != forest.decision_path(traced)[0]).nnz == 0
 
 
 def test_a_split_of_nan_against_the_rest_is_exported():

@@ -3,7 +3,6 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,9 +13,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.pipeline import make_pipeline
 
 import gapforest as gf
+from gapforest._compat import RELEASE
 from helpers import CLASSIFIERS, SUPERVISED, oob_outputs, outputs, same_partition, table
-
-SKLEARN = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 def theirs(kind, n_estimators=4, **parameters):
@@ -29,6 +27,12 @@ def data(kind, n_rows=120):
     X = X.astype(np.float64) / 3
     X[np.random.default_rng(0).random(X.shape) < [0.2, 0.2, 0, 0, 0]] = np.nan
     return X, y
+
+
+def routable(kind, n_rows=120):
+    """The same, without NaN where scikit-learn would not route them as its fit did."""
+    X, y = data(kind, n_rows)
+    return np.nan_to_num(X) if RELEASE < (1, 8) else X, y
 
 
 def rows_where_rounding_decides(source):
@@ -79,7 +83,7 @@ def test_thresholds_of_any_size_are_moved_exactly(x, is_random):
     ],
 )
 def test_with_its_data_it_has_its_sources_bags(kind, parameters, weighted):
-    X, y = data(kind, 60)
+    X, y = routable(kind, 60)
     weights = np.arange(60) % 3 / 2 + (np.arange(60) > 9) if weighted else None
     source = theirs(kind, 35, bootstrap=True, oob_score=True, **parameters).fit(X, y, weights)
     forest = gf.from_sklearn(source, X, y, sample_weight=weights)
@@ -110,8 +114,8 @@ def test_with_its_data_it_has_its_sources_bags(kind, parameters, weighted):
 def test_only_the_training_data_is_taken(kind, parameters, bootstrap):
     X, y = data(gf.RandomForestRegressor)
     source = theirs(kind, bootstrap=bootstrap, **parameters)
-    # Before 1.9, scikit-learn takes no NaN with some of these options.
-    X = np.nan_to_num(X) if SKLEARN < (1, 9) else X
+    # Before 1.9, scikit-learn takes no NaN with absolute_error.
+    X = np.nan_to_num(X) if RELEASE < (1, 9) else X
     y, weights = y > 0.5 if kind in CLASSIFIERS else np.abs(y), 1 + np.arange(120) / 50
     source.fit(X, y, weights)
     forest = gf.from_sklearn(source, X, y, sample_weight=weights)
@@ -129,6 +133,14 @@ def test_only_the_training_data_is_taken(kind, parameters, bootstrap):
             gf.from_sklearn(source, other_X, other_y, sample_weight=other_weights)
 
 
+@pytest.mark.skipif(RELEASE >= (1, 8), reason="scikit-learn has mended this")
+def test_trees_that_route_nan_unlike_their_fit_are_named_as_the_cause():
+    X, y = data(gf.RandomForestRegressor)
+    source = theirs(gf.RandomForestRegressor, 30).fit(X, y)
+    with pytest.raises(ValueError, match=r"NaN are the cause.*without X and y"):
+        gf.from_sklearn(source, X, y)
+
+
 def test_its_gap_proximities_are_forestgeoms():
     forestgeom = pytest.importorskip("forestgeom")
     X, y = table(gf.RandomForestClassifier)
@@ -139,7 +151,7 @@ def test_its_gap_proximities_are_forestgeoms():
 
 
 def test_several_outputs_names_and_text_labels():
-    X, y = data(gf.RandomForestClassifier)
+    X, y = routable(gf.RandomForestClassifier)
     frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcde"))
     labels = np.column_stack([np.where(X[:, 2] > 0, "yes", "no"), np.array(list("xyz"))[y]])
     source = theirs(gf.ExtraTreesClassifier, max_depth=4).fit(frame, labels)
@@ -154,7 +166,7 @@ def test_several_outputs_names_and_text_labels():
 
 @pytest.mark.parametrize("with_data", [False, True])
 def test_it_saves_loads_explains_and_grows(with_data, tmp_path):
-    X, y = data(gf.RandomForestClassifier)
+    X, y = routable(gf.RandomForestClassifier)
     y = np.array(["a", "b", "c"], object)[y]
     source = theirs(gf.RandomForestClassifier, 30, oob_score=True).fit(X, y)
     forest = gf.from_sklearn(source, X, y) if with_data else gf.from_sklearn(source)
@@ -200,7 +212,7 @@ def test_what_is_no_fitted_forest_is_refused():
             gf.from_sklearn(source, **part)
 
 
-@pytest.mark.skipif(SKLEARN < (1, 10), reason="scikit-learn has no categorical splits yet")
+@pytest.mark.skipif(RELEASE < (1, 10), reason="scikit-learn has no categorical splits yet")
 def test_categorical_splits_are_refused():
     X, y = np.arange(40.0)[:, None] % 4, np.arange(40) % 2
     source = theirs(gf.RandomForestClassifier, categorical_features=[0]).fit(X, y)

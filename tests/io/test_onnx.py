@@ -17,7 +17,7 @@ import gapforest as gf
 from gapforest._io import onnx as export
 from gapforest._io.onnx_orders import Orders
 from gapforest._io.onnx_trees import Trees
-from helpers import CLASSIFIERS, SUPERVISED, full_tree, outputs, table
+from helpers import CLASSIFIERS, SUPERVISED, assert_alike, full_tree, outputs, table
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -54,11 +54,11 @@ def assert_reproduced(forest, X):
     if not is_classifier(forest):
         name = "score" if isinstance(forest, gf.IsolationForest) else "prediction"
         assert list(results) == [name]
-        assert_allclose(results[name], expected, rtol=1e-12, atol=1e-12, strict=True)
+        assert_alike(results[name], expected, rtol=1e-12, atol=1e-12)
         return
     assert list(results) == ["label", "probabilities"]
     by_output = expected if isinstance(expected, list) else [expected]
-    assert_allclose(results["probabilities"], np.hstack(by_output), rtol=0, atol=1e-7, strict=True)
+    assert_alike(results["probabilities"], np.hstack(by_output), rtol=0, atol=1e-7)
     # Shares that differ only by the rounding of their sums are a tie to the graph.
     leads = np.array([np.diff(np.sort(shares)[:, -2:])[:, 0] for shares in by_output])
     is_clear = ((leads == 0) | (leads > 1e-7)).all(axis=0)

@@ -106,7 +106,9 @@ def arrow_in_chunks(columns):
     for rows in (slice(half), slice(half, None)):
         part = arrow(columns)[rows]
         for name, kind in types.items():
-            cells = pa.array(columns[name][rows], kind)
+            # pyarrow 20 makes a dictionary of large strings only by a cast.
+            plain = pa.dictionary(pa.int8(), pa.string()) if name == "town" else kind
+            cells = pa.array(columns[name][rows], plain).cast(kind)
             part = part.set_column(part.column_names.index(name), name, cells)
         parts.append(part)
     return pa.concat_tables(parts)

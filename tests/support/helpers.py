@@ -1,6 +1,7 @@
 """Small forests and tables that many tests share."""
 
 import numpy as np
+from numpy.testing import assert_allclose
 from sklearn.base import is_classifier
 
 import gapforest as gf
@@ -34,6 +35,13 @@ def outputs(forest, X):
 
 def oob_outputs(forest):
     return forest.oob_decision_function_ if is_classifier(forest) else forest.oob_prediction_
+
+
+def assert_alike(found, expected, **tolerances):
+    """`assert_allclose` with strict=True, which NumPy 1.26 lacks."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(found, expected, **tolerances)
 
 
 def same_partition(first, second):

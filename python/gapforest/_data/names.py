@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from gapforest._compat import for_name_checks
 from gapforest._data.tables import Table
 
 _MAX_LISTED_NAMES = 20
@@ -18,7 +19,7 @@ def names_of(table: Table) -> tuple[str, ...] | None:
     if table.labels is None:
         return None
     seen = _stand_in(table.who)()
-    validate_data(seen, table.native, skip_check_array=True)
+    validate_data(seen, for_name_checks(table.native, table.labels), skip_check_array=True)
     return tuple(seen.feature_names_in_) if hasattr(seen, "feature_names_in_") else None
 
 
@@ -34,7 +35,8 @@ def check_names(table: Table, n_features: int, names: tuple[str, ...] | None) ->
         fitted.n_features_in_ = n_features
         if names is not None:
             fitted.feature_names_in_ = np.array(names, dtype=object)
-        validate_data(fitted, table.native, reset=False, skip_check_array=True)
+        given = for_name_checks(table.native, labels)
+        validate_data(fitted, given, reset=False, skip_check_array=True)
 
 
 @cache

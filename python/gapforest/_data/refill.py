@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
+from uuid import UUID
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -204,6 +205,8 @@ def _put(table: FrameTable, column: int, rows: NDArray[np.intp], values: list[An
     if is_arrow:
         arrow, picks = nw.dependencies.get_pyarrow(), np.arange(len(native))
         picks[rows] = len(native) + np.arange(len(rows))
+        # pyarrow 20 takes a UUID only as its bytes.
+        values = [each.bytes if isinstance(each, UUID) else each for each in values]
         return arrow.chunked_array([*native.chunks, arrow.array(values, native.type)]).take(picks)
     return series.scatter(
         rows.tolist(), _new_series(table, column, values, series.dtype)

@@ -94,7 +94,7 @@ def without_bytes(labels: Any) -> Any:
     cells = np.asarray(labels)
     if cells.dtype == object and all(isinstance(cell, bytes) for cell in cells.flat):
         cells = cells.astype(bytes)
-    return np.strings.decode(cells, "latin-1") if cells.dtype.kind == "S" else labels
+    return np.char.decode(cells, "latin-1") if cells.dtype.kind == "S" else labels
 
 
 def find_classes(labels: NDArray[Any]) -> Classes:

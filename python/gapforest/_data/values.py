@@ -41,7 +41,12 @@ def declared_type(table: Table, column: int) -> Any:
         return by_kind.get(table.native.dtype.kind)
     if table.holds_objects(column):
         return None
-    dtype = table.series(column).dtype
+    series = table.series(column)
+    native = getattr(series.to_native(), "dtype", None)
+    # Before 2.30, narwhals does not know pandas' zones with names such as "America/New_York".
+    if native is not None and hasattr(native, "tz"):
+        return nw.Datetime(native.unit, str(native.tz))
+    dtype = series.dtype
     return None if dtype in (nw.Unknown, nw.Categorical, nw.Enum) else dtype
 
 

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gapforest import _compat
 from gapforest._data.columns import Columns
+from gapforest._data.features import Features
 from gapforest._data.targets import Classes
 from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.grower import route_training_rows
@@ -116,8 +117,9 @@ def _with_training(
     if options.bootstrap:
         training = replace(training, bags=_stored_bags(source, training.bags))
     leaves = route_training_rows(model.forest, features, training, runtime)
-    for number, tree in enumerate(source.estimators_):
-        _check_leaves(tree.tree_, leaves[number] >> 1, training, number, options)
+    with _explaining_lost_rows(features):
+        for number, tree in enumerate(source.estimators_):
+            _check_leaves(tree.tree_, leaves[number] >> 1, training, number, options)
     model = replace(model, training=training, leaves=leaves, oob=OutOfBag())
     if not options.needs_oob:
         return model
@@ -127,6 +129,21 @@ def _with_training(
     warn_if_flattered(model, runtime)
     scorer = options.oob_score if callable(options.oob_score) else None
     return replace(model, oob=score_oob(model, tracker.predictions(), scorer))
+
+
+@contextmanager
+def _explaining_lost_rows(X: Features) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if _compat.RELEASE >= (1, 8) or not np.isnan(X.max()):
+            raise
+        raise ValueError(
+            "The rows of X do not reach the leaves that they did in the fit. Either this is not "
+            "the forest's training data, or its NaN are the cause: before 1.8, scikit-learn routes "
+            "some of them differently once fitted. Import the forest without X and y, or refit it "
+            "with gapforest or a newer scikit-learn."
+        ) from error
 
 
 def _with_older_class_weights(training: Training, class_weight: Any) -> Training:
@@ -197,7 +214,12 @@ def _check_leaves(
     if options.monotonic_cst is not None:
         # Other nodes' values may have been clipped, so the root stands in for the leaves.
         nodes, is_leaf = np.zeros_like(nodes), np.arange(len(is_leaf)) == 0
-    if options.criterion == "absolute_error":
+    if options.criterion == "absolute_error" and _compat.RELEASE < (1, 8):
+        # Its impurities are inexact. At most half of a node's weight lies on one side of a median.
+        sides = np.hstack([y < means[nodes], y > means[nodes]]).T
+        shares = [np.bincount(nodes, weights * side, len(is_leaf)) / node_weights for side in sides]
+        fits = bool(np.max(shares) <= 0.5 + _TOLERANCE)
+    elif options.criterion == "absolute_error":
         # Nodes hold medians, and their impurity is the mean distance from those.
         fits = agree(np.abs(y - means[nodes]).mean(axis=1), structure.impurity, scale)
     else:

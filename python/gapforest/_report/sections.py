@@ -85,7 +85,8 @@ def _figures(findings: Findings) -> list[tuple[str, str, str]]:
         ]
     given = given.astype(np.float64)
     errors, deviations = given - predicted, given - weights @ given
-    median = np.quantile(np.abs(errors), 0.5, weights=weights, method="inverted_cdf")
+    order = np.argsort(np.abs(errors))
+    median = abs(errors[order[np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)]])
     return [
         (
             "Out-of-bag R\N{SUPERSCRIPT TWO}",
