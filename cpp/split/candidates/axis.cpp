@@ -38,6 +38,7 @@ class AxisSource final : public CandidateSource {
       : queue_(contest),
         contest_(&contest),
         problem_(&contest.problem()),
+        has_levels_(!problem_->options.categorical.empty()),
         has_missing_(any_column(problem_->table, &data::Column::has_missing)),
         has_merged_bins_(any_column(problem_->table, &data::Column::merges_values)),
         levels_(queue_, rng),
@@ -52,7 +53,10 @@ class AxisSource final : public CandidateSource {
     const ColumnSet partly_searched = contest_->search().partly_searched(batch);
     const bool is_plain = !needs_recoding(batch);
     sole_batch_ = std::exchange(is_first_batch_, false) && is_plain ? &batch : nullptr;
-    if (!is_plain) return enter_one_by_one(batch, partly_searched);
+    if (!is_plain) {
+      if (has_levels_ && levels_.is_small_node()) return enter_small_node(batch);
+      return enter_one_by_one(batch, first_columns(batch.n_columns), partly_searched);
+    }
 
     for_each_column(partly_searched, [&](int j) { partly_searched_.push_back(batch.features[j]); });
     const ColumnSet varying = contest_->kernels().wider_than(batch, 0);
@@ -77,7 +81,7 @@ class AxisSource final : public CandidateSource {
   }
 
   void write_rule(Leader& winner, SplitRule& rule) override {
-    if (rule.kind == model::NodeKind::subset) {
+    if (problem_->options.is_categorical(rule.feature)) {
       levels_.write_rule(winner, rule);
       return;
     }
@@ -93,24 +97,47 @@ class AxisSource final : public CandidateSource {
   }
 
  private:
-  // Vector tests on the ranges clear most columns, without a look at each.
   [[nodiscard]] bool needs_recoding(const Batch& batch) const {
-    if (!problem_->options.categorical.empty()) return true;
+    return has_levels_ || numbers_to_recode(batch, first_columns(batch.n_columns)) != 0;
+  }
+
+  // Vector tests on the ranges clear most columns, without a look at each.
+  [[nodiscard]] ColumnSet numbers_to_recode(const Batch& batch, ColumnSet numbers) const {
     const Kernels& kernels = contest_->kernels();
     ColumnSet suspects = has_missing_ ? kernels.starting_at_missing(batch) : 0;
     if (has_merged_bins_) suspects |= ~kernels.wider_than(batch, kFewBins - 1);
-    bool is_needed = false;
-    for_each_column(suspects & first_columns(batch.n_columns), [&](int j) {
+    ColumnSet needy = 0;
+    for_each_column(suspects & numbers, [&](int j) {
       const data::Column& feature = problem_->table.columns[batch.features[j]];
-      is_needed =
-          is_needed || holds_missing(feature, batch[j]) || needs_exact_ranks(feature, batch[j]);
+      if (holds_missing(feature, batch[j]) || needs_exact_ranks(feature, batch[j]))
+        needy |= only(j);
     });
-    return is_needed;
+    return needy;
   }
 
-  BatchReport enter_one_by_one(const Batch& batch, ColumnSet partly_searched) {
-    BatchReport report;
+  // In a small node, handling each column would take longer than searching it. So all that can go
+  // first, together. Their order then differs from the draw's, but a small node's batches are the
+  // same however the table is stored.
+  BatchReport enter_small_node(Batch& batch) {
+    ColumnSet levels = 0;
     for (int j = 0; j < batch.n_columns; ++j) {
+      levels |= problem_->options.is_categorical(batch.features[j]) ? only(j) : 0;
+    }
+    const ColumnSet all = first_columns(batch.n_columns);
+    const ColumnSet varying = contest_->kernels().wider_than(batch, 0);
+    const ColumnSet varying_levels = varying & levels;
+    const ColumnSet apart = numbers_to_recode(batch, all & ~levels) |
+                            (varying_levels & ~levels_.recode_as_numbers(batch, varying_levels));
+    contest_->enter(batch, varying & ~apart);
+    BatchReport report = apart == 0 ? BatchReport{} : enter_one_by_one(batch, apart, 0);
+    report.constant |= all & ~varying & ~apart;
+    report.has_usable |= (varying & ~apart) != 0;
+    return report;
+  }
+
+  BatchReport enter_one_by_one(const Batch& batch, ColumnSet columns, ColumnSet partly_searched) {
+    BatchReport report;
+    for_each_column(columns, [&](int j) {
       const FeatureId feature = batch.features[j];
       const NodeColumn column = batch[j];
       const bool has_levels = problem_->options.is_categorical(feature);
@@ -127,7 +154,7 @@ class AxisSource final : public CandidateSource {
         push_feature(queue_, feature, column);
         report.has_usable = true;
       }
-    }
+    });
     queue_.flush();
     return report;
   }
@@ -149,6 +176,7 @@ class AxisSource final : public CandidateSource {
   Contest* contest_;
   const Problem* problem_;
   // Whether any column of the table does.
+  bool has_levels_;
   bool has_missing_;
   bool has_merged_bins_;
   bool is_first_batch_ = true;

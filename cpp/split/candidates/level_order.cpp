@@ -96,25 +96,24 @@ void LevelOrder::find_levels(const Responses& node, const Code* codes, Code high
   levels_.clear();
   place_of_.resize(std::max<std::size_t>(place_of_.size(), highest + 1), -1);
   rank_of_.resize(place_of_.size());
-  const NodeRows& rows = *node_->rows;
-  const bool are_repeats = problem_->format.weights_are_repeats;
-  for (int i = 0; i < rows.count; ++i) {
-    int& place = place_of_[codes_[i]];
+  const int count = node.rows->count;
+  int* places = places_.at_least(count);
+  int* place_of = place_of_.data();
+  for (int i = 0; i < count; ++i) {
+    int& place = place_of[codes[i]];
     if (place < 0) {
       place = n_levels();
-      levels_.push_back({codes_[i], 0, 0});
+      levels_.emplace_back().code = codes[i];
     }
-    const double weight = rows.weights[i];
-    levels_[place].weight += weight;
-    // If weights are repeats, this is `weight` rows of weight 1.
-    levels_[place].squared_weights += weight * ((are_repeats ? 1 : weight) / node_->weight);
+    places[i] = place;
   }
 }
 
-// Fills in `means_`, and returns the share of the variation that lies between the levels.
+// Weighs the levels, fills in `means_`, and returns the share of the variation that lies between
+// the levels.
 double LevelOrder::explained_share() {
   choose_slots();
-  means_.assign(slots_.size() * levels_.size(), 0);
+  means_.resize(slots_.size() * levels_.size());
   Variation variation;
   for (std::size_t number = 0; number < slots_.size(); ++number) {
     double* means = &means_[number * levels_.size()];
@@ -165,7 +164,7 @@ void LevelOrder::with_responses(std::size_t number, Use use) const {
     case task::Statistic::median: {
       // Monotonic but bounded, so that outliers count for as little here as in the criterion.
       const double scale = node_->losses[slot] / node_->weight;
-      if (scale == 0) break;
+      if (scale == 0) return use([](int /*i*/) { return 0.0; });
       use([=](int i) { return (targets[i] - centre) / (std::abs(targets[i] - centre) + scale); });
       break;
     }
@@ -173,21 +172,39 @@ void LevelOrder::with_responses(std::size_t number, Use use) const {
 }
 
 template <class Value>
-void LevelOrder::add_values(Value value, double* means, Variation& variation) const {
+void LevelOrder::add_values(Value value, double* means, Variation& variation) {
+  // An addition to a level waits for the one before it. Where levels have many rows each, the rows
+  // therefore take turns among this many copies of the sums.
+  constexpr std::size_t kCopies = 4;
+  constexpr std::size_t kManyRows = 8;
   const NodeRows& rows = *node_->rows;
-  double squares = 0;
-  for (int i = 0; i < rows.count; ++i) {
-    const double offset = value(i);
-    means[place_of_[codes_[i]]] += rows.weights[i] * offset;
-    squares += rows.weights[i] * offset * offset;
+  const auto count = static_cast<std::size_t>(rows.count);
+  const bool are_repeats = problem_->format.weights_are_repeats;
+  const std::size_t n_copies = count >= kManyRows * levels_.size() && !are_repeats ? kCopies : 1;
+  sums_.assign(n_copies * levels_.size(), {});
+  Sums* sums = sums_.data();
+  const int* places = places_.data();
+  const double* weights = rows.weights;
+  const double unit = 1 / node_->weight;
+  for (std::size_t i = 0; i < count; ++i) {
+    const double weight = weights[i];
+    const double offset = value(static_cast<int>(i));
+    sums[(places[i] * n_copies) + (i & (n_copies - 1))] +=
+        {weight, weight * (weight * unit), weight * offset, weight * offset * offset};
   }
   double sum = 0;
+  double squares = 0;
   double between = 0;
-  for (int place = 0; place < n_levels(); ++place) {
-    const double level_sum = means[place];
-    means[place] /= levels_[place].weight;
-    sum += level_sum;
-    between += level_sum * means[place];
+  for (std::size_t place = 0; place < levels_.size(); ++place) {
+    Sums level = sums[place * n_copies];
+    for (std::size_t copy = 1; copy < n_copies; ++copy) level += sums[(place * n_copies) + copy];
+    levels_[place].weight = level.weight;
+    // If weights are repeats, each row is `weight` rows of weight 1.
+    levels_[place].squared_weights = are_repeats ? level.weight * unit : level.squared_weights;
+    means[place] = level.responses / level.weight;
+    sum += level.responses;
+    squares += level.squares;
+    between += level.responses * means[place];
   }
   const double of_mean = sum * (sum / node_->weight);
   variation.total += squares - of_mean;
@@ -256,7 +273,7 @@ double LevelOrder::shrink_means() {
     with_responses(number, [&](auto value) {
       for (int i = 0; i < rows.count; ++i) {
         const double offset = value(i) - centre;
-        const double part = (are_repeats ? 1 : rows.weights[i]) / divisors[place_of_[codes_[i]]];
+        const double part = (are_repeats ? 1 : rows.weights[i]) / divisors[places_[i]];
         own += rows.weights[i] * offset * offset * part;
       }
     });
@@ -308,7 +325,9 @@ void LevelOrder::write_ranks(Code* ranks) {
     return std::tie(a.key, a.code) < std::tie(b.key, b.code);
   });
   for (int rank = 0; rank < n_levels(); ++rank) rank_of_[order_[rank].code] = rank;
-  for (int i = 0; i < node_->rows->count; ++i) ranks[i] = rank_of_[codes_[i]];
+  const Code* rank_of = rank_of_.data();
+  const Code* codes = codes_;
+  for (int i = 0, count = node_->rows->count; i < count; ++i) ranks[i] = rank_of[codes[i]];
 }
 
 }  // namespace gapforest::split

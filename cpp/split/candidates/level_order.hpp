@@ -21,6 +21,7 @@
 
 #include <vector>
 
+#include "base/buffer.hpp"
 #include "base/random.hpp"
 #include "split/batch.hpp"
 #include "split/problem.hpp"
@@ -77,6 +78,21 @@ class LevelOrder {
     double squared_weights;
   };
 
+  // Over some rows: of w, w^2 over the node's weight, w r and w r^2.
+  struct Sums {
+    double weight = 0;
+    double squared_weights = 0;
+    double responses = 0;
+    double squares = 0;
+
+    void operator+=(const Sums& more) {
+      weight += more.weight;
+      squared_weights += more.squared_weights;
+      responses += more.responses;
+      squares += more.squares;
+    }
+  };
+
   struct KeyedLevel {
     double key;
     Code code;
@@ -100,7 +116,7 @@ class LevelOrder {
   template <class Use>
   void with_responses(std::size_t number, Use use) const;
   template <class Value>
-  void add_values(Value value, double* means, Variation& variation) const;
+  void add_values(Value value, double* means, Variation& variation);
   [[nodiscard]] double discounted_share() const;
   [[nodiscard]] Chance chance() const;
   [[nodiscard]] GainDiscount discount_for(double explained) const;
@@ -114,6 +130,9 @@ class LevelOrder {
   // The classes or numeric outputs to order by.
   std::vector<task::SlotValue> slots_;
   std::vector<LevelSums> levels_;
+  // By row, the place of its level in `levels_`.
+  Buffer<int> places_;
+  std::vector<Sums> sums_;
   // Slots x levels: the mean response, less the node's.
   std::vector<double> means_;
   // By level, what to sort by.

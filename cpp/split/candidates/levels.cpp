@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "base/barrier.hpp"
+
 namespace gapforest::split {
 namespace {
 
@@ -15,15 +17,18 @@ constexpr double kRowsWithoutTreeOrder = 12;
 // Up to this many levels, listing those of one side is no larger than a rank split and its order.
 constexpr std::size_t kMaxListedLevels = 16;
 
-NodeColumn recode(NodeColumn column, const TreeOrder& order) {
+// Replaces each code by its rank in `order`, and returns their range.
+data::CodeRange recode(const TreeOrder& order, Code* codes, int count) {
   const Code* rank_of = order.rank_of.data();
   data::CodeRange range{data::kNoCode, 0};
-  for (int i = 0; i < column.count; ++i) {
-    const Code rank = column.codes[i] = rank_of[column.codes[i]];
+  for (int i = 0; i < count; ++i) {
+    Code rank = rank_of[codes[i]];
+    // Keeps the loop scalar: without gathers, vectors would be slower.
+    optimization_barrier(rank);
+    codes[i] = rank;
     range = {std::min(range.low, rank), std::max(range.high, rank)};
   }
-  column.range = range;
-  return column;
+  return range;
 }
 
 }  // namespace
@@ -41,7 +46,8 @@ bool LevelCandidates::enter(FeatureId feature, const NodeColumn& column) {
     return discount.is_credible;
   }
 
-  const NodeColumn ranks = recode(column, *tree_order);
+  NodeColumn ranks = column;
+  ranks.range = recode(*tree_order, ranks.codes, ranks.count);
   const bool has_one_cut = ranks.range.high - ranks.range.low == 1;
   if (!has_one_cut && has_rows(kRowsBesideTreeOrder)) {
     const GainDiscount discount =
@@ -53,6 +59,23 @@ bool LevelCandidates::enter(FeatureId feature, const NodeColumn& column) {
   }
   push(feature, kTreeOrder, ranks, tree_order->discount);
   return true;
+}
+
+bool LevelCandidates::is_small_node() const { return !has_rows(kRowsBesideTreeOrder); }
+
+ColumnSet LevelCandidates::recode_as_numbers(Batch& batch, ColumnSet columns) const {
+  const TreeOrders* orders = queue_->contest().tree_orders();
+  ColumnSet recoded = 0;
+  if (orders == nullptr) return recoded;
+  for_each_column(columns, [&](int j) {
+    const TreeOrder* order = orders->of(batch.features[j]);
+    if (order == nullptr || order->discount < 1) return;
+    const data::CodeRange range = recode(*order, batch.codes[j], batch.n_rows);
+    batch.lows[j] = range.low;
+    batch.highs[j] = range.high;
+    recoded |= only(j);
+  });
+  return recoded;
 }
 
 bool LevelCandidates::has_rows(double count) const {
@@ -90,6 +113,7 @@ void LevelCandidates::push(FeatureId feature, Variant variant, const NodeColumn&
 
 void LevelCandidates::write_rule(const Leader& winner, SplitRule& rule) const {
   const Contest& contest = queue_->contest();
+  rule.kind = model::NodeKind::subset;
   if (winner.candidate.variant == kNodeOrder) {
     const std::vector<double> levels =
         levels_by_rank(contest.problem().table, rule.feature, contest.rows(), winner.column.codes,

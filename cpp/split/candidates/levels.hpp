@@ -23,12 +23,18 @@ class LevelCandidates {
   // the codes, and leave candidates in the queue. They are all of the kind `subset`.
   bool enter(FeatureId feature, const NodeColumn& column);
 
-  // Makes `rule` a subset or a rank split.
+  // Whether the node has too few rows to improve on the tree's orders.
+  [[nodiscard]] bool is_small_node() const;
+  // For a small node, in place of `enter`. Of these varying categorical columns, recodes and
+  // returns those that can then enter the contest as they are, like numbers.
+  ColumnSet recode_as_numbers(Batch& batch, ColumnSet columns) const;
+
+  // For a winner whose feature is categorical. Makes `rule` a subset or a rank split.
   void write_rule(const Leader& winner, SplitRule& rule) const;
 
  private:
-  // As Candidate::variant.
-  enum Variant : std::uint8_t { kNodeOrder, kTreeOrder };
+  // As Candidate::variant, whose default is the first.
+  enum Variant : std::uint8_t { kTreeOrder, kNodeOrder };
 
   [[nodiscard]] bool has_rows(double count) const;
   [[nodiscard]] bool is_beaten(const GainDiscount& discount) const;
