@@ -45,6 +45,7 @@ class AxisSource final : public CandidateSource {
         refiner_(problem_->table) {}
 
   void start_node() override {
+    levels_.start_node();
     partly_searched_.clear();
     is_first_batch_ = true;
   }

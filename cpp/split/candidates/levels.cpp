@@ -4,8 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "base/barrier.hpp"
-
 namespace gapforest::split {
 namespace {
 
@@ -14,21 +12,19 @@ namespace {
 constexpr double kRowsBesideTreeOrder = 32;
 constexpr double kRowsWithoutTreeOrder = 12;
 
+// A node's own order takes several times as long as the tree's, and seldom does better. So of the
+// features that have the tree's, only the first so many of a node's random draw get both.
+constexpr int kMaxReordered = 8;
+
 // Up to this many levels, listing those of one side is no larger than a rank split and its order.
 constexpr std::size_t kMaxListedLevels = 16;
 
 // Replaces each code by its rank in `order`, and returns their range.
-data::CodeRange recode(const TreeOrder& order, Code* codes, int count) {
+data::CodeRange recode(const Kernels& kernels, const TreeOrder& order, Code* codes, int count) {
   const Code* rank_of = order.rank_of.data();
-  data::CodeRange range{data::kNoCode, 0};
-  for (int i = 0; i < count; ++i) {
-    Code rank = rank_of[codes[i]];
-    // Keeps the loop scalar: without gathers, vectors would be slower.
-    optimization_barrier(rank);
-    codes[i] = rank;
-    range = {std::min(range.low, rank), std::max(range.high, rank)};
-  }
-  return range;
+#pragma GCC unroll 4
+  for (int i = 0; i < count; ++i) codes[i] = rank_of[codes[i]];
+  return kernels.range_of(codes, count);
 }
 
 }  // namespace
@@ -47,9 +43,10 @@ bool LevelCandidates::enter(FeatureId feature, const NodeColumn& column) {
   }
 
   NodeColumn ranks = column;
-  ranks.range = recode(*tree_order, ranks.codes, ranks.count);
+  ranks.range = recode(contest.kernels(), *tree_order, ranks.codes, ranks.count);
   const bool has_one_cut = ranks.range.high - ranks.range.low == 1;
-  if (!has_one_cut && has_rows(kRowsBesideTreeOrder)) {
+  if (!has_one_cut && n_reordered_ < kMaxReordered && !is_small_node()) {
+    ++n_reordered_;
     const GainDiscount discount =
         order_.fit_node(contest.node(), ranks.codes, ranks.range.high, *rng_);
     // The node's order gains at least as much as the tree's, so only a discount can make it lose.
@@ -70,7 +67,8 @@ ColumnSet LevelCandidates::recode_as_numbers(Batch& batch, ColumnSet columns) co
   for_each_column(columns, [&](int j) {
     const TreeOrder* order = orders->of(batch.features[j]);
     if (order == nullptr || order->discount < 1) return;
-    const data::CodeRange range = recode(*order, batch.codes[j], batch.n_rows);
+    const data::CodeRange range =
+        recode(queue_->contest().kernels(), *order, batch.codes[j], batch.n_rows);
     batch.lows[j] = range.low;
     batch.highs[j] = range.high;
     recoded |= only(j);

@@ -19,6 +19,8 @@ class LevelCandidates {
   LevelCandidates(CandidateQueue& queue, Rng& rng)
       : queue_(&queue), rng_(&rng), order_(queue.contest().problem()) {}
 
+  void start_node() { n_reordered_ = 0; }
+
   // `column` is dense, and not constant. Returns whether its levels are credible. This may change
   // the codes, and leave candidates in the queue. They are all of the kind `subset`.
   bool enter(FeatureId feature, const NodeColumn& column);
@@ -49,6 +51,8 @@ class LevelCandidates {
   CandidateQueue* queue_;
   Rng* rng_;
   LevelOrder order_;
+  // How many features this node has ordered anew.
+  int n_reordered_ = 0;
 };
 
 }  // namespace gapforest::split

@@ -25,7 +25,10 @@ class ObliqueSource final : public CandidateSource {
     projector_.set_partners(features);
   }
 
-  void start_node() override { projections_.clear(); }
+  void start_node() override {
+    levels_.start_node();
+    projections_.clear();
+  }
 
   BatchReport enter(Batch& batch) override {
     BatchReport report;
