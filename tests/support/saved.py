@@ -33,6 +33,9 @@ def features(name, version):
     X, _ = frame()
     if version == 1:
         return X.iloc[:, :2] if name in ("IsolationForest", "RandomTreesEmbedding") else X
+    if version > 2:
+        # Enough useful levels for a tree to store their order.
+        X = X.assign(shop=pd.Categorical(np.arange(48) * 7 % 48 * 20 // 48 * 3 % 20))
     return X.assign(day=pd.to_datetime(np.arange(48) * 11 % 29, unit="D"))
 
 
