@@ -62,6 +62,10 @@ class Sampling {
   void fill_bag(std::uint64_t tree_seed, const Targets& targets, const RowOrder& order,
                 Bag& bag) const;
 
+  // 0 unless whole groups are drawn.
+  [[nodiscard]] std::size_t n_groups() const { return group_offsets_.size() - 1; }
+  [[nodiscard]] Span<const RowId> rows_of_group(std::size_t group) const;
+
  private:
   // Walker's alias method: a uniformly drawn cell gives `row` with chance `share`, else `alias`.
   struct AliasCell {
@@ -71,9 +75,7 @@ class Sampling {
   };
 
   [[nodiscard]] double weight_of(RowId row) const { return weights_.empty() ? 1 : weights_[row]; }
-  [[nodiscard]] std::size_t n_groups() const { return group_offsets_.size() - 1; }
   [[nodiscard]] bool weights_multiply_counts() const;
-  [[nodiscard]] Span<const RowId> rows_of_group(std::size_t group) const;
   [[nodiscard]] Span<const RowId> stored_bag(std::uint64_t tree_seed) const;
   [[nodiscard]] double total_weight(Span<const RowId> rows) const;
   [[nodiscard]] double max_bag_weight() const;

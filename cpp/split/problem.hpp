@@ -19,6 +19,8 @@ struct Problem {
   SplitOptions options;
   // Only for oblique splits: by feature, one over its standard deviation.
   std::vector<double> scales;
+  // If bags draw whole groups and there are categories: by row of the table's source, its group.
+  Span<const RowId> groups{};
 
   // Whether all nodes at one depth of a tree share a draw of features. See panel/search.hpp.
   [[nodiscard]] bool draws_by_depth() const { return table.access == data::Access::by_depth; }

@@ -26,6 +26,15 @@ task::ResponseFormat choose_format(const Targets& targets, const model::Sampling
   return format;
 }
 
+std::vector<RowId> groups_by_row(const model::Sampling& sampling, const GrowOptions& options) {
+  if (sampling.n_groups() == 0 || options.categorical.empty()) return {};
+  std::vector<RowId> groups(sampling.n_rows());
+  for (std::size_t group = 0; group < sampling.n_groups(); ++group) {
+    for (const RowId row : sampling.rows_of_group(group)) groups[row] = static_cast<RowId>(group);
+  }
+  return groups;
+}
+
 }  // namespace
 
 Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampling,
@@ -38,7 +47,8 @@ Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampli
       format_(choose_format(targets_, sampling_, options_)),
       seed_(seed),
       trees_(trees),
-      order_(task::order_rows(sampling_.positive_rows(), targets_, format_), targets_.n_rows) {
+      order_(task::order_rows(sampling_.positive_rows(), targets_, format_), targets_.n_rows),
+      groups_(groups_by_row(sampling_, options_)) {
   // If a bag draws under one row in this many, a hundred trees that each encode their own bag do
   // about as much work as encoding all rows once.
   constexpr std::size_t kRowsPerDraw = 64;
@@ -68,11 +78,13 @@ data::Access Trainer::choose_access(Span<const RowId> rows) const {
 
 TrainingSet Trainer::encode(const std::vector<RowId>& rows, const Execution& execution) const {
   const Span<const RowId> span{rows.data(), rows.size()};
-  return {
+  TrainingSet set{
       &options_,
       task::select_targets(targets_, rows, format_),
       split::make_problem(features_, span, options_, format_, choose_access(span), execution),
   };
+  set.problem.groups = {groups_.data(), groups_.size()};
+  return set;
 }
 
 void Trainer::draw_bag(std::size_t tree, model::Bag& bag) const {

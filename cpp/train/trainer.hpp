@@ -64,6 +64,8 @@ class Trainer {
   TreeRange trees_;
   // Every row that any tree may draw, so that ranks do not depend on which trees are asked for.
   model::RowOrder order_;
+  // See Problem::groups.
+  std::vector<RowId> groups_;
   // Absent if bags are so small that each tree encodes its own.
   std::optional<TrainingSet> shared_set_;
 };

@@ -70,7 +70,9 @@ GainDiscount LevelOrder::fit_node(const Responses& node, const Code* codes, Code
   return discount;
 }
 
-GainDiscount LevelOrder::fit_tree(const Responses& root, const Code* codes, Code highest) {
+std::optional<TreeDiscounts> LevelOrder::fit_tree(const Responses& root, const Code* codes,
+                                                  Code highest,
+                                                  const std::vector<GroupedRow>& grouped) {
   // A mistake here is repeated in every node of the tree, so the margin is wider than a node's.
   constexpr double kDeviations = 2;
   // A discount above this hardly changes a tree, and candidates without one are searched together.
@@ -79,14 +81,17 @@ GainDiscount LevelOrder::fit_tree(const Responses& root, const Code* codes, Code
   const double explained = explained_share();
   const double discounted = discounted_share();
   const auto [mean, deviation] = chance();
-  const double own_share = shrink_means();
-  const bool beats_chance = explained > mean + (kDeviations * deviation) + kRounding;
-  if (discounted > 0 && !(beats_chance && own_share < 1)) {
-    return GainDiscount::last_resort(n_levels());
-  }
+  if (discounted > 0 && explained <= mean + (kDeviations * deviation) + kRounding) return {};
+  const OwnShares own = shrink_means(grouped);
+  if (discounted > 0 && own.of_rows >= 1 - kRounding) return {};
   project_means();
-  const double factor = discounted > 0 ? 1 - (own_share * discounted) : 1;
-  return {factor > kNegligible ? 1 : factor, true};
+  if (discounted == 0) return TreeDiscounts{1, 1};
+  const auto rounded = [&](double factor) {
+    return factor > kNegligible ? 1
+                                : std::max(factor, GainDiscount::last_resort(n_levels()).factor);
+  };
+  const double factor = own.of_groups < 1 ? 1 - (own.of_groups * discounted) : 0;
+  return TreeDiscounts{rounded(factor), rounded((1 - own.of_groups) / (1 - own.of_rows))};
 }
 
 void LevelOrder::find_levels(const Responses& node, const Code* codes, Code highest) {
@@ -246,18 +251,46 @@ GainDiscount LevelOrder::discount_for(double explained) const {
   return {1 - (limit * discounted / explained), true};
 }
 
-// Shrinks `means_` towards the node's by one row. Returns the share of their covariance with the
-// responses that comes from each row's part in the mean of its own level.
-double LevelOrder::shrink_means() {
+// The part of the covariance of keys and responses that comes from each row's, or each group's,
+// place in the key of its own level.
+template <class Value>
+double LevelOrder::own_part(Value value, const std::vector<double>& divisors,
+                            const std::vector<GroupedRow>& grouped) const {
   const NodeRows& rows = *node_->rows;
-  const bool are_repeats = problem_->format.weights_are_repeats;
+  double own = 0;
+  if (grouped.empty()) {
+    const bool are_repeats = problem_->format.weights_are_repeats;
+    for (int i = 0; i < rows.count; ++i) {
+      const double part = (are_repeats ? 1 : rows.weights[i]) / divisors[places_[i]];
+      own += rows.weights[i] * value(i) * value(i) * part;
+    }
+    return own;
+  }
+  // By level, the weighted responses of one group.
+  std::vector<double> sums(levels_.size());
+  for (auto begin = grouped.begin(), end = begin; begin != grouped.end(); begin = end) {
+    for (; end != grouped.end() && end->group == begin->group; ++end) {
+      sums[places_[end->index]] += rows.weights[end->index] * value(end->index);
+    }
+    for (auto row = begin; row != end; ++row) {
+      const int place = places_[row->index];
+      const double sum = std::exchange(sums[place], 0);
+      own += sum * (sum / divisors[place]);
+    }
+  }
+  return own;
+}
+
+// Shrinks `means_` towards the node's by one row.
+LevelOrder::OwnShares LevelOrder::shrink_means(const std::vector<GroupedRow>& grouped) {
   std::vector<double> divisors;
   divisors.reserve(levels_.size());
   for (const LevelSums& level : levels_) {
     divisors.push_back(level.weight + (level.squared_weights / level.weight * node_->weight));
   }
   double covariance = 0;
-  double own = 0;
+  double of_rows = 0;
+  double of_groups = 0;
   for (std::size_t number = 0; number < slots_.size(); ++number) {
     double* means = &means_[number * levels_.size()];
     // Not zero if the responses are centred on their median.
@@ -271,14 +304,13 @@ double LevelOrder::shrink_means() {
       covariance += sum * means[place];
     }
     with_responses(number, [&](auto value) {
-      for (int i = 0; i < rows.count; ++i) {
-        const double offset = value(i) - centre;
-        const double part = (are_repeats ? 1 : rows.weights[i]) / divisors[places_[i]];
-        own += rows.weights[i] * offset * offset * part;
-      }
+      const auto centred = [&](int i) { return value(i) - centre; };
+      of_rows += own_part(centred, divisors, {});
+      if (!grouped.empty()) of_groups += own_part(centred, divisors, grouped);
     });
   }
-  return covariance > 0 ? own / covariance : 1;
+  if (covariance <= 0) return {1, 1};
+  return {of_rows / covariance, (grouped.empty() ? of_rows : of_groups) / covariance};
 }
 
 // Sets the keys. No order is best for several classes or outputs, but that along the levels' first

@@ -16,9 +16,11 @@
 //   key = sum(w r) / (sum(w) + the weight of one row)    over a level's rows
 //
 // so that a level of few rows stays near the middle. And its discount is the share of the
-// covariance of key and r that remains if each row is left out of its own key.
+// covariance of key and r that remains if each row is left out of its own key. With groups, its
+// whole group is left out, so that levels get no credit for telling the groups of a bag apart.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "base/buffer.hpp"
@@ -52,6 +54,21 @@ inline bool is_totally_random(const SplitOptions& options) {
 std::vector<double> levels_by_rank(const data::Table& table, FeatureId feature,
                                    const NodeRows& rows, const Code* ranks, int n_ranks);
 
+// What the gains of a feature are multiplied by, throughout a tree.
+struct TreeDiscounts {
+  // For cuts of the tree's order.
+  double own;
+  // For cuts of a node's order, besides its GainDiscount, which takes rows to be independent. It is
+  // below 1 only with groups.
+  double of_nodes;
+};
+
+// A row of a node, by index, with its group.
+struct GroupedRow {
+  RowId group;
+  int index;
+};
+
 class LevelOrder {
  public:
   explicit LevelOrder(const Problem& problem) : problem_(&problem) {}
@@ -59,8 +76,10 @@ class LevelOrder {
   // `node` and `codes`, which are at most `highest`, must last until the next call. NaN is a level.
   // Only extra trees draw from `rng`.
   GainDiscount fit_node(const Responses& node, const Code* codes, Code highest, Rng& rng);
-  // The same for a whole tree. If the levels are not credible, there are no ranks to write.
-  GainDiscount fit_tree(const Responses& root, const Code* codes, Code highest);
+  // The same for a whole tree. If the levels are not credible, there is no order.
+  // `grouped` has the rows group after group, or is empty if there are no groups.
+  std::optional<TreeDiscounts> fit_tree(const Responses& root, const Code* codes, Code highest,
+                                        const std::vector<GroupedRow>& grouped);
 
   // Those that are present in the node.
   [[nodiscard]] int n_levels() const { return static_cast<int>(levels_.size()); }
@@ -110,6 +129,13 @@ class LevelOrder {
     double deviation;
   };
 
+  // The share of the covariance of keys and responses that is lost if each row, or each group, is
+  // left out of its own key. Without groups, the two are the same.
+  struct OwnShares {
+    double of_rows;
+    double of_groups;
+  };
+
   void find_levels(const Responses& node, const Code* codes, Code highest);
   double explained_share();
   void choose_slots();
@@ -120,7 +146,10 @@ class LevelOrder {
   [[nodiscard]] double discounted_share() const;
   [[nodiscard]] Chance chance() const;
   [[nodiscard]] GainDiscount discount_for(double explained) const;
-  double shrink_means();
+  OwnShares shrink_means(const std::vector<GroupedRow>& grouped);
+  template <class Value>
+  double own_part(Value value, const std::vector<double>& divisors,
+                  const std::vector<GroupedRow>& grouped) const;
   void project_means();
   void draw_keys(std::uint64_t seed);
 

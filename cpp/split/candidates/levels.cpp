@@ -49,12 +49,12 @@ bool LevelCandidates::enter(FeatureId feature, const NodeColumn& column) {
     ++n_reordered_;
     const GainDiscount discount =
         order_.fit_node(contest.node(), ranks.codes, ranks.range.high, *rng_);
+    const double factor = discount.factor * tree_order->discounts.of_nodes;
+    if (discount.is_credible) push_node_order(feature, factor);
     // The node's order gains at least as much as the tree's, so only a discount can make it lose.
-    const bool is_enough = discount.is_credible && discount.factor >= tree_order->discount;
-    if (discount.is_credible) push_node_order(feature, discount.factor);
-    if (is_enough) return true;
+    if (discount.is_credible && factor >= tree_order->discounts.own) return true;
   }
-  push(feature, kTreeOrder, ranks, tree_order->discount);
+  push(feature, kTreeOrder, ranks, tree_order->discounts.own);
   return true;
 }
 
@@ -66,7 +66,7 @@ ColumnSet LevelCandidates::recode_as_numbers(Batch& batch, ColumnSet columns) co
   if (orders == nullptr) return recoded;
   for_each_column(columns, [&](int j) {
     const TreeOrder* order = orders->of(batch.features[j]);
-    if (order == nullptr || order->discount < 1) return;
+    if (order == nullptr || order->discounts.own < 1) return;
     const data::CodeRange range =
         recode(queue_->contest().kernels(), *order, batch.codes[j], batch.n_rows);
     batch.lows[j] = range.low;

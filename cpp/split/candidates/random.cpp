@@ -21,7 +21,10 @@ class RandomSource final : public CandidateSource {
 
   [[nodiscard]] const RandomCuts* random_cuts() const override { return &cuts_; }
 
-  void start_node() override { cuts_.start_node(contest_->rows(), *rng_); }
+  void start_node() override {
+    levels_.start_node();
+    cuts_.start_node(contest_->rows(), *rng_);
+  }
 
   // Each run of numeric features is entered at once, so that all features keep their order.
   BatchReport enter(Batch& batch) override {

@@ -4,12 +4,22 @@
 #include <cmath>
 
 #include "base/code_path.hpp"
-#include "split/candidates/level_order.hpp"
 
 namespace gapforest::split {
 namespace {
 
 const CodePath kTreeOrderPath("split.levels.tree_order");
+
+std::vector<GroupedRow> rows_by_group(const Problem& problem, const NodeRows& rows) {
+  if (problem.groups.size == 0) return {};
+  std::vector<GroupedRow> grouped(rows.count);
+  for (int i = 0; i < rows.count; ++i) {
+    grouped[i] = {problem.groups[problem.table.source_rows[rows.numbers[i]]], i};
+  }
+  std::stable_sort(grouped.begin(), grouped.end(),
+                   [](GroupedRow a, GroupedRow b) { return a.group < b.group; });
+  return grouped;
+}
 
 // Overwrites the codes of `column`, to which `fitted` has been fitted.
 TreeOrder describe(LevelOrder& fitted, const Contest& contest, FeatureId feature,
@@ -45,17 +55,19 @@ std::vector<model::Rank> ranks_by_level(const TreeOrder& order) {
 TreeOrders::TreeOrders(Contest& contest, const std::vector<FeatureId>& features)
     : place_of_(contest.problem().n_features(), -1) {
   const SplitOptions& options = contest.problem().options;
+  const std::vector<GroupedRow> grouped = rows_by_group(contest.problem(), contest.rows());
   LevelOrder fitted(contest.problem());
   for (const FeatureId& feature : features) {
     if (!options.is_categorical(feature)) continue;
     const NodeColumn column = contest.read({&feature, 1})[0];
     if (column.is_constant()) continue;
-    const GainDiscount discount = fitted.fit_tree(contest.node(), column.codes, column.range.high);
-    if (!discount.is_credible) continue;
+    const std::optional<TreeDiscounts> discounts =
+        fitted.fit_tree(contest.node(), column.codes, column.range.high, grouped);
+    if (!discounts) continue;
     kTreeOrderPath.mark();
     place_of_[feature] = static_cast<int>(orders_.size());
     orders_.push_back(describe(fitted, contest, feature, column));
-    orders_.back().discount = discount.factor;
+    orders_.back().discounts = *discounts;
   }
 }
 

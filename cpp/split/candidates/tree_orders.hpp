@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "model/tree.hpp"
+#include "split/candidates/level_order.hpp"
 #include "split/contest.hpp"
 
 namespace gapforest::split {
@@ -19,8 +20,7 @@ struct TreeOrder {
   std::vector<double> levels;
   // The rank of NaN, if the bag has any.
   Code missing = data::kNoCode;
-  // What a cut of this order competes with, as a share of its gain. See LevelOrder::fit_tree.
-  double discount = 1;
+  TreeDiscounts discounts{1, 1};
 };
 
 // Threads that grow parts of one tree share its orders, and none changes them.
