@@ -17,7 +17,7 @@ from gapforest._analysis.oob import training_targets, with_leaf_samples
 from gapforest._data.features import Features
 from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.counts import draw_seed
-from gapforest._fit.oob import warn_never_out_of_bag
+from gapforest._fit.oob import oob_counts, warn_never_out_of_bag
 from gapforest._fit.strata import Strata
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime, require_memory
@@ -150,9 +150,7 @@ def _row_shares(
     number of trees makes up for that. Warns of what makes these rows a poor test.
     """
     assert model.leaves is not None
-    n_trees = np.full(model.training.n_rows, len(model.leaves), np.int64)
-    for cells in model.leaves:
-        n_trees -= cells & 1
+    n_trees = oob_counts(model.leaves)
     warn_never_out_of_bag(model, np.flatnonzero(n_trees == 0), "the importances leave them out")
     warn_if_flattered(model, runtime)
     weights = Strata.of(model.training).row_weights(n_trees > 0)

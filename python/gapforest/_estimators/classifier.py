@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Bunch, Tags
 
-from gapforest._analysis import audit, labels, prediction, sets
+from gapforest._analysis import audit, calibration, labels, prediction, sets
 from gapforest._data.targets import require_complete, without_bytes
 from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.options import ClassifierOptions
@@ -88,6 +88,27 @@ class ForestClassifier(ClassifierMixin, SupervisedForest):
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return _one_or_all([np.log(each) for each in self._shares(X)])
+
+    def predict_calibrated_proba(self, X: Any = None) -> NDArray[np.float64]:
+        """Predict probabilities that come true as often as they say, without a further fit.
+
+        They are calibrated on the out-of-bag shares. They follow `sample_weight`, and undo
+        `class_weight`. They need `bootstrap`, one output, and `oob_score` or leaf samples; if
+        weights put a class in nearly every bag, leaf samples.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_queries, n_features), optional
+            New rows. By default the training rows, out of bag.
+
+        Returns
+        -------
+        p : ndarray of shape (n_queries, n_classes)
+            Columns are in the order of `classes_`; NaN for a training row that was never out of
+            bag. The likeliest class need not be that of `predict`.
+        """
+        model, features, runtime = self._fitted(), self._read_new(X), self._runtime()
+        return calibration.calibrated_probabilities(model, features, self._votes_hard(), runtime)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict the class with the largest share; ties go to the first in `classes_`.

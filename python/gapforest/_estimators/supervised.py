@@ -15,7 +15,8 @@ from gapforest._estimators.leaves import LeafForest
 from gapforest._fit.options import SupervisedOptions
 from gapforest._fit.supervised import fit_supervised
 from gapforest._io.onnx import to_onnx
-from gapforest._model import FittedForest
+from gapforest._model import FittedForest, Training
+from gapforest._tuning.scoring import Score, neg_squared_error
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -40,6 +41,10 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
 
     def _votes_hard(self) -> bool:
         return False
+
+    def _own_measure(self, training: Training) -> Score:
+        """How a search scores out-of-bag predictions, unless it is given a scorer."""
+        return neg_squared_error(training)
 
     def _read_labelled(
         self, X: Any, y: Any
@@ -209,4 +214,14 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
         model, who = self._fitted(), type(self).__name__
         return importance.permutation_importance(
             model, self._read(X), y, random_state, who, self._runtime(), scoring, feature_groups
+        )
+
+
+def require_supervised(estimator: Any, who: str) -> None:
+    if not isinstance(estimator, SupervisedForest):
+        kind = estimator if isinstance(estimator, type) else type(estimator)
+        given = "the class" if kind is estimator else "an instance of"
+        raise TypeError(
+            f"{who} needs one of gapforest's supervised forests, such as "
+            f"gapforest.RandomForestClassifier(); got {given} {kind.__module__}.{kind.__name__}."
         )

@@ -23,10 +23,10 @@ _MAX_MEAN_REPEATS = 16
 class Tracker:
     """The OOB predictions and the weighted OOB error of a forest, as it gains trees."""
 
-    def __init__(self, training: Training, hard_voting: bool) -> None:
+    def __init__(self, training: Training, hard_voting: bool, strata: Strata | None = None) -> None:
         assert training.y is not None
         self._n_outputs = training.y.shape[1]
-        self._strata = strata = Strata.of(training)
+        self._strata = strata = strata or Strata.of(training)
         self.magnifier = Magnifier.of(training)
         self._core = _core.OobTracker(
             self.magnifier.targets(training), hard_voting, strata.weights, strata.numbers
@@ -50,6 +50,14 @@ class Tracker:
     def predictions(self) -> NDArray[np.float64]:
         means: NDArray[np.float64] = self.magnifier.inverse.values(self._core.predictions())
         return means
+
+
+def oob_counts(leaves: Leaves) -> NDArray[np.int64]:
+    """By training row, the number of trees that left it out."""
+    counts = np.full(leaves.shape[1], len(leaves), np.int64)
+    for cells in leaves:
+        counts -= cells & 1
+    return counts
 
 
 def oob_means(model: FittedForest, hard_voting: bool, runtime: Runtime) -> NDArray[np.float64]:

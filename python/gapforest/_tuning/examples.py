@@ -1,0 +1,94 @@
+"""The arguments of `fit`, read once for all the forests that are then grown on them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gapforest._data.columns import Columns
+from gapforest._data.features import Features
+from gapforest._data.targets import Classes
+from gapforest._data.weights import as_groups, as_weights
+from gapforest._fit import supervised
+from gapforest._fit.loop import read_table
+from gapforest._fit.options import SupervisedOptions
+from gapforest._model import FittedForest, Training
+
+# A sample is of whole groups if it then holds at least this many, and otherwise of rows.
+_MIN_SAMPLED_GROUPS = 100
+# A sample keeps this many rows of the rarest class, since scorers need every class.
+_MIN_CLASS_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    columns: Columns
+    X: Features
+    # Rows x outputs of labels or numbers.
+    targets: NDArray[Any]
+    classes: Classes | None
+    sample_weight: NDArray[np.float64] | None
+    groups: NDArray[np.int32] | None
+
+    @classmethod
+    def read(
+        cls, options: SupervisedOptions, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> Self:
+        columns, features = read_table(options, X, None)
+        n_rows = features.shape[0]
+        targets = supervised.read_targets(options, y, n_rows)
+        classes = supervised.classes_of(options, targets)
+        weights, numbers = as_weights(sample_weight, n_rows), as_groups(groups, n_rows)
+        return cls(columns, features, targets, classes, weights, numbers)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def describe(self, options: SupervisedOptions) -> Training:
+        return supervised.describe(
+            options,
+            self.X,
+            self.targets,
+            self.classes,
+            self.sample_weight,
+            self.groups,
+            n_features=self.columns.n_features,
+        )
+
+    def fit(self, options: SupervisedOptions, training: Training | None = None) -> FittedForest:
+        """What the estimator's own `fit` would build, but always with leaf samples."""
+        options = replace(options, store_leaf_samples=True)
+        training = training or self.describe(options)
+        return supervised.grow(options, self.columns, self.X, training, self.classes)
+
+    def sample(self, size: int, training: Training, generator: np.random.Generator) -> Self:
+        """About `size` of the rows that have weight. `training` describes all rows."""
+        rows = np.flatnonzero(training.row_weights())
+        share, keys = size / len(rows), generator.random(len(rows))
+        if self.groups is not None:
+            _, groups = np.unique(self.groups[rows], return_inverse=True)
+            if share * (groups.max() + 1) >= _MIN_SAMPLED_GROUPS:
+                keys = generator.random(groups.max() + 1)[groups]
+        is_kept = keys < share
+        if self.classes is not None and training.y is not None:
+            given = training.y[rows, 0].astype(np.intp)
+            for number in np.flatnonzero(np.bincount(given, is_kept) < _MIN_CLASS_ROWS):
+                members = np.flatnonzero(given == number)
+                is_kept[members[np.argsort(keys[members])[:_MIN_CLASS_ROWS]]] = True
+        rows = rows[is_kept]
+        return replace(
+            self,
+            X=self.X[rows],
+            targets=self.targets[rows],
+            sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+
+def require_bags(options: SupervisedOptions, who: str) -> None:
+    if not options.bootstrap:
+        raise ValueError(
+            f"{who} judges a forest by its out-of-bag rows, and there are none with "
+            f"bootstrap=False. Give the {options.who} bootstrap=True."
+        )
