@@ -271,7 +271,7 @@ def test_rewritten_numbers_are_refused_or_harmless(models, path, name, seed, as_
     ("keys", "value"),
     [
         (("forest", "left"), 2**20),
-        (("forest", "features"), 5),
+        (("forest", "features"), 6),
         (("forest", "node_counts"), 1),
         (("forest", "kinds"), 7),
         (("leaves",), 0),
