@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <type_traits>
 
 #include "base/code_path.hpp"
 
@@ -9,13 +10,11 @@ namespace gapforest::split {
 namespace {
 
 const CodePath kByRowPath("split.fetch.by_row");
+const CodePath kShortRowsPath("split.fetch.short_rows");
 const CodePath kByColumnPath("split.fetch.by_column");
 
 // What may be expected to stay in the L2 cache.
 constexpr std::size_t kCacheBytes = 1U << 19U;
-
-// Ranges are taken after each this many rows, while their codes are still in the L1 cache.
-constexpr int kChunk = 256;
 
 std::size_t features_drawn(const Problem& problem) {
   return std::min(problem.options.max_features, problem.table.columns.size());
@@ -33,6 +32,33 @@ std::size_t by_row_limit(const Problem& problem) {
   const std::size_t column_bytes =
       std::min<std::size_t>(features_drawn(problem), kMaxBatch) * table.n_rows() * table.width;
   return std::max(column_bytes / kColumnBonus, kCacheBytes) / row_bytes;
+}
+
+// Some columns of the column-major copy, and where the node's codes in each are to go.
+template <class Cell>
+struct ColumnCells {
+  std::array<const Cell*, kMaxBatch> sources;
+  std::array<Code*, kMaxBatch> targets;
+  int count;
+};
+
+// Loads kColumns at a time: they share the load of each row's number, and their cache misses
+// overlap. The last column stands in for any that a group lacks.
+template <int kColumns, class Cell>
+void load_columns(const ColumnCells<Cell>& cells, const RowId* rows, int n_rows) {
+  for (int first = 0; first < cells.count; first += kColumns) {
+    std::array<const Cell*, kColumns> sources{};
+    std::array<Code*, kColumns> targets{};
+    for (int k = 0; k < kColumns; ++k) {
+      const int j = std::min(first + k, cells.count - 1);
+      sources[k] = cells.sources[j];
+      targets[k] = cells.targets[j];
+    }
+    for (std::ptrdiff_t i = 0; i < n_rows; ++i) {
+      const std::ptrdiff_t row = rows[i];
+      for (int k = 0; k < kColumns; ++k) targets[k][i] = sources[k][row];
+    }
+  }
 }
 
 }  // namespace
@@ -125,8 +151,6 @@ Batch& ColumnReader::read(Span<const FeatureId> features) {
 void ColumnReader::read_by_row() {
   // A smaller node finds most of its rows in the cache, where its parent left them.
   constexpr int kLargeNode = 512;
-  // For fewer features, scalar loads are quicker than shuffling a long row.
-  constexpr int kShuffledFeatures = 8;
   const RowCells cells{
       table_->by_row.data(),
       table_->row_stride * table_->width,
@@ -134,11 +158,9 @@ void ColumnReader::read_by_row() {
       count_ > kLargeNode && table_->by_row.size() > kCacheBytes,
   };
   kByRowPath.mark();
-  const bool can_shuffle = kernels_->read_short_rows != nullptr;
-  if (can_shuffle && cells.length <= data::kShortRow) {
+  if (cells.width <= 2 && cells.length <= data::kShortRow) {
+    kShortRowsPath.mark();
     kernels_->read_short_rows(cells, rows_, batch_);
-  } else if (can_shuffle && cells.width <= 2 && batch_.n_columns >= kShuffledFeatures) {
-    kernels_->read_long_rows(cells, rows_, batch_);
   } else {
     // Longer rows cause enough misses at once to keep the memory busy without prefetching.
     load_rows(cells.prefetches && cells.length <= kCacheLine);
@@ -148,6 +170,8 @@ void ColumnReader::read_by_row() {
 // Loads all features from a few rows at a time, so that each row is brought into the cache once.
 // The last few may lie in the node's padding.
 void ColumnReader::load_rows(bool prefetches) {
+  // Ranges are taken after each this many rows, while their codes are still in the L1 cache.
+  constexpr int kChunk = 256;
   constexpr int kRows = 8;
   constexpr int kRowsAhead = 32;
   static_assert(kRows <= kPadding);
@@ -176,57 +200,30 @@ void ColumnReader::load_rows(bool prefetches) {
 }
 
 void ColumnReader::read_by_column(ColumnSet columns) {
-  // Shuffles may pay if the node has one of this many rows. Its rows are closer than that suggests,
-  // since the table is sorted by class.
-  constexpr std::size_t kCloseRatio = 40;
   if (columns == 0) return;
   kByColumnPath.mark();
-  ColumnCells cells;
-  cells.count = 0;
-  cells.width = static_cast<int>(table_->width);
-  const std::size_t length = table_->column_stride() * table_->width;
-  for_each_column(columns, [&](int j) {
-    cells.sources[cells.count] = &table_->by_column[batch_.features[j] * length];
-    cells.targets[cells.count++] = batch_.codes[j];
-  });
-  const bool shuffles = kernels_->read_close_cells != nullptr && cells.width <= 2 &&
-                        count_ >= kPadding && count_ * kCloseRatio > table_->n_rows();
-  const int chunk = shuffles ? kChunk : count_;
   std::array<Code, kMaxBatch> lows;
   std::array<Code, kMaxBatch> highs;
-  for (int begin = 0; begin < count_; begin += chunk) {
-    const int end = std::min(begin + chunk, count_);
-    if (shuffles) {
-      kernels_->read_close_cells(cells, rows_, begin, end);
+  table_->visit(table_->by_column, [&](const auto* by_column) {
+    ColumnCells<std::decay_t<decltype(*by_column)>> cells;
+    cells.count = 0;
+    const std::size_t length = table_->column_stride();
+    for_each_column(columns, [&](int j) {
+      cells.sources[cells.count] = by_column + (batch_.features[j] * length);
+      cells.targets[cells.count++] = batch_.codes[j];
+    });
+    if (cells.count == 1) {
+      load_columns<1>(cells, rows_, count_);
     } else {
-      load_cells(cells);
+      load_columns<4>(cells, rows_, count_);
     }
-    kernels_->extend_ranges(cells.targets, cells.count, begin, end, lows.data(), highs.data());
-  }
+    kernels_->extend_ranges(cells.targets.data(), cells.count, 0, count_, lows.data(),
+                            highs.data());
+  });
   int next = 0;
   for_each_column(columns, [&](int j) {
     batch_.lows[j] = lows[next];
     batch_.highs[j] = highs[next++];
-  });
-}
-
-// Four columns at a time: they share the load of each row's number, and their cache misses overlap.
-void ColumnReader::load_cells(const ColumnCells& cells) const {
-  constexpr int kColumns = 4;
-  table_->visit(table_->by_column, [&, rows = rows_, count = count_](const auto* by_column) {
-    for (int first = 0; first < cells.count; first += kColumns) {
-      std::array<decltype(by_column), kColumns> sources{};
-      std::array<Code*, kColumns> targets{};
-      for (int k = 0; k < kColumns; ++k) {
-        const int j = std::min(first + k, cells.count - 1);
-        sources[k] = reinterpret_cast<decltype(by_column)>(cells.sources[j]);
-        targets[k] = cells.targets[j];
-      }
-      for (std::ptrdiff_t i = 0; i < count; ++i) {
-        const std::ptrdiff_t row = rows[i];
-        for (int k = 0; k < kColumns; ++k) targets[k][i] = sources[k][row];
-      }
-    }
   });
 }
 

@@ -36,7 +36,6 @@ class ColumnReader {
   void read_by_row();
   void load_rows(bool prefetches);
   void read_by_column(ColumnSet columns);
-  void load_cells(const ColumnCells& cells) const;
 
   Batch batch_{};
   const data::Table* table_;

@@ -19,28 +19,11 @@ struct RowCells {
   bool prefetches;
 };
 
-// Some columns of the column-major copy, and where the node's codes in each are to go.
-// NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
-struct ColumnCells {
-  const std::uint8_t* sources[kMaxBatch];
-  Code* targets[kMaxBatch];
-  int count;
-  // In bytes, of one code.
-  int width;
-};
-// NOLINTEND(modernize-avoid-c-arrays)
-
 // `rows` are the ascending numbers of a node's rows.
 struct FetchKernels {
-  // These three pick codes out of whole vectors by shuffles. They are null on instruction sets
-  // where scalar loads are as quick. For rows of at most data::kShortRow bytes. Fills in the codes
-  // and the ranges of the batch.
+  // Fills in the codes and the ranges of the batch, from rows of at most data::kShortRow bytes with
+  // codes of one or two bytes.
   void (*read_short_rows)(const RowCells& table, const RowId* rows, Batch& batch);
-  // The same for longer rows, with codes of one or two bytes.
-  void (*read_long_rows)(const RowCells& table, const RowId* rows, Batch& batch);
-  // Writes the codes, of one or two bytes, for the indices from `begin` to `end`. It pays if the
-  // rows mostly lie close together.
-  void (*read_close_cells)(const ColumnCells& table, const RowId* rows, int begin, int end);
 
   // Extends each column's minimum and maximum by its codes from `begin` to `end`, which is greater.
   // Starts them afresh if `begin` is 0. Rounds `n_columns` up to a multiple of four.

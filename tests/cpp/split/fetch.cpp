@@ -70,12 +70,14 @@ TEST_CASE("a batch has the codes and ranges of its rows, in every layout") {
   Rng rng = seeded_rng(1);
   for (const bool is_by_row : {true, false}) {
     for (const std::size_t width : {1, 2, 4}) {
-      for (const std::size_t n_columns : {7, 30, 150}) {
+      for (const std::size_t n_columns : {7, 30, 64, 128, 150}) {
         CAPTURE(is_by_row);
         CAPTURE(width);
         CAPTURE(n_columns);
         const Problem problem = problem_with(n_columns, width, is_by_row);
-        CHECK(takes_path(is_by_row ? "split.fetch.by_row" : "split.fetch.by_column", [&] {
+        const char* path = is_by_row ? "split.fetch.by_row" : "split.fetch.by_column";
+        const bool is_short = width <= 2 && n_columns * width <= data::kShortRow;
+        CHECK(takes_path(is_by_row && is_short ? "split.fetch.short_rows" : path, [&] {
           for_each_isa([&] {
             for (int length = 1; length <= kMaxLength; ++length) check_node(problem, length, rng);
             // More than one chunk.
