@@ -145,7 +145,7 @@ LIMITED: dict[str, Dataset] = {
         ("one-feature", 40, {"max_features": 1}),
     ]
     for suffix, kind in [("", classifier), ("-regression", regressor)]
-}
+} | {"150-cycles": regressor(make=recipes.cycles, max_features=6)}
 
 MIXED = with_other_task(
     "mixed", Mixed(recipes.mixed, 50, REGRESSOR, max_features=5, categorical=(10, 11, 12, 13))

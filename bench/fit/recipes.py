@@ -70,6 +70,13 @@ def skewed() -> Data:
     return split(X, np.sqrt(X[:, :3]).sum(axis=1), 50_000)
 
 
+def cycles() -> Data:
+    """One of six features has 150 cycles, which only cuts close to its ends can tell from noise."""
+    rng = np.random.default_rng(0)
+    X = rng.random((30_000, 6))
+    return split(X, np.sin(2 * np.pi * 150 * X[:, 0]) + rng.normal(0, 0.1, len(X)), 20_000)
+
+
 def missing() -> Data:
     data, rng = clusters(50_000), np.random.default_rng(0)
     for X in (data.X, data.X_test):

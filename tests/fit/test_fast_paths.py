@@ -69,6 +69,43 @@ def test_a_second_look_finds_a_thin_slice_at_the_end_of_a_column():
     assert np.sum(leaves == 1) <= 25
 
 
+@pytest.mark.parametrize(
+    ("kind", "n_cycles", "noise", "limit"),
+    [
+        (gf.RandomForestRegressor, 150, 0.1, 1.3),
+        pytest.param(gf.RandomForestRegressor, 200, 0.3, 1.3, marks=pytest.mark.slow),
+        pytest.param(gf.RandomForestClassifier, 150, 0.1, 1.3, marks=pytest.mark.slow),
+        (gf.RandomForestRegressor, 0, 1, 1.03),
+    ],
+)
+def test_a_second_look_finds_many_cycles_and_fits_no_more_noise(kind, n_cycles, noise, limit):
+    r = np.random.default_rng(0)
+    X = r.random((25_000, 6))
+    y = np.sin(2 * np.pi * n_cycles * X[:, 0]) + noise * r.normal(size=len(X))
+    has_classes = kind is gf.RandomForestClassifier
+    if has_classes:
+        y = (y > 0).astype(int)
+
+    def error(forest):
+        new = X[20_000:]
+        predicted = forest.predict_proba(new)[:, 1] if has_classes else forest.predict(new)
+        return np.mean((predicted - y[20_000:]) ** 2)
+
+    forest, data = kind(12, max_features=None, random_state=0), (X[:20_000], y[:20_000])
+    screened = error(fitted_on("split.screen.second_look", forest, *data))
+    assert screened <= limit * error(forest.set_params(splitter="exact").fit(*data))
+
+
+@pytest.mark.parametrize("n_extreme", [1, 255, 1000])
+def test_adjacent_extreme_targets_overflow_no_sum(n_extreme):
+    # All of the node's deviation lies in successive rows, whose terms are summed in one word.
+    X = np.random.default_rng(0).random((50_000, 3))
+    X[:n_extreme, 1] += 1
+    y = X[:, 1] > 1
+    stump = full_tree(gf.RandomForestRegressor, max_depth=1)
+    assert_array_equal(fitted_on("split.screen", stump, X, y).predict(X), y)
+
+
 def test_a_dense_interval_is_screened_again():
     # Most rows have one of 20 values, which all lie between two of the first cuts of 900 ranks.
     r = np.random.default_rng(0)

@@ -6,13 +6,15 @@
 //   3. If the middle of the node's rows lies between two neighbouring cuts, as when outliers
 //      stretch the range, that dense interval is screened in the same way.
 //   4. If no cut of a large node gains much more than chance, a second look screens the two ends of
-//      every column, where a thin pure slice may lie.
+//      every column. A thin pure slice may lie there, or half a wave of a signal with many cycles,
+//      which all other cuts average away.
 //   5. The winner is refined. Only the rows between the two cuts next to it are kept, and these are
 //      searched as in 1 or 2, again and again, until no cut there is untried.
 #include "split/screen/search.hpp"
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <tuple>
 
@@ -42,14 +44,27 @@ constexpr Fractions mirrored(const std::array<float, kScreenCuts / 2>& lower) {
 
 // Closer together towards the ends, where moving a cut by a few rows changes its gain the most.
 constexpr Fractions kAcross = mirrored({0, 0.025F, 0.075F, 0.14F, 0.215F, 0.295F, 0.377F, 0.459F});
-// For the second look: each about three times as far from its end as the one before.
-constexpr Fractions kEnds =
-    mirrored({1e-5F, 4e-5F, 1.3e-4F, 4e-4F, 1.2e-3F, 3.5e-3F, 0.01F, 0.045F});
 
 constexpr CutSpacing kFineSpacing{kAcross.data(), false};
 
 // A smaller node gets no second look, since its first cuts lie close enough to the ends.
 constexpr int kLargeNode = 1024;
+
+// The share of a column's range that a second look searches at each end.
+constexpr float kEndShare = 1.F / 16;
+
+// Cuts for the low end of a column, of about `n_rows` rows: a geometric series, from a few rows to
+// all. A slice's gain depends on the ratio by which a cut misses it, whatever its thickness.
+Fractions geometric(float n_rows) {
+  constexpr float kThinnest = 3;
+  float ratio = kThinnest / n_rows;
+  // Unlike pow, square roots round alike on every machine.
+  for (int root = 1; root < kScreenCuts; root *= 2) ratio = std::sqrt(ratio);
+  Fractions fractions{};
+  fractions.back() = 1;
+  for (int i = kScreenCuts - 1; i-- > 0;) fractions[i] = fractions[i + 1] * ratio;
+  return fractions;
+}
 
 Cut to_cut(const BestCut& found) {
   if (found.gain == kNoGain) return {};
@@ -89,7 +104,7 @@ class ScreenSearch final : public CutSearch {
         return kernels_->try_given_cuts(*node_, rows, batch, some, batch.lows);
       }
       if (size_ <= kFewRows) return kernels_->try_every_cut(*node_, rows, batch, some);
-      return screen(rows, batch, some);
+      return is_second_look_ ? screen_ends(rows, batch, some) : screen(rows, batch, some);
     });
   }
 
@@ -110,8 +125,12 @@ class ScreenSearch final : public CutSearch {
     // that.
     constexpr double kRowsWorth = 20;
     is_second_look_ = best.gain * size_ < kRowsWorth * targets_.perfect_gain(*responses_);
-    if (is_second_look_) kSecondLookPath.mark();
-    return is_second_look_;
+    if (!is_second_look_) return false;
+    kSecondLookPath.mark();
+    low_end_ = geometric(kEndShare * static_cast<float>(size_));
+    std::transform(low_end_.rbegin(), low_end_.rend(), high_end_.begin(),
+                   [](float fraction) { return 1 - fraction; });
+    return true;
   }
 
   Cut refine(const NodeColumn& column, Cut cut) override {
@@ -174,10 +193,8 @@ class ScreenSearch final : public CutSearch {
   BestCut screen(const RowTerms& rows, const Batch& batch, ColumnSet columns) {
     DenseIntervals intervals{0, dense_intervals_.data()};
     // Coarse cuts allow sums in bytes, for which only the weights of classes are small enough.
-    const CutSpacing spacing = is_second_look_ ? CutSpacing{kEnds.data(), false}
-                                               : CutSpacing{kAcross.data(), node_->n_classes > 1};
+    const CutSpacing spacing{kAcross.data(), node_->n_classes > 1};
     BestCut best = kernels_->try_spaced_cuts(*node_, rows, batch, columns, spacing, intervals);
-    if (is_second_look_) return best;
     for (int i = 0; i < intervals.count; ++i) {
       kDenseIntervalPath.mark();
       DenseInterval& dense = intervals.items[i];
@@ -194,7 +211,33 @@ class ScreenSearch final : public CutSearch {
     return best;
   }
 
+  // Only the rows at an end are kept, so both ends together cost about what the first look did.
+  BestCut screen_ends(const RowTerms& rows, const Batch& batch, ColumnSet columns) {
+    BestCut best{kNoGain, 0, 0, {0, 0}};
+    for_each_column(columns, [&](int j) {
+      const Code low = std::max(batch.lows[j], batch.cuts[j]);
+      const Code high = batch.highs[j];
+      const Code width = std::max(static_cast<Code>(kEndShare * static_cast<float>(high - low)), 1);
+      const auto screen_end = [&](CodeInterval end, const Fractions& fractions) {
+        TermBuffer& buffer = kept_[0];
+        RowTerms& kept = buffer.reset(*node_, rows.count);
+        kernels_->keep_interval(*node_, rows, batch.codes[j], end, kept, buffer.codes());
+        DenseIntervals ignored{0, dense_intervals_.data()};
+        BestCut found = kernels_->try_spaced_cuts(*node_, kept, single_column(buffer.codes(), end),
+                                                  only(0), {fractions.data(), false}, ignored);
+        found.column = j;
+        if (is_better(found, best)) best = found;
+      };
+      screen_end({low, low + width}, low_end_);
+      screen_end({high - width, high}, high_end_);
+    });
+    return best;
+  }
+
   Batch single_{};
+  // The cuts of a second look, as fractions of each end.
+  Fractions low_end_{};
+  Fractions high_end_{};
   const ScreenKernels* kernels_;
   decltype(Kernels::wider_than) wider_than_;
   bool weights_are_repeats_;
