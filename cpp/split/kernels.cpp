@@ -57,34 +57,37 @@ void cut_at_random(Batch& batch, std::uint32_t seed) {
   }
 }
 
-// One pass finds the two codes next to the cut, and a second, backwards, the rows that have them.
+// One pass finds the two codes next to the cut, and a second the rows that have them. Neither has a
+// branch that depends on the codes.
 Neighbours neighbours(const Code* codes, int count, Code cut) {
-  Ints below = broadcast(data::kMissingCode);
-  Ints above = broadcast(data::kNoCode);
-  for (int i = 0; i < count; i += kLanes) {
-    const Ints lanes = load_or_first(codes, i, count);
-    below = lanes > cut ? below : max(below, lanes);
-    above = lanes > cut ? min(above, lanes) : above;
-  }
-  below = broadcast(reduce_max(below));
-  above = broadcast(reduce_min(above));
-  Neighbours found{0, 0, false};
-  int n_found = 0;
-  const auto look_at = [&](int first, Mask lanes) {
-    const Mask is_left = equal(load(codes + first), below) & lanes;
-    const Mask is_right = equal(load(codes + first), above) & lanes;
-    if ((is_left | is_right) == 0) return;
-    // The extra bit keeps the count of trailing zeros defined for an empty mask.
-    const auto index = [=](Mask mask) { return first + __builtin_ctz(mask | Mask{1} << 31U); };
-    found.left = is_left != 0 ? index(is_left) : found.left;
-    found.right = is_right != 0 ? index(is_right) : found.right;
-    n_found += count_true(is_left | is_right);
-  };
   const int last = (count - 1) / kLanes * kLanes;
-  look_at(last, first_n(count - last));
-  for (int i = last - kLanes; i >= 0; i -= kLanes) look_at(i, first_n(kLanes));
-  found.are_tied = n_found > 2;
-  return found;
+  // With wrapping, this makes cut + 1 the least of all numbers, and so `cut` the greatest.
+  const Code rotation = data::kNoCode - cut;
+  Ints below = load_or_first(codes, last, count) + rotation;
+  Ints above = below;
+  for (int i = 0; i < last; i += kLanes) {
+    below = max(below, load(codes + i) + rotation);
+    above = min(above, load(codes + i) + rotation);
+  }
+  below = broadcast(reduce_max(below) - rotation);
+  above = broadcast(reduce_min(above) - rotation);
+
+  // Rows are counted down from `count`, so the first that has a code is a maximum.
+  Ints countdown = count - iota();
+  Ints left{};
+  Ints right{};
+  Ints n_found{};
+  const auto look_at = [&](Ints lanes) {
+    const Ints is_left = lanes == below;
+    const Ints is_right = lanes == above;
+    left = max(left, countdown & is_left);
+    right = max(right, countdown & is_right);
+    n_found -= is_left | is_right;
+    countdown -= kLanes;
+  };
+  for (int i = 0; i < last; i += kLanes) look_at(load(codes + i));
+  look_at(countdown > 0 ? load(codes + last) : broadcast(-1));
+  return {count - reduce_max(left), count - reduce_max(right), reduce_sum(n_found) > 2};
 }
 
 }  // namespace

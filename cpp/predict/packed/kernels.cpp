@@ -36,9 +36,9 @@ using RealOf = std::conditional_t<sizeof(Key) == sizeof(double), double, float>;
 template <class Real>
 auto key_of(Real value) {
   using Key = std::conditional_t<sizeof(Real) == sizeof(double), std::uint64_t, std::uint32_t>;
-  constexpr Key kSignBit = (8 * sizeof(Key)) - 1;
+  constexpr Key kSignPlace = (8 * sizeof(Key)) - 1;
   const auto bits = bit_cast<Key>(value + 0);
-  return bits ^ ((Key{0} - (bits >> kSignBit)) | (Key{1} << kSignBit));
+  return bits ^ ((Key{0} - (bits >> kSignPlace)) | (Key{1} << kSignPlace));
 }
 
 // The flags are integers so that a vectorised loop can OR them.
@@ -163,8 +163,8 @@ void pack(const model::Node* nodes, std::size_t n_nodes, PackedId root,
                cut & is_split);
       packed[i].column = ((fields & model::Node::kFeatureMask) * std::uint32_t{kStripRows}) +
                          (missing_goes_right ? missing_right_offset : 0);
-      const bool is_pure = fields / (2 * (model::Node::kFeatureMask + 1)) == kPureKind;
-      wide_slots[i] = floor_byte(source[i].value) | (is_pure ? 0U : kNotPure);
+      const std::uint32_t kind = fields / (2 * (model::Node::kFeatureMask + 1));
+      wide_slots[i] = floor_byte(source[i].value) | (kind == kPureKind ? 0U : kNotPure);
     }
     for (std::size_t i = 0; i < count; ++i) pure_slots[first + i] = wide_slots[i];
   }
@@ -240,10 +240,17 @@ void find_exits(const Key* strip, const TopSplit* splits, std::size_t n_splits, 
     RowMask<Key>& parent = members[splits[s].exit_number];
     for (std::size_t part = 0; part < RowMask<Key>::kParts; ++part) {
       Keys<Key> right{};
-#pragma GCC unroll 32
-      for (unsigned bit = 0; bit < kKeyBits<Key>; ++bit) {
-        const auto keys = load<Keys<Key>>(column + RowMask<Key>::first_row(part, bit));
-        right = mark_at_least<Key>(right, Key{1} << bit, keys, cuts);
+      // A byte of each lane at a time, since the constants for more bits would not fit the
+      // registers.
+#pragma GCC unroll 8
+      for (unsigned first = 0; first < kKeyBits<Key>; first += 8) {
+        Keys<Key> marks{};
+#pragma GCC unroll 8
+        for (unsigned bit = 0; bit < 8; ++bit) {
+          const auto keys = load<Keys<Key>>(column + RowMask<Key>::first_row(part, first + bit));
+          marks = mark_at_least<Key>(marks, Key{1} << bit, keys, cuts);
+        }
+        right |= marks << first;
       }
       right &= parent.parts[part];
       members[s + 1].parts[part] = right;

@@ -143,7 +143,7 @@ class KeyRouter {
 bool suits_packed(const RouteJob& job) {
   // The time saved on one walk pays for packing this many nodes, or converting this many cells.
   constexpr double kNodesPerWalk = 12;
-  constexpr double kColumnsPerWalk = 32;
+  constexpr double kColumnsPerWalk = 64;
   // Level sets become lookup tables with an entry for each level, which must not dwarf the nodes.
   constexpr std::size_t kLevelBytesPerNode = 128;
   constexpr std::size_t kMaxLevelBytes = std::size_t{64} << 20U;

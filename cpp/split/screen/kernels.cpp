@@ -102,6 +102,8 @@ BestCut try_every_cut(const QuantizedNode& node, const RowTerms& rows, const Bat
   return {bit_cast<float>(best), ColumnList(columns).items[column], reduce_min(lowest), {0, 0}};
 }
 
+// Here and below, `column` is a place in the ColumnList, not in the batch.
+//
 // How many of a column's spaced cuts send more than `size` right. Those are its lowest cuts.
 int count_cuts_above(const CutVectors& vectors, int column, FixedPoint size) {
   int count = 0;
@@ -141,7 +143,8 @@ void find_dense_intervals(const QuantizedNode& node, const CutVectors& vectors,
 //
 // Cuts lie at low + k * step, for k from 0 to `top`. The step is 1, unless the spacing is coarse:
 // then it is the least power of two that makes k fit a byte. Cut i has k = i + fraction[i] * spare,
-// so cuts are distinct for as long as there are codes for them.
+// so cuts are distinct for as long as there are codes for them. A code's byte is
+// ceil((code - low) / step) - 128.
 void add_spaced_cuts(const Code* codes, Code low, Code high, CutSpacing spacing,
                      CutVectors& vectors, ByteCuts& bytes) {
   // The byte values that are left when `low` and `high` have one each.
@@ -209,7 +212,7 @@ template <class Use>
   }
 }
 
-// Sums every channel for kWidth of the listed columns, from `first` on, each at its one cut.
+// Sums every channel for kWidth <= 4 of the listed columns, from `first` on, each at its one cut.
 template <int kWidth>
 void sum_given_cuts(const QuantizedNode& node, const RowTerms& rows, const Batch& batch,
                     const ColumnList& columns, const Code* all_cuts, int first) {
@@ -221,8 +224,7 @@ void sum_given_cuts(const QuantizedNode& node, const RowTerms& rows, const Batch
   }
   FixedPoint* const out = node.sums + first;
   const auto sum = [&](int channel, const FixedPoint* terms, std::ptrdiff_t begin, int end) {
-    constexpr int kRoundedWidth = (kWidth + 3) / 4 * 4;
-    Ints sums[kRoundedWidth] = {};
+    Ints sums[4] = {};
     const auto add = [&](std::ptrdiff_t i, Ints lanes) {
       for (int j = 0; j < kWidth; ++j) {
         sums[j] = add_if_greater(sums[j], lanes, load(codes[j] + i), cuts[j]);
@@ -230,10 +232,8 @@ void sum_given_cuts(const QuantizedNode& node, const RowTerms& rows, const Batch
     };
     for (; begin + kLanes < end; begin += kLanes) add(begin, load(terms + begin));
     add(begin, iota() < static_cast<int>(end - begin) ? load(terms + begin) : Ints{});
-    for (int j = 0; j < kRoundedWidth; j += 4) {
-      store(out + (channel * kChannelStride) + j,
-            reduce_four(sums + j, [](Ints a, Ints b) { return a + b; }));
-    }
+    store(out + (channel * kChannelStride),
+          reduce_four(sums, [](Ints a, Ints b) { return a + b; }));
   };
   for_each_channel(node, rows, sum);
 }
@@ -241,14 +241,12 @@ void sum_given_cuts(const QuantizedNode& node, const RowTerms& rows, const Batch
 // With only one cut in each column, lanes are rows while summing, and columns while scoring.
 BestCut try_given_cuts(const QuantizedNode& node, const RowTerms& rows, const Batch& batch,
                        ColumnSet set, const Code* all_cuts) {
-  // Wide passes are fewer, and the end of each is mispredicted; but a last one is padded with
-  // repeats.
-  constexpr int kWidest = kLanes == 16 ? 6 : 4;
   const ColumnList columns(set);
-  for (int first = 0; first < columns.count; first += kWidest) {
-    if (columns.count - first > 4) {
-      sum_given_cuts<kWidest>(node, rows, batch, columns, all_cuts, first);
-    } else {
+  if (columns.count == 1) {
+    sum_given_cuts<1>(node, rows, batch, columns, all_cuts, 0);
+  } else {
+    // A last pass is filled up with repeats of the first column.
+    for (int first = 0; first < columns.count; first += 4) {
       sum_given_cuts<4>(node, rows, batch, columns, all_cuts, first);
     }
   }

@@ -34,6 +34,10 @@ constexpr int kScreenCuts = 16;
 constexpr int kFewRows = 32;
 // The most rows that are summed in bytes, before the sums are widened.
 constexpr int kMaxByteRun = 256;
+// In regression, a row's weight and its term of the first output are summed in one word, of which
+// the weight has this many low bits.
+constexpr unsigned kWeightBits = 8;
+constexpr FixedPoint kMaxWordWeight = (1U << kWeightBits) - 1;
 // The room for one channel's sums in QuantizedNode::sums.
 constexpr std::ptrdiff_t kChannelStride = 96;
 
@@ -66,6 +70,9 @@ struct QuantizedNode {
   // The weights of this many rows, dealt into four bytes, cannot overflow one. It is a multiple of
   // kPadding, and zero if sums in bytes are not possible.
   int byte_run;
+  // The same for sums in one word: so many rows weigh at most kMaxWordWeight, and their terms fit
+  // the other bits.
+  int word_run;
   // By channel: the node's total, and that total over the node's weight.
   const FixedPoint* totals;
   const float* means;

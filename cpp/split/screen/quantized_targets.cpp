@@ -27,6 +27,26 @@ int byte_run(double max_weight) {
   return std::min(4 * rows_per_byte / kPadding * kPadding, kMaxByteRun);
 }
 
+// See QuantizedNode::word_run.
+int word_run(const Responses& responses) {
+  // Shorter runs do not repay taking their sums apart.
+  constexpr int kMinRun = 8;
+  if (responses.weight <= kMaxWordWeight) return kMaxWordWeight;
+  const auto run = static_cast<int>(kMaxWordWeight / responses.rows->max_weight);
+  return run < kMinRun ? 0 : run;
+}
+
+// The scale of the responses. With whole weights it leaves room for sums in one word, even where
+// none are taken: a weight of k must round as k rows do.
+double response_scale(const Responses& responses, bool has_whole_weights) {
+  // By Cauchy-Schwarz, rows with a share s of the weight have at most sqrt(s) of the bound. Scaled,
+  // that must be below 2^(31 - kWeightBits), where scale_for aims below 2^29.
+  constexpr double kRoom = 1U << (kWeightBits - 2);
+  if (!has_whole_weights) return scale_for(responses.deviation_bound);
+  const double share = std::min(kMaxWordWeight / responses.weight, 1.0);
+  return scale_for(responses.deviation_bound * std::max(kRoom * std::sqrt(share), 1.0));
+}
+
 }  // namespace
 
 // The memory holds the codes, the arrays of terms, the ends of the classes and the carried sums.
@@ -111,7 +131,8 @@ void QuantizedTargets::add_numbers(const Responses& responses) {
   rows_.class_ends = &rows_.count;
   node_.n_classes = 1;
   node_.n_scored = 1 + static_cast<int>(responses.values.size);
-  response_scale_ = scale_for(responses.deviation_bound);
+  node_.word_run = format_->has_whole_weights ? word_run(responses) : 0;
+  response_scale_ = response_scale(responses, format_->has_whole_weights);
   for (const auto& [output, mean] : responses.values) {
     const int channel = 1 + output;
     totals_[channel] = kernels_->quantize_targets(

@@ -11,7 +11,7 @@ namespace gapforest::split::GAPFOREST_KERNEL_ISA {
 using namespace simd::GAPFOREST_KERNEL_ISA;
 
 // As many cut vectors as the registers hold, with their sums.
-constexpr int kVectorsPerPass = kLanes == 16 ? 6 : 4;
+constexpr int kVectorsPerPass = kLanes > 4 ? 6 : 4;
 // For the kScreenCuts spaced cuts of a column.
 constexpr int kVectorsPerColumn = kScreenCuts / kLanes;
 static_assert(std::ptrdiff_t{kVectorsPerPass} * kLanes <= kChannelStride);
@@ -57,6 +57,35 @@ template <int kArrays, int kVectors>
         const Ints term = broadcast(rows.terms[(a * array_stride) + i]);
         sums[a][v] = add_if_greater(sums[a][v], term, broadcast(codes[v][i]), cuts[v]);
       }
+    }
+  }
+}
+
+// The same sums for the weights and the first output, at the cost of one: a row's two terms share a
+// word. After `run` rows, before either part can overflow, the two are taken apart.
+template <int kVectors>
+[[gnu::always_inline]] inline void add_rows_in_words(const Code* const* codes, const Ints* cuts,
+                                                     const RowTerms& rows, int run,
+                                                     Ints (&sums)[2][kVectors]) {
+  alignas(Ints) FixedPoint words[kMaxWordWeight + kLanes];
+  for (std::ptrdiff_t first = 0; first < rows.count; first += run) {
+    const std::ptrdiff_t count = min<std::ptrdiff_t>(rows.count - first, run);
+    const FixedPoint* weights = rows.terms + first;
+    for (std::ptrdiff_t i = 0; i < count; i += kLanes) {
+      store(words + i, load(weights + i) + (load(weights + rows.array_stride + i) << kWeightBits));
+    }
+    Ints partial[kVectors] = {};
+    for (std::ptrdiff_t i = 0; i < count; ++i) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        partial[v] = add_if_greater(partial[v], broadcast(words[i]), broadcast(codes[v][first + i]),
+                                    cuts[v]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) {
+      sums[0][v] += partial[v] & kMaxWordWeight;
+      sums[1][v] += partial[v] >> kWeightBits;
     }
   }
 }
@@ -128,7 +157,11 @@ void sum_channels(const QuantizedNode& node, const RowTerms& shared_rows, const 
     Ints sums[2][kVectors];
     start(0, sums[0]);
     start(1, sums[1]);
-    add_rows(codes, cuts, {rows.terms, 0, rows.count}, rows.array_stride, sums);
+    if (node.word_run > 0) {
+      add_rows_in_words(codes, cuts, rows, node.word_run, sums);
+    } else {
+      add_rows(codes, cuts, {rows.terms, 0, rows.count}, rows.array_stride, sums);
+    }
     write(channel++, sums[0]);
     write(channel++, sums[1]);
   }

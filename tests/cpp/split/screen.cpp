@@ -90,6 +90,32 @@ TEST_CASE("sums in bytes give the cut that sums in 32 bits do") {
   });
 }
 
+TEST_CASE("sums in one word give the cut that two sums do") {
+  std::vector<float> fractions(kScreenCuts);
+  for (int i = 0; i < kScreenCuts; ++i) fractions[i] = static_cast<float>(i) / (kScreenCuts - 1);
+  Rng rng = seeded_rng(6);
+  for_each_build_and_length<ScreenKernels>([&](const ScreenKernels& kernels, int length) {
+    // From one run to a dozen.
+    const RandomNode node({Criterion::squared_error, 0, 11 * length, 1 + (length % 7), 60000}, rng);
+    QuantizedTargets targets(node.problem);
+    targets.start_node(node.responses(), {});
+    QuantizedNode quantized = targets.node();
+    std::vector<DenseInterval> room(kMaxBatch);
+    const auto search = [&] {
+      DenseIntervals dense{0, room.data()};
+      return kernels.try_spaced_cuts(quantized, targets.all_rows(), node.batch, node.columns(),
+                                     {fractions.data(), false}, dense);
+    };
+    REQUIRE(quantized.word_run > 0);
+    const BestCut together = search();
+    quantized.word_run = 0;
+    const BestCut apart = search();
+    CHECK(together.gain == apart.gain);
+    CHECK(together.column == apart.column);
+    CHECK(together.cut == apart.cut);
+  });
+}
+
 TEST_CASE("an interval keeps its rows, and carries those above it") {
   constexpr CodeInterval kInterval{3, 6};
   Rng rng = seeded_rng(4);
