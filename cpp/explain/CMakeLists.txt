@@ -1,4 +1,5 @@
 target_sources(core PRIVATE
+  dependence.cpp
   leaf_bands.cpp
   plan.cpp
   quadrature.cpp

@@ -255,6 +255,26 @@ def sketch_rows(
 
 # Explanations
 
+def average_dependence(
+    forest: Forest,
+    X: _Features,
+    axes: Sequence[tuple[Sequence[int], _Reals]],
+    hard_voting: bool,
+    execution: Execution,
+    /,
+) -> _Reals:
+    """Slots x cells, flat. An axis is the columns that it sets, and their values by point."""
+
+def individual_dependence(
+    forest: Forest,
+    X: _Features,
+    axes: Sequence[tuple[Sequence[int], _Reals]],
+    hard_voting: bool,
+    execution: Execution,
+    /,
+) -> _Reals:
+    """Slots x rows x cells."""
+
 def shap_values(
     forest: Forest,
     X: _Features,

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin
 from sklearn.utils import Bunch
 
-from gapforest._analysis import audit, importance, oob, shap
+from gapforest._analysis import audit, dependence, importance, oob, shap
 from gapforest._data.features import Features
 from gapforest._estimators.leaves import LeafForest
 from gapforest._fit.options import SupervisedOptions
@@ -112,6 +112,58 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
             Before the work, if the result would take over half the memory.
         """
         return shap.explain(self._fitted(), self._read(X), self._votes_hard(), self._runtime())
+
+    def partial_dependence(
+        self,
+        X: Any,
+        features: Any,
+        *,
+        kind: str = "average",
+        grid_resolution: int = 50,
+        percentiles: tuple[float, float] = (0.05, 0.95),
+    ) -> Bunch:
+        """Show how the output moves as one feature, or a pair, is set to each value of a grid.
+
+        The output is `predict_proba` or `predict`. The values are those of scikit-learn's
+        ``method="brute"``, from one walk of each tree for the whole grid.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
+            The rows to average over, which also give the grid. Missing values are not in it.
+        features : str, int, or a pair of them
+            By name or position: numbers, times or levels.
+        kind : {"average", "individual", "both"}, default="average"
+            The last two add each row's own curve.
+        grid_resolution : int, default=50
+            The most values for a number or a time. Every level in X is used.
+        percentiles : tuple of float, default=(0.05, 0.95)
+            The ends of the grid, unless the column has fewer values than `grid_resolution`.
+
+        Returns
+        -------
+        result : sklearn.utils.Bunch
+            ``grid_values`` has an array for each feature, in the column's own type, and
+            ``feature_names`` their names. ``average`` is outputs x the grid's axes, and
+            ``individual`` outputs x rows x those axes. The outputs are the targets or the classes;
+            of two classes, only the second.
+
+        Raises
+        ------
+        MemoryError
+            Before the work, if it would take over half the memory.
+        """
+        return dependence.partial_dependence(
+            self._fitted(),
+            X,
+            features,
+            type(self).__name__,
+            self._votes_hard(),
+            self._runtime(),
+            kind=kind,
+            grid_resolution=grid_resolution,
+            percentiles=percentiles,
+        )
 
     def to_onnx(self) -> "ModelProto":
         """Export the forest for ONNX Runtime. Needs the ``onnx`` extra.
