@@ -44,6 +44,10 @@ inline Ints load_widened(const std::uint16_t* source) {
   return bit_cast<Ints>(_mm256_cvtepu16_epi32(load<__m128i>(source)));
 }
 
+inline SignedShorts load_shorts(const std::uint8_t* source) {
+  return bit_cast<SignedShorts>(_mm256_cvtepu8_epi16(load<__m128i>(source)));
+}
+
 inline Bytes load_repeated(const void* source) { return load<Bytes>(source); }
 
 inline void store_n(void* target, Ints lanes, int count) {

@@ -70,6 +70,10 @@ inline Ints load_widened(const std::uint16_t* source) {
   return bit_cast<Ints>(_mm512_maskz_cvtepu16_epi32(0xffff, load<__m256i>(source)));
 }
 
+inline SignedShorts load_shorts(const std::uint8_t* source) {
+  return bit_cast<SignedShorts>(_mm512_cvtepu8_epi16(load<__m256i>(source)));
+}
+
 inline Bytes load_repeated(const void* source) {
   return bit_cast<Bytes>(_mm512_maskz_broadcast_i32x8(0xffff, load<__m256i>(source)));
 }

@@ -53,10 +53,19 @@ inline Ints load_widened(const std::uint16_t* source) {
   return widen_first_four(bit_cast<Shorts>(Longs{load<std::int64_t>(source), 0}));
 }
 
+inline Shorts widen_first_eight(Bytes b) {
+  return bit_cast<Shorts>(
+      Bytes{b[0], 0, b[1], 0, b[2], 0, b[3], 0, b[4], 0, b[5], 0, b[6], 0, b[7], 0});
+}
+
 inline Ints load_widened(const std::uint8_t* source) {
-  const auto b = bit_cast<Bytes>(Ints{load<std::int32_t>(source), 0, 0, 0});
-  return widen_first_four(bit_cast<Shorts>(
-      Bytes{b[0], 0, b[1], 0, b[2], 0, b[3], 0, b[4], 0, b[5], 0, b[6], 0, b[7], 0}));
+  return widen_first_four(
+      widen_first_eight(bit_cast<Bytes>(Ints{load<std::int32_t>(source), 0, 0, 0})));
+}
+
+inline SignedShorts load_shorts(const std::uint8_t* source) {
+  return bit_cast<SignedShorts>(
+      widen_first_eight(bit_cast<Bytes>(Longs{load<std::int64_t>(source), 0})));
 }
 
 inline Bytes load_repeated(const void* source) { return load<Bytes>(source); }

@@ -13,6 +13,7 @@
 //   to_ints(low, high)              two Doubles as one Ints, rounded toward zero
 //   sum_bytes(bytes)                each 32-bit lane gets the sum of its four bytes, as unsigned
 //   load_widened(source)            kLanes unsigned numbers of one or two bytes, as Ints
+//   load_shorts(source)             unsigned bytes, as SignedShorts
 //   load_repeated(source)           Bytes; a vector longer than 32 bytes gets the first 32 again
 //   store_n(target, lanes, n)       writes the first n <= kLanes lanes, and nothing else
 //   store_saturated(target, lanes)  writes each lane as the nearest signed byte
@@ -38,6 +39,13 @@
 
 namespace gapforest::simd {
 inline namespace GAPFOREST_KERNEL_ISA {
+
+// As for Ints. The sums must not overflow.
+inline SignedShorts add_if_greater(SignedShorts sums, SignedShorts amounts, SignedShorts a,
+                                   SignedShorts b) {
+  if constexpr (kHasMaskRegisters) return a > b ? sums + amounts : sums;
+  return sums + (amounts & (a > b));
+}
 
 // Writes the lanes of `mask` side by side. It may overwrite a whole vector.
 inline void compress_store(void* target, Ints lanes, Mask mask) {

@@ -48,6 +48,7 @@ using Vec = typename VectorType<T, kCount>::Type;
 
 using Bytes = Vec<std::int8_t>;
 using Shorts = Vec<std::uint16_t>;
+using SignedShorts = Vec<std::int16_t>;
 using Ints = Vec<std::int32_t>;
 using Floats = Vec<float>;
 using Doubles = Vec<double>;

@@ -70,25 +70,30 @@ class Classification final : public Task {
                            [&](int label) { return ends[label] <= number; });
   }
 
+  // Takes all the classes from that of the first row to that of the last at once. But if those are
+  // many for the rows, most are absent, and it goes from one class that is present to the next.
   void weigh_implicit_runs(const NodeRows& rows) {
-    const RowId* numbers = rows.numbers;
+    constexpr int kMaxRuns = 32;
     const int count = rows.count;
-    const auto run_from = [&](int begin, RowId end) {
-      if (!rows.has_equal_weights) {
-        return kernels_->weigh_below(numbers + begin, rows.whole_weights + begin, count - begin,
-                                     end);
-      }
-      const int length = kernels_->count_below(numbers + begin, count - begin, end);
-      return Run{length, length * *rows.whole_weights};
-    };
+    const std::int32_t unit = rows.has_equal_weights ? *rows.whole_weights : 1;
+    const Slot last = implicit_label(rows.numbers[count - 1]);
+    std::array<Run, kMaxRuns> runs;
     std::int32_t weight = 0;
     std::size_t n_classes = 0;
-    for (int begin = 0; begin < count; ++n_classes) {
-      const Slot label = implicit_label(numbers[begin]);
-      const Run run = run_from(begin, (*table_class_ends_)[label]);
-      class_ends_[n_classes] = begin += run.count;
-      classes_[n_classes] = {label, static_cast<double>(run.weight)};
-      weight += run.weight;
+    for (int begin = 0; begin < count;) {
+      const Slot first = implicit_label(rows.numbers[begin]);
+      const int n_runs =
+          (last - first) / 2 < count - begin ? std::min(last - first + 1, kMaxRuns) : 1;
+      kernels_->weigh_runs(
+          rows.numbers + begin, rows.has_equal_weights ? nullptr : rows.whole_weights + begin,
+          count - begin, {&(*table_class_ends_)[first], static_cast<std::size_t>(n_runs)},
+          runs.data());
+      for (int r = 0; r < n_runs; ++r) {
+        class_ends_[n_classes] = begin += runs[r].count;
+        classes_[n_classes] = {first + r, static_cast<double>(runs[r].weight * unit)};
+        weight += runs[r].weight * unit;
+        n_classes += static_cast<std::size_t>(runs[r].count > 0);
+      }
     }
     node_.values.size = n_classes;
     node_.weight = weight;

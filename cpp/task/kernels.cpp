@@ -53,20 +53,28 @@ int count_below(const RowId* numbers, int count, RowId end) {
   return first + count_true(greater(broadcast(end), load(numbers + first)) & first_n(left));
 }
 
-Run weigh_below(const RowId* numbers, const std::int32_t* weights, int count, RowId end) {
-  Ints sums{};
+// The ends are all found first: those searches do not wait for each other, so their loads overlap.
+void weigh_runs(const RowId* numbers, const std::int32_t* weights, int count,
+                Span<const RowId> ends, Run* runs) {
+  for (std::size_t r = 0; r < ends.size; ++r)
+    runs[r].count = count_below(numbers, count, ends.data[r]);
   int first = 0;
-  for (; first + kLanes < count && numbers[first + kLanes] < end; first += kLanes) {
-    sums += load(weights + first);
+  for (std::size_t r = 0; r < ends.size; ++r) {
+    const int end = runs[r].count;
+    runs[r] = {end - first, end - first};
+    if (weights != nullptr) {
+      Ints sums{};
+      for (; first + kLanes < end; first += kLanes) sums += load(weights + first);
+      runs[r].weight =
+          reduce_sum(add_if_greater(sums, load(weights + first), broadcast(end - first), iota()));
+    }
+    first = end;
   }
-  const Ints last = iota() < count - first ? load(numbers + first) : broadcast(end);
-  sums = add_if_greater(sums, load(weights + first), broadcast(end), last);
-  return {first + count_true(greater(broadcast(end), last)), reduce_sum(sums)};
 }
 
 }  // namespace
 
-constexpr Kernels kKernels = {moments, count_below, weigh_below};
+constexpr Kernels kKernels = {moments, weigh_runs};
 
 }  // namespace gapforest::task::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -26,9 +26,10 @@ struct Run {
 // Arrays need kPadding spare elements, and `count` is at least 1.
 struct Kernels {
   Moments (*moments)(const double* weights, const double* targets, int count, double origin);
-  // Both describe those of the ascending `numbers` that are below `end`.
-  int (*count_below)(const RowId* numbers, int count, RowId end);
-  Run (*weigh_below)(const RowId* numbers, const std::int32_t* weights, int count, RowId end);
+  // Divides the ascending `numbers` into consecutive runs: run r has those below ends[r] that no
+  // earlier run has. If `weights` is null, every row weighs 1.
+  void (*weigh_runs)(const RowId* numbers, const std::int32_t* weights, int count,
+                     Span<const RowId> ends, Run* runs);
 
   static const Kernels baseline, avx2, avx512;
 };

@@ -133,6 +133,8 @@ void Grower::grow_depth(const SubtreeTask& task) {
     finder_.start_depth(builder_->first_draw + task.depth, n_rows);
   Proposal proposal;
   for (NodeId id = task.id; id < end; ++id) {
+    // Other trees have had the cache since these rows were partitioned.
+    if (id + 2 < end) sample_->prefetch(ranges[id + 2]);
     proposal.parent = {id, task.depth, 0};
     if (propose(proposal)) commit(proposal);
   }

@@ -70,6 +70,20 @@ void Sample::copy_back(Sample& whole, Range range) const {
   copy_rows(*this, {0, range.count}, whole, range.begin);
 }
 
+void Sample::prefetch(Range range) const {
+  // The processor notices by itself that a longer range is being read.
+  constexpr int kFirstRows = 256;
+  const auto fetch = [count = std::min(range.count, kFirstRows)](const auto* items) {
+    constexpr int kPerLine = kCacheLine / sizeof *items;
+    for (int i = 0; i < count + kPerLine; i += kPerLine) __builtin_prefetch(items + i);
+  };
+  const task::NodeRows rows = (*this)[range];
+  fetch(rows.numbers);
+  if (labels_are_implicit_) return fetch(rows.whole_weights);
+  fetch(rows.weights);
+  fetch(rows.all_targets);
+}
+
 int Sample::partition(Range range, split::Partition sides, Buffer<double>& scratch) {
   const auto [begin, count] = range;
   const auto [codes, cut] = sides;

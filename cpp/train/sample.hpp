@@ -47,6 +47,9 @@ class Sample {
     };
   }
 
+  // Starts to load the first rows of a node that will be measured soon.
+  void prefetch(Range range) const;
+
   // Moves the rows that go right to the end of `range`, keeping the order on both sides. Returns
   // the number that go left.
   int partition(Range range, split::Partition sides, Buffer<double>& scratch);

@@ -1,5 +1,6 @@
 // The candidates of extra trees (Geurts, Ernst and Wehenkel 2006): each drawn feature comes with
 // one random cut (random_cuts.hpp), and the search only scores it.
+#include <cmath>
 #include <utility>
 
 #include "split/candidates/levels.hpp"
@@ -19,11 +20,12 @@ class RandomSource final : public CandidateSource {
         levels_(queue_, rng),
         cuts_(contest.problem().table) {}
 
-  [[nodiscard]] const RandomCuts* random_cuts() const override { return &cuts_; }
+  [[nodiscard]] RandomCuts* random_cuts() override { return &cuts_; }
 
   void start_node() override {
     levels_.start_node();
     cuts_.start_node(contest_->rows(), *rng_);
+    threshold_ = kNaN;
   }
 
   // Each run of numeric features is entered at once, so that all features keep their order.
@@ -50,7 +52,9 @@ class RandomSource final : public CandidateSource {
       levels_.write_rule(winner, rule);
       return;
     }
-    rule.threshold = threshold_;
+    // A winner that was never entered here comes from a panel.
+    rule.threshold = std::isnan(threshold_) ? cuts_.threshold_for(rule.feature, winner.column.range)
+                                            : threshold_;
     rule.missing_side = missing_side(winner);
   }
 
@@ -74,7 +78,7 @@ class RandomSource final : public CandidateSource {
   Rng* rng_;
   LevelCandidates levels_;
   RandomCuts cuts_;
-  // That of the last numeric feature to take the lead.
+  // That of the last numeric feature to take the lead in this node, or NaN.
   double threshold_ = kNaN;
 };
 

@@ -49,17 +49,12 @@ ColumnSet RandomCuts::draw(Batch& batch, ColumnSet columns) {
 }
 
 RandomCuts::Drawn RandomCuts::draw_from_ranges(Batch& batch, ColumnSet columns,
-                                               ColumnSet may_miss) const {
+                                               ColumnSet may_miss) {
   const ColumnSet varying = columns & kernels_->wider_than(batch, 0);
   const ColumnSet missing = may_miss & kernels_->starting_at_missing(batch);
   Drawn drawn{varying & ~missing, varying & missing};
   if (!has_grid_codes_) {
-    for_each_column(drawn.have_cuts, [&](int j) {
-      const FeatureId feature = batch.features[j];
-      Drawing drawing{feature, {}, 0, Rng(seed_ + feature, Stream::splits)};
-      cut_codes({batch.lows[j], batch.highs[j]}, drawing);
-      batch.cuts[j] = drawing.cut;
-    });
+    cut_all_codes(batch, drawn.have_cuts);
     return drawn;
   }
   kernels_->cut_at_random(batch, static_cast<std::uint32_t>(seed_));
@@ -70,6 +65,46 @@ RandomCuts::Drawn RandomCuts::draw_from_ranges(Batch& batch, ColumnSet columns,
     drawn.need_codes |= may_hide_values(described, batch.lows[j]) ? only(j) : 0;
   });
   return drawn;
+}
+
+// Gives the cuts that cut_codes would, in three short loops of which the second is vectorised.
+void RandomCuts::cut_all_codes(Batch& batch, ColumnSet columns) {
+  on_grid_.n_columns = batch.n_columns;
+  std::copy_n(batch.features, kMaxBatch, on_grid_.features);
+  for_each_column(columns, [&](int j) {
+    const FeatureId feature = batch.features[j];
+    on_grid_.lows[j] = table_->grids[feature].code_of(value_of(feature, batch.lows[j]));
+    on_grid_.highs[j] = table_->grids[feature].code_of(value_of(feature, batch.highs[j]));
+  });
+  kernels_->cut_at_random(on_grid_, static_cast<std::uint32_t>(seed_));
+  const ColumnSet wide = kernels_->wider_than(on_grid_, kFewGridCodes - 1);
+  for_each_column(columns, [&](int j) {
+    const FeatureId feature = batch.features[j];
+    const data::CodeRange range{batch.lows[j], batch.highs[j]};
+    const double threshold = contains(wide, j) ? table_->grids[feature].upper_edge(on_grid_.cuts[j])
+                                               : threshold_for(feature, range);
+    batch.cuts[j] = code_below(threshold, feature, range);
+  });
+}
+
+double RandomCuts::threshold_for(FeatureId feature, data::CodeRange range) const {
+  Drawing drawing{feature, {}, 0, Rng(seed_ + feature, Stream::splits)};
+  return cut_codes(range, drawing);
+}
+
+// These two are for counts and ranks.
+inline double RandomCuts::value_of(FeatureId feature, Code code) const {
+  const bool is_count = table_->columns[feature].coding == data::Coding::counts;
+  return is_count ? code : table_->values[feature][code];
+}
+
+// The greatest code that goes left. `threshold` lies within the values of `range`.
+inline Code RandomCuts::code_below(double threshold, FeatureId feature,
+                                   data::CodeRange range) const {
+  if (table_->columns[feature].coding == data::Coding::counts) return static_cast<Code>(threshold);
+  const double* values = &table_->values[feature][range.low];
+  const auto goes_left = [=](int i) { return values[i] <= threshold; };
+  return range.low + partition_point(range.high - range.low, goes_left) - 1;
 }
 
 RandomCut RandomCuts::draw_singly(Drawing& drawing) {
@@ -111,30 +146,17 @@ double RandomCuts::cut_codes(data::CodeRange present, Drawing& drawing) const {
   const auto cut_grid = [&](Code low, Code high) {
     return data::random_cut(low, high, feature, static_cast<std::uint32_t>(seed_));
   };
-  const auto threshold_within = [&](double low, double high) {
-    const data::CodeRange codes{grid.code_of(low), grid.code_of(high)};
-    if (codes.high - codes.low < kFewGridCodes) return between(low, high, drawing.rng.uniform());
-    return grid.upper_edge(cut_grid(codes.low, codes.high));
-  };
-  double threshold = 0;
-  switch (table_->columns[feature].coding) {
-    case data::Coding::grid:
-      drawing.cut = cut_grid(present.low, present.high);
-      threshold = grid.upper_edge(drawing.cut);
-      break;
-    case data::Coding::counts:
-      threshold = threshold_within(present.low, present.high);
-      drawing.cut = static_cast<Code>(threshold);
-      break;
-    case data::Coding::ranks: {
-      const double* values = &table_->values[feature][present.low];
-      const int span = present.high - present.low;
-      threshold = threshold_within(values[0], values[span]);
-      const auto goes_left = [=](int i) { return values[i] <= threshold; };
-      drawing.cut = present.low + partition_point(span, goes_left) - 1;
-      break;
-    }
+  if (has_grid_codes_) {
+    drawing.cut = cut_grid(present.low, present.high);
+    return grid.upper_edge(drawing.cut);
   }
+  const double low = value_of(feature, present.low);
+  const double high = value_of(feature, present.high);
+  const data::CodeRange codes{grid.code_of(low), grid.code_of(high)};
+  const double threshold = codes.high - codes.low < kFewGridCodes
+                               ? between(low, high, drawing.rng.uniform())
+                               : grid.upper_edge(cut_grid(codes.low, codes.high));
+  drawing.cut = code_below(threshold, feature, present);
   return threshold;
 }
 

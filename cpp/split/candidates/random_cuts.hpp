@@ -48,7 +48,9 @@ class RandomCuts {
 
   // Sets the cuts that `draw` would, as far as the ranges of `columns` tell; it reads no codes.
   // `may_miss` has the columns whose features have NaN.
-  Drawn draw_from_ranges(Batch& batch, ColumnSet columns, ColumnSet may_miss) const;
+  Drawn draw_from_ranges(Batch& batch, ColumnSet columns, ColumnSet may_miss);
+  // The threshold of a column that it gave a cut.
+  [[nodiscard]] double threshold_for(FeatureId feature, data::CodeRange range) const;
 
  private:
   // One column, while its cut is drawn.
@@ -59,10 +61,15 @@ class RandomCuts {
     Rng rng;
   };
 
+  void cut_all_codes(Batch& batch, ColumnSet columns);
+  [[nodiscard]] double value_of(FeatureId feature, Code code) const;
+  [[nodiscard]] Code code_below(double threshold, FeatureId feature, data::CodeRange range) const;
   RandomCut draw_singly(Drawing& drawing);
   double cut_codes(data::CodeRange present, Drawing& drawing) const;
   double cut_values(Drawing& drawing);
 
+  // Scratch space: the ranges and cuts of a batch, in the codes of the grids.
+  Batch on_grid_{};
   const data::Table* table_;
   const Kernels* kernels_;
   // Whether the table's codes are those of the grids. That holds for all its columns, or for none.

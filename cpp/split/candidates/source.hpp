@@ -30,7 +30,7 @@ class CandidateSource {
   virtual ~CandidateSource() = default;
 
   // What draws the cuts of numeric features, if they are random.
-  [[nodiscard]] virtual const RandomCuts* random_cuts() const { return nullptr; }
+  [[nodiscard]] virtual RandomCuts* random_cuts() { return nullptr; }
 
   // `features` are those that the tree may use.
   virtual void start_subtree(const std::vector<FeatureId>& /*features*/) {}

@@ -244,7 +244,9 @@ BestLane try_given_cuts(Strip strip, const PanelNode& node, const Batch& batch, 
   Scoreboard board(node, batch);
   Scores ignored;
   board.add(node.sums, 1, lanes, ignored);
-  return board.best();
+  BestLane best = board.best();
+  best.cut = batch.cuts[best.lane];
+  return best;
 }
 
 }  // namespace

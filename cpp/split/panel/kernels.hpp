@@ -3,8 +3,8 @@
 //
 //   for each row and cut:  sums[cut] += cells[row] > cuts[cut] ? term[row] : 0
 //
-// Terms, channels and gains are those of the screen (screen/kernels.hpp). Sums are exact, so every
-// instruction set gives the same bits.
+// Terms, channels and gains are those of the screen (screen/kernels.hpp). Sums are integers, so
+// every instruction set gives the same bits.
 //
 //   cell    a code, or for a best cut its top byte: see CellMap
 //   strip   the cells of up to kStripWidth features, stored by row
@@ -65,6 +65,9 @@ struct PanelNode {
   const RowId* numbers;
   // Whether the terms of array 0 are small enough to be summed in bytes.
   bool has_small_weights;
+  // Whether spaced cuts may sum the numeric outputs roughly, which takes half the time. Their gains
+  // are then off by some parts in a thousand.
+  bool rounds_responses;
   // Scratch space, channels x kPanelStride.
   FixedPoint* sums;
 };
@@ -73,7 +76,7 @@ struct BestLane {
   // kNoGain if no cut is allowed.
   float gain;
   int lane;
-  // As in Cut, but in cells. Not set for given cuts, and of no use if the lane has NaN.
+  // As in Cut, but in cells. They are of no use if the lane has NaN.
   Code cut;
   CodeInterval unsearched;
   // The lanes where the middle of the node's rows lies between two neighbouring cuts.

@@ -91,10 +91,22 @@ Strip Panel::strip(std::size_t index, const NodeRows& rows) {
   return strip;
 }
 
-void Panel::read(std::size_t place, const NodeRows& rows, Code* cells) const {
-  const std::uint8_t* lane = &cells_[(place / kStripWidth * strip_bytes_) + (place % kStripWidth)];
-  std::transform(rows.numbers, rows.numbers + rows.count, cells,
-                 [=](std::size_t row) { return lane[row * kStripWidth]; });
+// If the cells are the codes, they are read instead, since they are still in the cache.
+void Panel::read(std::size_t place, const NodeRows& rows, Code* codes) const {
+  const auto copy = [&](const auto* source, std::size_t stride) {
+#pragma GCC unroll 4
+    for (int i = 0, count = rows.count; i < count; ++i) codes[i] = source[rows.numbers[i] * stride];
+  };
+  const std::size_t lane = place % kStripWidth;
+  const StripSource& source = sources_[place / kStripWidth];
+  const void* cells = strip_at(place / kStripWidth).cells;
+  if (source.maps[lane].shift > 0) {
+    copy(static_cast<const std::uint16_t*>(source.columns[lane]), 1);
+  } else if (cell_width_ == 2) {
+    copy(static_cast<const std::uint16_t*>(cells) + lane, kStripWidth);
+  } else {
+    copy(static_cast<const std::uint8_t*>(cells) + lane, kStripWidth);
+  }
 }
 
 }  // namespace gapforest::split

@@ -23,8 +23,9 @@ class Panel {
   // Strip s has the features from s * kStripWidth on. Its cells are valid for `rows` at least.
   Strip strip(std::size_t index, const NodeRows& rows);
 
-  // Copies the one-byte cells that `rows` have in the feature at `place` of the draw.
-  void read(std::size_t place, const NodeRows& rows, Code* cells) const;
+  // Copies the codes that `rows` have in the feature at `place` of the draw. Its strip must be
+  // valid.
+  void read(std::size_t place, const NodeRows& rows, Code* codes) const;
 
   // Whether rows with one cell may differ in value.
   [[nodiscard]] bool merges_values(FeatureId feature) const {

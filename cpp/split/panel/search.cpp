@@ -50,7 +50,7 @@ bool suits_panels(const Matrix& features, Span<const RowId> rows, const SplitOpt
          is_dense_enough(features, rows);
 }
 
-PanelSearch::PanelSearch(Contest& contest, const RandomCuts* random_cuts)
+PanelSearch::PanelSearch(Contest& contest, RandomCuts* random_cuts)
     : contest_(&contest),
       problem_(&contest.problem()),
       targets_(contest.search().quantized()),
@@ -83,11 +83,15 @@ bool PanelSearch::settle() {
   const NodeRows& rows = contest_->rows();
   const QuantizedNode& quantized = targets_->node();
   size_ = problem_->format.weights_are_repeats ? quantized.weight : rows.count;
+  const task::ResponseFormat& format = problem_->format;
+  const bool has_small_weights = format.has_whole_weights && rows.max_weight <= kSmallWeight;
   const PanelNode node{
       &quantized,
       &targets_->all_rows(),
       rows.numbers,
-      problem_->format.has_whole_weights && rows.max_weight <= kSmallWeight,
+      has_small_weights,
+      // Rounding would tell a row of weight k from k rows. In a small node it would not pay.
+      has_small_weights && !format.has_labels() && !format.weights_are_repeats && size_ > kFewRows,
       sums_.at_least((quantized.n_scored + 1) * kPanelStride),
   };
   BestLane best = kNoLane;
@@ -108,11 +112,12 @@ bool PanelSearch::settle() {
   Lanes& winning = strips_[best_strip];
   const bool has_rivals = std::any_of(strips_.begin(), strips_.end(),
                                       [](const Lanes& lanes) { return lanes.listed != 0; });
-  // The contest places NaN, and draws random cuts again. In a small node it also tries every cut of
-  // merged cells sooner than it would refine one.
-  const ColumnSet for_contest = winning.missing | (size_ <= kFewRows ? winning.merged : 0);
-  if (has_winner && !has_rivals && random_cuts_ == nullptr && !contains(for_contest, best.lane)) {
-    award(best_strip, best);
+  // The contest places NaN. In a small node, it also tries every cut of merged cells sooner than it
+  // would refine one.
+  const bool is_small = random_cuts_ == nullptr && size_ <= kFewRows;
+  const ColumnSet for_contest = winning.missing | (is_small ? winning.merged : 0);
+  if (has_winner && !has_rivals && !contains(for_contest, best.lane)) {
+    award(best_strip, best, node.rounds_responses);
     return true;
   }
   if (has_winner) winning.listed |= only(best.lane);
@@ -124,29 +129,25 @@ bool PanelSearch::settle() {
   return false;
 }
 
-void PanelSearch::award(std::size_t strip, const BestLane& best) {
+void PanelSearch::award(std::size_t strip, const BestLane& best, bool is_rough) {
   kSettledPath.mark();
   const Batch& batch = strips_[strip].batch;
   const FeatureId feature = batch.features[best.lane];
   const unsigned shift = panel_.map_of(feature).shift;
   const NodeRows& rows = contest_->rows();
-  NodeColumn column{nullptr, rows.count, nullptr, {batch.lows[best.lane], batch.highs[best.lane]}};
-  if (shift == 0) {
-    // The cells are the codes, and they are still in the cache.
-    column.codes = codes_.at_least(rows.count + kPadding);
-    panel_.read((strip * kStripWidth) + best.lane, rows, column.codes);
-  } else {
-    column = contest_->read({&feature, 1})[0];
-  }
+  Code* codes = codes_.at_least(rows.count + kPadding);
+  panel_.read((strip * kStripWidth) + best.lane, rows, codes);
+  const data::CodeRange cells{batch.lows[best.lane], batch.highs[best.lane]};
+  const NodeColumn column{codes, rows.count, nullptr,
+                          shift == 0 ? cells : contest_->kernels().range_of(codes, rows.count)};
   // The greatest code of a cell. The ends of the range stand for the whole of their cells.
   const auto top_of = [&](Code cell) {
-    return cell == batch.highs[best.lane] ? column.range.high : cell << shift;
+    return cell == cells.high ? column.range.high : cell << shift;
   };
-  const auto [floor, top] = best.unsearched;
-  Cut cut{best.gain, top_of(best.cut)};
-  if (floor < top) {
-    cut.unsearched = {floor == batch.lows[best.lane] ? column.range.low : top_of(floor),
-                      top_of(top)};
+  // A rough gain must not be compared with the exact ones of the cuts nearby.
+  Cut cut{is_rough ? 0 : best.gain, top_of(best.cut)};
+  if (const auto [floor, top] = best.unsearched; floor < top) {
+    cut.unsearched = {floor == cells.low ? column.range.low : top_of(floor), top_of(top)};
   }
   contest_->award(feature, column, cut);
 }

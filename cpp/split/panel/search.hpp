@@ -27,7 +27,7 @@ bool suits_panels(const Matrix& features, Span<const RowId> rows, const SplitOpt
 class PanelSearch {
  public:
   // `random_cuts` is null, or draws the cuts that the contest will be given.
-  PanelSearch(Contest& contest, const RandomCuts* random_cuts);
+  PanelSearch(Contest& contest, RandomCuts* random_cuts);
 
   // The nodes at this depth have `n_rows` rows in all.
   void start_depth(Span<const FeatureId> features, std::size_t n_rows);
@@ -60,12 +60,12 @@ class PanelSearch {
   BestLane try_best_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const;
   BestLane try_random_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const;
   [[nodiscard]] bool is_convincing(float gain) const;
-  void award(std::size_t strip, const BestLane& best);
+  void award(std::size_t strip, const BestLane& best, bool is_rough);
 
   Contest* contest_;
   const Problem* problem_;
   const QuantizedTargets* targets_;
-  const RandomCuts* random_cuts_;
+  RandomCuts* random_cuts_;
   const PanelKernels* kernels_;
   Panel panel_;
   std::vector<Lanes> strips_;

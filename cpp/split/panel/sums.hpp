@@ -122,6 +122,61 @@ void sum_in_bytes(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts<
   }
 }
 
+// Sums in 16 bits, roughly. Each run of rows drops as many low bits of its terms as it must. What
+// one row drops is carried to the next, so errors cancel, however few distinct terms there are.
+template <int kCuts>
+void sum_in_shorts(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts<kCuts>& byte_cuts,
+                   FixedPoint* sums) {
+  // An average term keeps at least six bits.
+  constexpr std::ptrdiff_t kRun = 128;
+  // The sizes of a run's terms total under 2^14, which leaves room for the carries.
+  constexpr int kSumBits = 14;
+  constexpr int kShorts = sizeof(SignedShorts) / sizeof(std::int16_t);
+  const auto* cut_bytes = reinterpret_cast<const std::uint8_t*>(byte_cuts.bytes);
+  FixedPoint carry = 0;
+  for (std::ptrdiff_t first = channel.begin; first < channel.end; first += kRun) {
+    const auto count = static_cast<int>(min(kRun, channel.end - first));
+    const FixedPoint* terms = channel.terms + first;
+    Ints sizes{};
+    for (int i = 0; i < count; i += kLanes) {
+      sizes += iota() < count - i ? max(load(terms + i), -load(terms + i)) : Ints{};
+    }
+    const int shift = max(32 - __builtin_clz((reduce_sum(sizes) + carry) | 1) - kSumBits, 0);
+    const FixedPoint carried_in = carry;
+    for (std::ptrdiff_t lane = 0; lane < rows.n_lanes; lane += kShorts) {
+      SignedShorts cuts[kCuts];
+      SignedShorts partial[kCuts];
+#pragma GCC unroll 8
+      for (std::ptrdiff_t cut = 0; cut < kCuts; ++cut) {
+        cuts[cut] = load_shorts(cut_bytes + (cut * kStripWidth) + lane) ^ 128;
+        partial[cut] = SignedShorts{};
+      }
+      carry = carried_in;
+      for (int i = 0; i < count; ++i) {
+        carry += terms[i];
+        const auto term = broadcast<SignedShorts>(static_cast<std::int16_t>(carry >> shift));
+        carry &= (1 << shift) - 1;
+        const SignedShorts cells = load_shorts(rows[first + i] + lane);
+#pragma GCC unroll 8
+        for (int cut = 0; cut < kCuts; ++cut) {
+          partial[cut] = add_if_greater(partial[cut], term, cells, cuts[cut]);
+        }
+      }
+#pragma GCC unroll 8
+      for (std::ptrdiff_t cut = 0; cut < kCuts; ++cut) {
+        alignas(Ints) std::uint16_t shorts[kShorts];
+        store(shorts, partial[cut]);
+        for (int j = 0; j < kShorts; j += kLanes) {
+          FixedPoint* target = sums + (cut * kStripWidth) + lane + j;
+          // Shifting up and down again extends the sign.
+          const Ints sum = ((load_widened(shorts + j) << 16) >> 16) << shift;
+          store(target, (first == channel.begin ? Ints{} : load(target)) + sum);
+        }
+      }
+    }
+  }
+}
+
 // Writes the sums of every channel, kPanelStride apart.
 template <int kCuts, class Cell>
 void sum_channels(StripRows<Cell> rows, const PanelNode& panel_node, const Code* cuts,
@@ -134,6 +189,9 @@ void sum_channels(StripRows<Cell> rows, const PanelNode& panel_node, const Code*
     sums += kPanelStride;
     if constexpr (sizeof(Cell) == 1) {
       if (has_small_terms) return sum_in_bytes(rows, channel, byte_cuts, target);
+      // Responses are rounded only if weights are small, so this is not a channel of weights.
+      if (kCuts > 1 && panel_node.rounds_responses)
+        return sum_in_shorts(rows, channel, byte_cuts, target);
     }
     sum_in_ints<kCuts>(rows, channel, cuts, target);
   };

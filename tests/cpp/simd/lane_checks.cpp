@@ -65,6 +65,7 @@ class Checker {
     check("load", matches(load(words + 1), [&](int i) { return words[i + 1]; }));
     const auto* bytes = reinterpret_cast<const std::uint8_t*>(words) + 1;
     check("load_widened", matches(load_widened(bytes), [&](int i) { return bytes[i]; }));
+    check("load_shorts", matches(load_shorts(bytes), [&](int i) { return bytes[i]; }));
     check("load_repeated", matches(load_repeated(bytes), [&](int i) { return bytes[i % 32]; }));
     const auto shorts = bit_cast<Shorts>(a);
     check("load_widened of shorts",
@@ -112,6 +113,12 @@ class Checker {
     const auto s = bit_cast<Bytes>(d);
     check("add_if_greater of bytes", matches(add_if_greater(p, q, r, s), [&](int i) {
             return r[i] > s[i] ? p[i] + q[i] : p[i];
+          }));
+    const auto t = bit_cast<SignedShorts>(a) / 2;
+    const auto u = bit_cast<SignedShorts>(b) / 2;
+    const auto v = bit_cast<SignedShorts>(c);
+    check("add_if_greater of shorts", matches(add_if_greater(t, u, v, t), [&](int i) {
+            return v[i] > t[i] ? t[i] + u[i] : t[i];
           }));
     check("sum_bytes", matches(sum_bytes(p), [&](int i) {
             int sum = 0;

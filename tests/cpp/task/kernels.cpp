@@ -55,7 +55,7 @@ TEST_CASE("moments round alike on every instruction set") {
   });
 }
 
-TEST_CASE("the rows below a number are counted and weighed") {
+TEST_CASE("runs of rows are counted and weighed") {
   Rng rng = seeded_rng(3);
   for_each_build_and_length<Kernels>([&](const Kernels& kernels, int length) {
     // The padding is zero, so it would pass for rows below the limit.
@@ -63,11 +63,23 @@ TEST_CASE("the rows below a number are counted and weighed") {
     for (int i = 0; i < length; ++i) numbers[i] = 2 * i;
     const auto weights = random_integers<std::int32_t>(rng, length + kPadding, 1, 9);
     for (int count = 0; count <= length; ++count) {
+      // The second run is empty, and the third has the rest.
       const RowId end = (2 * count) - (count % 2);
-      const Run run = kernels.weigh_below(numbers.data(), weights.data(), length, end);
-      CHECK(kernels.count_below(numbers.data(), length, end) == count);
-      CHECK(run.count == count);
-      CHECK(run.weight == std::accumulate(weights.begin(), weights.begin() + count, 0));
+      const std::vector<RowId> ends{end, end, 2 * length};
+      const std::vector<int> starts{0, count, count, length};
+      std::vector<Run> weighed(ends.size());
+      std::vector<Run> counted(ends.size());
+      kernels.weigh_runs(numbers.data(), weights.data(), length, {ends.data(), ends.size()},
+                         weighed.data());
+      kernels.weigh_runs(numbers.data(), nullptr, length, {ends.data(), ends.size()},
+                         counted.data());
+      for (std::size_t r = 0; r < ends.size(); ++r) {
+        CHECK(weighed[r].count == starts[r + 1] - starts[r]);
+        CHECK(weighed[r].weight ==
+              std::accumulate(&weights[starts[r]], &weights[starts[r + 1]], 0));
+        CHECK(counted[r].count == weighed[r].count);
+        CHECK(counted[r].weight == weighed[r].count);
+      }
     }
   });
 }
