@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/code_path.hpp"
 
@@ -16,8 +17,9 @@ std::vector<GroupedRow> rows_by_group(const Problem& problem, const NodeRows& ro
   for (int i = 0; i < rows.count; ++i) {
     grouped[i] = {problem.groups[problem.table.source_rows[rows.numbers[i]]], i};
   }
-  std::stable_sort(grouped.begin(), grouped.end(),
-                   [](GroupedRow a, GroupedRow b) { return a.group < b.group; });
+  std::sort(grouped.begin(), grouped.end(), [](GroupedRow a, GroupedRow b) {
+    return std::tie(a.group, a.index) < std::tie(b.group, b.index);
+  });
   return grouped;
 }
 
