@@ -12,6 +12,7 @@ from gapforest._isolation import IsolationForest
 from gapforest._persistence import from_sklearn, load
 from gapforest._regressors import ExtraTreesRegressor, RandomForestRegressor
 from gapforest._search import OOBSearch
+from gapforest._selector import ForestSelector
 from gapforest._unsupervised import UnsupervisedForest
 
 __version__ = "2.0.0"
@@ -21,6 +22,7 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "ForestImputer",
+    "ForestSelector",
     "IsolationForest",
     "OOBSearch",
     "RandomForestClassifier",

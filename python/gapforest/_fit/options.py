@@ -32,6 +32,8 @@ from gapforest._runtime import Runtime
 # A thousand times what any forest gains from; more is a slip that would fill the memory.
 MAX_TREES = 1_000_000
 
+SEEDS = whole(0, 2**32 - 1), instance(np.random.RandomState, "a RandomState"), NONE
+
 _SAME_CRITERIA = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
@@ -52,13 +54,7 @@ class EstimatorOptions(Options):
         instance(Integral, "an int"),
         NONE,
     )
-    random_state: Any = parameter(
-        None,
-        "Fixes the result, whatever the number of threads.",
-        whole(0, 2**32 - 1),
-        instance(np.random.RandomState, "a RandomState"),
-        NONE,
-    )
+    random_state: Any = parameter(None, "Fixes the result, whatever the number of threads.", *SEEDS)
     verbose: int = parameter(0, "Whether to show progress bars.", whole(0), BOOLEAN)
 
     @property
