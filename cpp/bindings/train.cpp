@@ -16,12 +16,11 @@ struct HeldTrainer {
 
 HeldTrainer make_trainer(const py::object& features, const Targets& targets,
                          const model::Sampling& sampling, const train::GrowOptions& options,
-                         std::uint64_t seed, std::size_t first, std::size_t last,
-                         const Execution& execution) {
+                         std::uint64_t seed, const Execution& execution) {
   HeldTrainer held{HeldMatrix(features), nullptr};
   held.trainer = without_gil([&] {
     return std::make_unique<train::Trainer>(held.features.view(), targets, sampling, options, seed,
-                                            train::TreeRange{first, last}, execution);
+                                            execution);
   });
   return held;
 }
@@ -80,8 +79,7 @@ void bind_train(const py::module_& module) {
   bind_options(module);
   py::class_<HeldTrainer>(module, "Trainer")
       .def(py::init(&make_trainer), py::arg("X"), py::arg("targets"), py::arg("sampling"),
-           py::arg("options"), py::arg("seed"), py::arg("first"), py::arg("last"),
-           py::arg("execution"))
+           py::arg("options"), py::arg("seed"), py::arg("execution"))
       // A converted copy of `leaves` would be filled and thrown away.
       .def("grow", grow, py::arg("first"), py::arg("last"), py::arg("leaves").noconvert(),
            py::arg("execution"));

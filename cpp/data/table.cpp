@@ -17,9 +17,6 @@ void Table::allocate(std::size_t code_width) {
   // Beyond this many bytes a row, each drawn cell is a cache miss of its own in either layout, so
   // only the one by column is kept.
   constexpr std::size_t kLongRow = 4096;
-  // In a table larger than the cache, a large node reads its few drawn columns sooner from a copy
-  // by column than by fetching whole rows.
-  constexpr std::size_t kCachedBytes = std::size_t{4} << 20U;
   width = code_width;
   const std::size_t row_bytes = columns.size() * width;
   by_row = {};
@@ -36,9 +33,7 @@ void Table::allocate(std::size_t code_width) {
     kByRowPath.mark();
     by_row = Buffer<std::uint8_t>((row_stride * width * n_rows()) + kCacheLine);
   }
-  const bool gains_by_columns =
-      row_bytes > kShortRow || (access == Access::by_node_often && by_row.size() > kCachedBytes);
-  if (!has_rows || (gains_by_columns && width < 4)) {
+  if (!has_rows || (row_bytes > kShortRow && width < 4)) {
     kByColumnPath.mark();
     by_column = Buffer<std::uint8_t>((row_bytes * column_stride()) + kColumnPadding);
   }

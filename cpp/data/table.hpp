@@ -32,9 +32,6 @@ enum class Coding : std::uint8_t {
 enum class Access : std::uint8_t {
   // Each node reads the columns that it drew.
   by_node,
-  // The same, by many trees and a few columns at a time. A large table of short rows then gets a
-  // copy by column too.
-  by_node_often,
   // All nodes at one depth read the same columns. The table is only stored by column, with a code
   // for every cell even if its source is sparse.
   by_depth,
@@ -119,7 +116,7 @@ struct Table {
   }
 
   // Chooses the layouts for codes of `code_width` bytes, and allocates them. That takes at most
-  // four bytes a cell, or six for Access::by_node_often.
+  // four bytes a cell.
   void allocate(std::size_t code_width);
 
   // Copies a block of codes, whose columns lie `stride` apart, into each layout that the table has.

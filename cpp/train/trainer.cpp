@@ -38,15 +38,13 @@ std::vector<RowId> groups_by_row(const model::Sampling& sampling, const GrowOpti
 }  // namespace
 
 Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampling,
-                 GrowOptions options, std::uint64_t seed, TreeRange trees,
-                 const Execution& execution)
+                 GrowOptions options, std::uint64_t seed, const Execution& execution)
     : features_(features),
       targets_(std::move(targets)),
       sampling_(std::move(sampling)),
       options_(checked(std::move(options), targets_.outputs, shape_of(features).n_columns)),
       format_(choose_format(targets_, sampling_, options_)),
       seed_(seed),
-      trees_(trees),
       order_(task::order_rows(sampling_.positive_rows(), targets_, format_), targets_.n_rows),
       groups_(groups_by_row(sampling_, options_)) {
   // If a bag draws under one row in this many, a hundred trees that each encode their own bag do
@@ -54,7 +52,6 @@ Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampli
   constexpr std::size_t kRowsPerDraw = 64;
   require(shape_of(features).n_rows == targets_.n_rows,
           "The features and the targets differ in length.");
-  require(trees_.first <= trees_.last, "The range of trees is reversed.");
   if (sampling_.mean_rows_drawn() * kRowsPerDraw > order_.rows.size()) {
     shared_set_ = encode(order_.rows, execution);
     // The set has its own copy of the targets. Drawing a bag reads them only to balance classes.
@@ -63,17 +60,11 @@ Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampli
 }
 
 data::Access Trainer::choose_access(Span<const RowId> rows) const {
-  // With fewer trees, or more of the features at a split, a second copy does not repay its memory.
-  constexpr std::size_t kManyTrees = 16;
-  constexpr std::size_t kFeaturesPerDrawn = 4;
   const bool grows_best_first = options_.max_leaf_nodes != split::kUnlimited;
   if (!grows_best_first && split::grows_by_depth(features_, rows, options_, format_)) {
     return data::Access::by_depth;
   }
-  const bool is_read_often =
-      trees_.size() >= kManyTrees &&
-      options_.max_features <= shape_of(features_).n_columns / kFeaturesPerDrawn;
-  return is_read_often ? data::Access::by_node_often : data::Access::by_node;
+  return data::Access::by_node;
 }
 
 TrainingSet Trainer::encode(const std::vector<RowId>& rows, const Execution& execution) const {
@@ -105,8 +96,7 @@ void Trainer::start_tree(std::size_t tree, GrowingTree& growing) const {
 
 model::Forest Trainer::grow(TreeRange trees, const model::RowLeaves& leaves,
                             const Execution& execution) const {
-  require(trees_.first <= trees.first && trees.first <= trees.last && trees.last <= trees_.last,
-          "The trainer was not prepared for these trees.");
+  require(trees.first <= trees.last, "The range of trees is reversed.");
   require(leaves.cells == nullptr ||
               (leaves.n_trees == trees.size() && leaves.n_rows == targets_.n_rows),
           "The leaf samples must be trees x rows.");

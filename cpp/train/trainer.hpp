@@ -28,14 +28,14 @@ class Trainer {
  public:
   // The memory that `features` views must outlive the trainer.
   Trainer(const Matrix& features, Targets targets, model::Sampling sampling, GrowOptions options,
-          std::uint64_t seed, TreeRange trees, const Execution& execution);
+          std::uint64_t seed, const Execution& execution);
   // The training set points into the trainer.
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
   ~Trainer() = default;
 
-  // Grows any of the trees that the constructor was given. Unless `leaves` is empty, fills in its
-  // in-bag cells and marks the others unrouted. Threads may call this at once.
+  // Unless `leaves` is empty, fills in its in-bag cells and marks the others unrouted. Threads may
+  // call this at once.
   [[nodiscard]] model::Forest grow(TreeRange trees, const model::RowLeaves& leaves,
                                    const Execution& execution) const;
 
@@ -61,7 +61,6 @@ class Trainer {
   GrowOptions options_;
   task::ResponseFormat format_;
   std::uint64_t seed_;
-  TreeRange trees_;
   // Every row that any tree may draw, so that ranks do not depend on which trees are asked for.
   model::RowOrder order_;
   // See Problem::groups.

@@ -104,19 +104,6 @@ def test_every_storage_gives_the_same_forest(
         assert_array_equal(nodes(forest.fit(other, y)), expected)
 
 
-@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.ExtraTreesClassifier])
-def test_the_second_copy_that_many_trees_get_changes_no_tree(kind):
-    r = np.random.default_rng(0)
-    X = r.normal(size=(70_000, 17)).astype(np.float32)
-    y = np.digitize(X.sum(axis=1), [-3, 0, 5])
-    with code_paths() as by_one:
-        one = kind(1, max_depth=6, random_state=0).fit(X, y)
-    with code_paths() as by_many:
-        many = kind(16, max_depth=6, random_state=0).fit(X, y)
-    assert (by_one["data.by_column"], by_many["data.by_column"]) == (False, True)
-    assert_array_equal(nodes([many[0]]), nodes(one))
-
-
 @pytest.mark.parametrize("n_close", [20, 1000])
 def test_values_that_share_their_leading_bits_are_ranked_in_order(n_close):
     r = np.random.default_rng(0)

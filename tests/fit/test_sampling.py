@@ -21,7 +21,7 @@ def grow(sampling, n_rows, splitter):
     X = np.arange(float(n_rows))[:, None]
     options = _core.GrowOptions()
     options.criterion, options.splitter = _core.Criterion.squared_error, splitter
-    trainer = _core.Trainer(X, _core.Targets(X, None), sampling, options, 0, 0, 3, ONE_THREAD)
+    trainer = _core.Trainer(X, _core.Targets(X, None), sampling, options, 0, ONE_THREAD)
     leaves = np.empty((3, n_rows), np.uint32)
     forest = trainer.grow(0, 3, leaves, ONE_THREAD)
     _core.route_out_of_bag(forest, X, leaves, ONE_THREAD)

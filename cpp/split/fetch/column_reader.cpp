@@ -72,16 +72,14 @@ ColumnReader::ColumnReader(const Problem& problem, bool allows_sparse)
 void ColumnReader::start_node(const NodeRows& rows) {
   // A batch should be small enough to be still in the cache when it is searched.
   constexpr std::size_t kCachedCells = 1U << 16U;
-  // But each batch that is read by row fetches all the rows again, and short rows have few features
-  // to draw. There, only memory limits a batch.
+  // But each batch that is read by row fetches all the rows again. There, only memory limits it.
   constexpr std::size_t kMaxCells = 1U << 22U;
   constexpr std::size_t kMinBatch = 4;
   rows_ = rows.numbers;
   batch_.n_rows = count_ = rows.count;
   const auto count = static_cast<std::size_t>(count_);
   reads_by_row_ = count < by_row_limit_;
-  const bool has_short_rows = table_->row_stride * table_->width <= data::kShortRow;
-  const std::size_t cells = reads_by_row_ || has_short_rows ? kMaxCells : kCachedCells;
+  const std::size_t cells = reads_by_row_ ? kMaxCells : kCachedCells;
   batch_size_ = count * kMaxBatch <= cells ? kMaxBatch : std::max(cells / count, kMinBatch);
   // An odd number of cache lines, so that the columns of a batch use different cache sets.
   stride_ = (divide_up(count + 1, kPadding) | 1U) * kPadding;

@@ -64,8 +64,6 @@ class LocalGrower:
             self._sampling,
             self._magnifier.options(plan.options.for_core(plan.columns, plan.training)),
             plan.seed,
-            trees.start,
-            trees.stop,
             runtime.step(),
         )
 

@@ -38,7 +38,7 @@ Fit fit(const GrowOptions& options, std::size_t n_trees, std::size_t threads) {
 
   const Execution execution{threads, nullptr, nullptr};
   const model::Sampling sampling(model::Scheme::with_replacement, kRows, kRows, {}, false);
-  const Trainer trainer(features, targets, sampling, options, 0, {0, n_trees}, execution);
+  const Trainer trainer(features, targets, sampling, options, 0, execution);
   Fit result;
   result.leaves.resize(n_trees * kRows);
   const RowLeaves leaves{result.leaves.data(), n_trees, kRows};
