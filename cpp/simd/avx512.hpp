@@ -8,8 +8,6 @@
 
 #include "simd/vector.hpp"
 
-#define GAPFOREST_WIDE_SHUFFLES
-
 namespace gapforest::simd {
 inline namespace GAPFOREST_KERNEL_ISA {
 
@@ -114,51 +112,6 @@ inline Ints compress_longs(Ints lanes, Mask mask) {
 }
 
 inline Ints true_indices(Mask mask) { return compress_lanes(iota(), mask); }
-
-// ---- The wide shuffles, which no other back end has
-
-// Lane i gets lane indices[i] mod 32 of `a` followed by `b`.
-inline Ints permute(Ints a, Ints b, Ints indices) {
-  return bit_cast<Ints>(_mm512_permutex2var_epi32(raw(a), raw(indices), raw(b)));
-}
-
-// Lane i gets lane indices[i] mod 32 of `source` if it is in `mask`, and otherwise others[i].
-inline Shorts masked_permute(Shorts others, Mask mask, Shorts source, Shorts indices) {
-  return bit_cast<Shorts>(
-      _mm512_mask_permutexvar_epi16(raw(others), mask, raw(indices), raw(source)));
-}
-
-// The lanes of `mask` where a == b.
-inline Mask masked_equal(Mask mask, Shorts a, Shorts b) {
-  return _mm512_mask_cmpeq_epi16_mask(mask, raw(a), raw(b));
-}
-
-// Loads half a vector into both halves.
-inline Ints load_half_twice(const void* source) {
-  return bit_cast<Ints>(_mm512_maskz_broadcast_i32x8(0xffff, load<__m256i>(source)));
-}
-
-// Transposes two 8 x 8 matrices in place: the lower halves of eight vectors, and their upper
-// halves.
-inline void transpose_halves(Ints* vectors) {
-  for (int first = 0; first < kLanes / 2; first += 4) {
-    Ints* four = vectors + first;
-    const Pair upper = interleave(four[0], four[1]);
-    const Pair lower = interleave(four[2], four[3]);
-    const Pair left = interleave_pairs(upper.first, lower.first);
-    const Pair right = interleave_pairs(upper.second, lower.second);
-    four[0] = left.first;
-    four[1] = left.second;
-    four[2] = right.first;
-    four[3] = right.second;
-  }
-  const Ints indices{0, 1, 2, 3, 16, 17, 18, 19, 8, 9, 10, 11, 24, 25, 26, 27};
-  for (int j = 0; j < 4; ++j) {
-    const Ints upper = vectors[j];
-    vectors[j] = permute(upper, vectors[j + 4], indices);
-    vectors[j + 4] = permute(upper, vectors[j + 4], indices + 4);
-  }
-}
 
 }  // namespace GAPFOREST_KERNEL_ISA
 }  // namespace gapforest::simd

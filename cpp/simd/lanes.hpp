@@ -1,5 +1,5 @@
 // The SIMD interface of the kernels. Every intrinsic of the project is in one of the back ends that
-// this file chooses from, and tests/cpp/simd/lanes.cpp checks each against a scalar loop.
+// this file chooses from, or in pick.hpp. tests/cpp/simd checks each against a scalar loop.
 //
 // Besides what vector.hpp has, a back end provides:
 //
@@ -24,7 +24,7 @@
 //   compress_longs(lanes, mask)     the same, with the vector read as 64-bit lanes
 //   true_indices(mask)              the numbers of the mask's lanes, rising, followed by anything
 //
-// A back end that can shuffle across two registers defines GAPFOREST_WIDE_SHUFFLES; see avx512.hpp.
+// pick.hpp has one more operation for each instruction set: a table look-up in a short row.
 #pragma once
 
 #include "simd/vector.hpp"

@@ -141,7 +141,7 @@ class GrowOptions(metaclass=_Bound):
     unseen_levels_are_rare: bool
 
 class Trainer(metaclass=_Bound):
-    """Grows any of trees `first` to `last - 1`. Keeps X, which must not change meanwhile."""
+    """Encodes X once, then grows any trees. Keeps X, which must not change meanwhile."""
 
     def __init__(
         self,
@@ -150,8 +150,6 @@ class Trainer(metaclass=_Bound):
         sampling: Sampling,
         options: GrowOptions,
         seed: int,
-        first: int,
-        last: int,
         execution: Execution,
     ) -> None: ...
     def grow(self, first: int, last: int, leaves: _Leaves | None, execution: Execution) -> Forest:

@@ -1,6 +1,7 @@
 #include "lane_checks.hpp"
 
 #include "simd/lanes.hpp"
+#include "simd/pick.hpp"
 
 namespace gapforest::testing::GAPFOREST_KERNEL_ISA {
 namespace {
@@ -203,26 +204,23 @@ class Checker {
           matches(reduce_four(four, min<Ints>), [&](int j) { return in_turn(four[j], min<int>); }));
   }
 
-  void wide_shuffles() const {
-#ifdef GAPFOREST_WIDE_SHUFFLES
-    check("permute", matches(permute(a, b, c), [&](int i) { return words[c[i] & 31]; }));
-    const auto p = bit_cast<Shorts>(a);
-    const auto q = bit_cast<Shorts>(b);
-    const auto r = bit_cast<Shorts>(c);
-    check("masked_permute", matches(masked_permute(p, bits, q, r),
-                                    [&](int i) { return has(bits, i) ? q[r[i] % 32] : p[i]; }));
-    check("masked_equal",
-          masked_equal(bits, p, q) == (bits & mask_where(32, [&](int i) { return p[i] == q[i]; })));
-    check("load_half_twice", matches(load_half_twice(words), [&](int i) { return a[i % kHalf]; }));
-    Ints rows[kHalf];
-    for (int row = 0; row < kHalf; ++row) rows[row] = iota() + (row * kLanes);
-    transpose_halves(rows);
-    for (int row = 0; row < kHalf; ++row) {
-      check("transpose_halves", matches(rows[row], [&](int i) {
-              return (i % kHalf * kLanes) + (i / kHalf * kHalf) + row;
+  // The rows overlap, and start at odd bytes too.
+  template <std::size_t kRowBytes>
+  void picking() const {
+    const auto row_of = [&](int block) {
+      return reinterpret_cast<const std::uint8_t*>(words) + (std::ptrdiff_t{37} * block);
+    };
+    for (int width = 1; width <= 2; ++width) {
+      std::int32_t columns[kPickedCells];
+      for (int j = 0; j < kPickedCells; ++j) {
+        columns[j] = words[j] & (static_cast<int>(kRowBytes) / width - 1);
+      }
+      check("CellPicker", matches(CellPicker<kRowBytes>(columns, width).pick(row_of), [&](int i) {
+              const std::uint8_t* row = row_of(i / kPickedCells);
+              const std::ptrdiff_t column = columns[i % kPickedCells];
+              return width == 1 ? row[column] : load<std::uint16_t>(row + (2 * column));
             }));
     }
-#endif
   }
 
  private:
@@ -243,7 +241,9 @@ void run_checks(const std::int32_t* random, LaneChecks::Report report) {
   checker.shifts();
   checker.interleaving();
   checker.reductions();
-  checker.wide_shuffles();
+  checker.picking<32>();
+  checker.picking<64>();
+  checker.picking<128>();
 }
 
 }  // namespace
