@@ -96,7 +96,9 @@ def test_every_storage_gives_the_same_forest(
     X = np.float32(r.integers(n_values, size=shape) * unit * (r.random(shape) < density))
     y = np.digitize(stats.zscore(X @ r.normal(size=n_columns)) + r.normal(size=n_rows), [-1, 0.5])
     X[r.random(n_rows) < 0.1, 1] = np.nan
-    forest = kind(1, max_depth=12, max_features=0.5, random_state=0)
+    # A wide table keeps these layouts only if it is not grown depth by depth.
+    limit = {"max_leaf_nodes": n_rows} if n_columns >= 64 else {}
+    forest = kind(1, max_depth=12, max_features=0.5, random_state=0, **limit)
     with code_paths() as taken:
         expected = nodes(forest.fit(X, y))
     assert all(taken[f"data.{store}"] for store in stores.split())
