@@ -1,9 +1,11 @@
-"""SHAP values, against other exact implementations on the very same trees."""
+"""SHAP values and partial dependence, against other exact methods on the very same trees."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
+from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,10 +16,12 @@ from bench.harness.ledger import Ledger
 from bench.harness.measure import Figures, measure
 from bench.harness.peers import Gapforest, Task, library
 from bench.harness.report import Cell, Row
+from bench.harness.results import divide
 
 # Time is proportional to the trees, and the peers would need hours for the usual 200.
 TREES = {"friedman": 10, "spambase": 100, "mnist": 10}
 ROWS = 1000
+DEPENDENCE_ROWS = 5000
 
 
 class Shap(Gapforest):
@@ -140,8 +144,40 @@ def shap_values(ledger: Ledger) -> Iterator[Row]:
             yield ledger.row(job, cells)
 
 
+def dependence(peer: Gapforest) -> Iterator[Figures]:
+    """Of the leading column, which forks the most walks, and of the two that lead."""
+    theirs = library("sklearn.inspection").partial_dependence
+    forest, X = peer.model, peer.data.X[:DEPENDENCE_ROWS].astype(np.float64)
+    leading = np.argsort(-forest.feature_importances_).tolist()
+    for name, features, points in (("column", leading[:1], 50), ("pair", leading[:2], 25)):
+        ours = partial(forest.partial_dependence, X, features, grid_resolution=points)
+        start = perf_counter()
+        brute = theirs(forest, X, features, method="brute", grid_resolution=points)
+        yield {f"{name} brute": perf_counter() - start}
+        yield {f"{name} difference": float(np.abs(brute.average - ours().average).max())}
+        yield measure(name, peer, ours)
+
+
+def partial_dependence(ledger: Ledger) -> Iterator[Row]:
+    """Partial dependence, against scikit-learn's brute force on gapforest's own forest."""
+    for dataset in ledger.chosen("power_plant", "elevators", "spambase", "pendigits"):
+        job = ledger.job(dataset, trees=100)
+        for name in ("column", "pair"):
+            ours, brute, difference = (
+                ledger.get(job, "dependence", name + figure)
+                for figure in ("", " brute", " difference")
+            )
+            cells: dict[str, Cell] = {
+                "of a": name,
+                "ms": 1000 * ours,
+                "brute force ratio": divide(brute, ours),
+                "largest difference": difference,
+            }
+            yield ledger.row(job, cells)
+
+
 register(
     peers={"shap": Shap, "fasttreeshap": FastTreeShap, "xgboost-shap": XgboostShap},
-    probes={"explain": explain_rows},
-    suites={"explain": [shap_values]},
+    probes={"explain": explain_rows, "dependence": dependence},
+    suites={"explain": [shap_values], "dependence": [partial_dependence]},
 )

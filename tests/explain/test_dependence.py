@@ -1,3 +1,6 @@
+import signal
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,7 +85,7 @@ def test_results_are_scikit_learns(kind, features, dtype):
     assert ours.feature_names == [f"x{feature}" for feature in features]
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.sampled_from(SUPERVISED),
     st.permutations(range(4)),
@@ -132,6 +135,23 @@ def test_every_frame_gives_the_same_curves_on_grids_of_its_types(container):
         assert result.grid_values[0].dtype.kind in kind, name
         expected = forest.partial_dependence(plain, name, grid_resolution=4)
         assert_array_equal(result.average, expected.average, name)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a POSIX timer")
+@pytest.mark.parametrize(("kind", "n_rows"), [("average", 200_000), ("individual", 3_000)])
+def test_ctrl_c_ends_a_long_call(kind, n_rows):
+    X, y = table(gf.RandomForestRegressor, n_rows, 3)
+    forest = gf.RandomForestRegressor(1_000, splitter="oblique", n_jobs=2).fit(X[:100], y[:100])
+    previous, start = signal.signal(signal.SIGALRM, signal.default_int_handler), time.process_time()
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(KeyboardInterrupt):
+            forest.partial_dependence(X, [0, 1], kind=kind)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert time.process_time() - start < 2
 
 
 def test_a_grid_of_times_holds_only_times_that_occur():

@@ -224,9 +224,9 @@ def test_the_usual_output_is_the_second_class_or_the_predicted_one(digits):
     forest, X, y = digits
     first, second, third = Figure().subplots(3)
     gf.plot.contributions(forest.explain(X[:5]), row=4, ax=first)
-    assert first.get_xlabel() == f"Output {forest.predict(X)[4]} for row 4"
+    assert first.get_xlabel() == f"Probability of class {forest.predict(X)[4]} for row 4"
     binary = gf.RandomForestClassifier(3).fit(X, y > 4).explain(X[:5])
-    assert "output 1" in gf.plot.contributions(binary, ax=second).get_xlabel()
+    assert "class True" in gf.plot.contributions(binary, ax=second).get_xlabel()
     gf.plot.contributions(binary, row=0, output=0, max_features=1, ax=third)
     assert sum(bar.get_width() for bar in third.patches) == pytest.approx(
         binary.values[0, :, 0].sum()
@@ -243,6 +243,26 @@ def test_names_and_levels_stay_text_in_contributions():
     assert_shown_verbatim(first, [*first.get_yticklabels(), *second.get_yticklabels()])
     assert texts(second.get_yticklabels()) == [f"{name} = {name}" for name in AWKWARD_NAMES]
     assert texts(third.get_yticklabels())[::2] == [r"$\oops{$ = missing", "_private = $x_$"]
+
+
+@pytest.mark.parametrize(
+    ("classes", "output", "position"),
+    [
+        (AWKWARD_NAMES, r"$\oops{$", 1),
+        ([1, 2, 3], 1, 0),
+        ([1, 2, 3], 0, 0),
+        ([3.0, 5.0, 8.0], 5, 1),
+    ],
+)
+def test_contributions_take_a_label_and_name_the_class(digits, ax, classes, output, position):
+    _, X, y = digits
+    forest = gf.RandomForestClassifier(2).fit(X, np.array(classes)[y % 3])
+    explanation = forest.explain(X[:2])
+    gf.plot.contributions(explanation, row=0, output=output, max_features=1, ax=ax)
+    assert ax.get_xlabel() == f"Probability of class {forest.classes_[position]} for row 0"
+    assert not ax.xaxis.label.get_parse_math()
+    drawn = sum(bar.get_width() for bar in ax.patches)
+    assert drawn == pytest.approx(explanation.values[0, :, position].sum())
 
 
 @pytest.mark.parametrize(

@@ -23,16 +23,16 @@ from gapforest._data.values import value_type
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime, require_memory
 
-_KINDS = ("average", "individual", "both")
 # Cunnane's plotting position, by which scikit-learn places the percentiles.
 _CUNNANE = 0.4
 
 
 @dataclass(frozen=True)
-class _Axis:
+class GridAxis:
     """The values that one feature takes: as the user holds them, and as the trees read them."""
 
     feature: int
+    name: str
     values: NDArray[Any]
     numbers: NDArray[np.float64]
 
@@ -57,34 +57,53 @@ def partial_dependence(
     grid_resolution: int,
     percentiles: Any,
 ) -> Bunch:
-    if not isinstance(kind, str) or kind not in _KINDS:
-        raise ValueError(f"kind must be 'average', 'individual' or 'both'; got {kind!r}.")
+    check_kind(kind)
     check_scalar(grid_resolution, "grid_resolution", (int, np.integer), min_val=2)
     shares, columns = _checked_percentiles(percentiles), model.columns
     positions = feature_positions(columns, features)
     table = as_table(X, who)
     encoded = columns.read(table, who)
-    axes = [_axis(columns, table, encoded, each, grid_resolution, shares) for each in positions]
-
-    n_rows, shape = encoded.shape[0], [len(axis.values) for axis in axes]
-    n_slots = sum(model.forest.n_classes or [model.n_outputs])
-    _require_room(kind, n_slots, n_rows, shape, runtime)
-    grid = [axis.for_core(columns) for axis in axes]
+    axes = [axis_of(columns, table, encoded, each, grid_resolution, shares) for each in positions]
+    result = Bunch(  # type: ignore[no-untyped-call]
+        grid_values=[axis.values for axis in axes], feature_names=[axis.name for axis in axes]
+    )
     # As in scikit-learn, the second of two classes stands for both.
     slots = slice(int(model.forest.n_classes == [2]), None)
-    result = Bunch(  # type: ignore[no-untyped-call]
-        grid_values=[axis.values for axis in axes],
-        feature_names=[columns.names[each] if columns.names else f"x{each}" for each in positions],
-    )
-    with runtime.running("Partial dependence") as execution:
-        if kind == "average":
-            means = _core.average_dependence(model.forest, encoded, grid, hard_voting, execution)
-            result["average"] = means.reshape(n_slots, *shape)[slots]
-        else:
-            rows = _core.individual_dependence(model.forest, encoded, grid, hard_voting, execution)
-            result["individual"] = rows.reshape(n_slots, n_rows, *shape)[slots]
-            result["average"] = result["individual"].mean(axis=1)
+    if kind == "average":
+        result["average"] = average(model, encoded, axes, hard_voting, runtime)[slots]
+    else:
+        result["individual"] = individual(model, encoded, axes, hard_voting, runtime)[slots]
+        result["average"] = result["individual"].mean(axis=1)
     return result
+
+
+def average(
+    model: FittedForest, X: Features, axes: list[GridAxis], hard_voting: bool, runtime: Runtime
+) -> NDArray[np.float64]:
+    """Slots x the axes."""
+    # A pairwise sum holds an array for each thread, and one for each level of the sum.
+    shape = _checked_shape(model, axes, runtime.threads + 16, "")
+    grid = [axis.for_core(model.columns) for axis in axes]
+    with runtime.running("Partial dependence") as execution:
+        means = _core.average_dependence(model.forest, X, grid, hard_voting, execution)
+    return means.reshape(-1, *shape)
+
+
+def individual(
+    model: FittedForest, X: Features, axes: list[GridAxis], hard_voting: bool, runtime: Runtime
+) -> NDArray[np.float64]:
+    """Slots x rows x the axes."""
+    n_rows = X.shape[0]
+    shape = _checked_shape(model, axes, n_rows + 1, f"{n_rows:,} rows x ")
+    grid = [axis.for_core(model.columns) for axis in axes]
+    with runtime.running("Partial dependence") as execution:
+        values = _core.individual_dependence(model.forest, X, grid, hard_voting, execution)
+    return values.reshape(-1, n_rows, *shape)
+
+
+def check_kind(kind: Any) -> None:
+    if not isinstance(kind, str) or kind not in ("average", "individual", "both"):
+        raise ValueError(f"kind must be 'average', 'individual' or 'both'; got {kind!r}.")
 
 
 def feature_positions(columns: Columns, features: Any) -> list[int]:
@@ -126,26 +145,31 @@ def _checked_percentiles(given: Any) -> NDArray[np.float64]:
     )
 
 
-def _require_room(kind: str, n_slots: int, n_rows: int, shape: list[int], runtime: Runtime) -> None:
-    # A pairwise sum holds an array for each thread, and one for each level of the sum.
-    n_arrays = runtime.threads + 16 if kind == "average" else n_rows + 1
-    rows = "" if kind == "average" else f"{n_rows:,} rows x "
+def _checked_shape(model: FittedForest, axes: list[GridAxis], copies: int, rows: str) -> list[int]:
+    """Of the grid, if there is room for that many copies of its outputs."""
+    shape = [len(axis.values) for axis in axes]
+    n_slots = sum(model.forest.n_classes or [model.n_outputs])
     points = " x ".join(f"{size:,}" for size in shape)
     require_memory(
-        n_arrays * n_slots * math.prod(shape) * np.float64().itemsize,
+        copies * n_slots * math.prod(shape) * np.float64().itemsize,
         f"Partial dependence for {rows}{points} grid points x {n_slots:,} outputs",
         "Lower grid_resolution, or pass fewer rows: a grid holds only the levels that occur in X.",
     )
+    return shape
 
 
-def _axis(
+def axis_of(
     columns: Columns,
     table: Table,
     encoded: Features,
     feature: int,
     resolution: int,
     shares: NDArray[np.float64],
-) -> _Axis:
+    *,
+    scattered: bool = False,
+) -> GridAxis:
+    """`scattered` moves each point at random within its step, to keep it from following a cycle."""
+    name = columns.names[feature] if columns.names else f"x{feature}"
     cells = encoded[:, [feature]]
     numbers = (cells if isinstance(cells, np.ndarray) else cells.toarray()).ravel().astype(float)
     # The core refuses infinity, in any column.
@@ -158,18 +182,22 @@ def _axis(
     distinct, firsts, counts = np.unique(numbers[known], return_index=True, return_counts=True)
     rows = known[firsts]
     if feature in columns.levels:
-        return _Axis(feature, _cells_at(table.coded(feature), rows), distinct)
+        return GridAxis(feature, name, _cells_at(table.coded(feature), rows), distinct)
     points = distinct
     if len(distinct) >= resolution:
         points = _spread(np.repeat(distinct, counts), resolution, shares)
+        if scattered:
+            points = points[:-1] + np.diff(points) * np.random.default_rng(0).random(resolution - 1)
     if feature in columns.times:
         # A time between two of the column's might fall on an hour or a weekday that it never has.
         nearest = np.rint(np.interp(points, distinct, np.arange(len(distinct))))
         places = np.unique(nearest).astype(np.intp)
-        return _Axis(feature, _cells_at(table.cells(feature), rows[places]), distinct[places])
+        return GridAxis(
+            feature, name, _cells_at(table.cells(feature), rows[places]), distinct[places]
+        )
     dtype = _number_type(table, feature, distinct)
     values = np.unique((points if dtype.kind == "f" else np.rint(points)).astype(dtype))
-    return _Axis(feature, values, values.astype(np.float64))
+    return GridAxis(feature, name, values, values.astype(np.float64))
 
 
 def _spread(

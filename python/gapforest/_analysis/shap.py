@@ -45,12 +45,14 @@ def explain(model: FittedForest, X: Features, hard_voting: bool, runtime: Runtim
         values *= unit
         base_values *= unit
     names, (data, display_data) = model.columns.names, _data(model.columns, X)
+    has_labels = model.n_outputs == 1 and n_slots > 1
     return Explanation(  # type: ignore[no-untyped-call]
         values=model.drop_single_output(values),
         base_values=model.drop_single_output(np.tile(base_values, (n_rows, 1))),
         data=data,
         display_data=display_data,
         feature_names=None if names is None else list(names),
+        output_names=list(map(str, model.classes[0])) if model.classes and has_labels else None,
     )
 
 

@@ -4,12 +4,14 @@ Every function draws on the `ax` that it is given, or on a new figure, and retur
 """
 
 from gapforest.plot._contributions import contributions
+from gapforest.plot._effects import effects
 from gapforest.plot._forest import importances, oob_curve
 from gapforest.plot._gallery import outlier_gallery
 from gapforest.plot._rows import embedding, outlier_scores
 
 __all__ = [
     "contributions",
+    "effects",
     "embedding",
     "importances",
     "oob_curve",

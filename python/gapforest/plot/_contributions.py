@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 from sklearn.utils import check_scalar
 
-from gapforest.plot._common import VERBATIM, axes_for, one_each, shortened
+from gapforest.plot._common import VERBATIM, axes_for, one_each, output_position, shortened
 
 # Told apart with any colour vision, and with no pale middle that would vanish on white.
 _LOW, _HIGH, _UNORDERED = "#1f77d0", "#e8384f", "#9a9a9a"
@@ -29,7 +29,7 @@ def contributions(
     explanation: Mapping[str, Any],
     *,
     row: int | None = None,
-    output: int | None = None,
+    output: Any = None,
     max_features: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
@@ -45,9 +45,9 @@ def contributions(
         From `explain`.
     row : int, optional
         The position of one row among those explained.
-    output : int, optional
-        The position of a class in `classes_`, or of a target. By default the second of two classes
-        or, for one `row` and more classes, the predicted one. Other cases need it.
+    output : label or int, optional
+        A class's label, or else the position of a class or target. By default the second of two
+        classes or, for one `row` and more classes, the predicted one. Other cases need it.
     max_features : int, default=20
         How many features to show, the most influential on top. A waterfall sums the others in
         one more bar.
@@ -63,28 +63,33 @@ def contributions(
     n_rows, n_features, n_outputs = values.shape
     if row is not None:
         row = _position(row, n_rows, "row")
-    if output is None:
-        output = _usual_output(values, base_values, row)
-    output = _position(output, n_outputs, "output")
-    values = values[:, :, output]
+    classes = explanation.get("output_names")
+    if classes is not None:
+        classes = one_each(classes, n_outputs, "output_names").astype(str).tolist()
+    slot = _usual_output(values, base_values, row) if output is None else None
+    if slot is None:
+        slot = output_position(output, n_outputs, classes)
+    values = values[:, :, slot]
     influence = np.abs(values).mean(axis=0) if row is None else np.abs(values[row])
     order = np.argsort(-influence, kind="stable")
     shown, others = order[:max_features], order[max_features:]
-    of_output = "" if n_outputs == 1 else f" {output}"
+    measure = "output" if n_outputs == 1 else f"output {slot}"
+    if classes is not None:
+        measure = f"probability of class {shortened(classes[slot])}"
 
     ax = axes_for(ax, figsize=(7.5, 1.6 + 0.3 * min(n_features, max_features + 1)))
     if row is None:
         labels = [shortened(name) for name in names[shown]]
         _draw_swarm(ax, values[:, shown], data[:, shown])
-        ax.set_xlabel(f"Contribution to output{of_output} (SHAP value)")
+        ax.set_xlabel(f"Contribution to {measure} (SHAP value)", **VERBATIM)
     else:
         labels = [f"{shortened(names[each])} = {_cell_text(data[row, each])}" for each in shown]
         steps = values[row, shown]
         if len(others):
             labels.append(f"{len(others):,} other feature{'s' if len(others) > 1 else ''}")
             steps = np.append(steps, values[row, others].sum())
-        _draw_waterfall(ax, steps, base_values[row, output])
-        ax.set_xlabel(f"Output{of_output} for row {row}")
+        _draw_waterfall(ax, steps, base_values[row, slot])
+        ax.set_xlabel(f"{measure[0].upper()}{measure[1:]} for row {row}", **VERBATIM)
     ax.set_yticks(np.arange(len(labels))[::-1], labels, **VERBATIM)
     ax.locator_params(axis="x", nbins=5)
     ax.set_ylim(-0.7, len(labels) - 0.3)
@@ -123,17 +128,14 @@ def _position(given: Any, count: int, name: str) -> int:
     return int(given) % count
 
 
-def _usual_output(values: NDArray[Any], base_values: NDArray[Any], row: int | None) -> int:
+def _usual_output(values: NDArray[Any], base_values: NDArray[Any], row: int | None) -> int | None:
     n_outputs = values.shape[2]
     are_shares = np.allclose(base_values.sum(axis=1), 1) and np.allclose(values.sum(axis=2), 0)
     if n_outputs == 1 or (are_shares and n_outputs == 2):
         return int(n_outputs - 1)
     if are_shares and row is not None:
         return int(np.argmax(base_values[row] + values[row].sum(axis=0)))
-    raise ValueError(
-        f"The explanation has {n_outputs} classes or targets; choose one with output=0 to "
-        f"{n_outputs - 1}."
-    )
+    return None
 
 
 def _draw_swarm(ax: Axes, values: NDArray[np.float64], data: NDArray[Any]) -> None:

@@ -13,6 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gapforest.plot._common import VERBATIM, axes_for, one_each, shortened
 
+# A figure grows with its names, up to this height.
+_MAX_INCHES = 100
+
 
 def oob_curve(forest: Any, *, ax: Axes | None = None) -> Axes:
     """Plot the out-of-bag error against the number of trees.
@@ -77,9 +80,12 @@ def importances(
     if errors is None:
         errors = result["importances_std"] / math.sqrt(result["importances"].shape[1])
 
-    ax = axes_for(ax)
+    ax = axes_for(ax, figsize=(7.0, min(1.2 + 0.22 * len(shown), _MAX_INCHES)))
     heights = np.arange(len(shown))[::-1]
     ax.barh(heights, means[shown], xerr=errors[shown])
+    ax.axvline(0, color="grey", linewidth=0.8)
+    ax.locator_params(axis="x", nbins=5)
+    ax.set_ylim(-0.7, len(shown) - 0.3)
     ax.set_yticks(heights, [shortened(name) for name in names[shown]], **VERBATIM)
     ax.set_xlabel("Permutation importance" if "importances" in result else "Out-of-bag gain")
     return ax
