@@ -103,6 +103,7 @@ class SupervisedForest(MultiOutputMixin, LeafForest):
             if there are several. ``data`` is X as floats, with times as seconds and text levels as
             their numbers; ``display_data`` has those cells as times and text, or is None if all
             columns are numbers. ``feature_names`` is a list or None.
+            ``output_names`` has the classes of a single output as text, or is None.
 
         Raises
         ------
