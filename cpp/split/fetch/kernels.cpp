@@ -38,7 +38,10 @@ template <int kColumns>
 
 void extend_ranges(Code* const* columns, int n_columns, int begin, int end, Code* lows,
                    Code* highs) {
-  if (n_columns == 1) return extend_some<1>(columns, 1, begin, end, lows, highs);
+  if (n_columns == 1) {
+    extend_some<1>(columns, 1, begin, end, lows, highs);
+    return;
+  }
   for (int first = 0; first < n_columns; first += 4) {
     extend_some<4>(columns + first, n_columns - first, begin, end, lows + first, highs + first);
   }

@@ -105,9 +105,10 @@ void read_rows(const RowCells& table, const RowId* rows, Batch& batch) {
 }
 
 inline void read_short_rows(const RowCells& table, const RowId* rows, Batch& batch) {
-  if (table.length <= kCacheLine / 2) return read_rows<kCacheLine / 2>(table, rows, batch);
-  if (table.length <= kCacheLine) return read_rows<kCacheLine>(table, rows, batch);
-  read_rows<2 * kCacheLine>(table, rows, batch);
+  auto* read = &read_rows<2 * kCacheLine>;
+  if (table.length <= kCacheLine) read = read_rows<kCacheLine>;
+  if (table.length <= kCacheLine / 2) read = read_rows<kCacheLine / 2>;
+  read(table, rows, batch);
 }
 
 }  // namespace gapforest::split::GAPFOREST_KERNEL_ISA

@@ -69,7 +69,7 @@ template <int kVectors>
                                                      Ints (&sums)[2][kVectors]) {
   alignas(Ints) FixedPoint words[kMaxWordWeight + kLanes];
   for (std::ptrdiff_t first = 0; first < rows.count; first += run) {
-    const std::ptrdiff_t count = min<std::ptrdiff_t>(rows.count - first, run);
+    const auto count = min<std::ptrdiff_t>(rows.count - first, run);
     const FixedPoint* weights = rows.terms + first;
     for (std::ptrdiff_t i = 0; i < count; i += kLanes) {
       store(words + i, load(weights + i) + (load(weights + rows.array_stride + i) << kWeightBits));
