@@ -33,6 +33,8 @@
 #include "simd/avx512.hpp"
 #elif defined(__AVX2__)
 #include "simd/avx2.hpp"
+#elif defined(__aarch64__)
+#include "simd/neon.hpp"
 #else
 #include "simd/baseline.hpp"
 #endif

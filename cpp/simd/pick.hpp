@@ -36,11 +36,12 @@ class CellPicker {
   }
 
   template <class RowOf>
-  [[gnu::always_inline]] Shorts pick(RowOf row_of) const {
+  [[nodiscard, gnu::always_inline]] Shorts pick(RowOf row_of) const {
     __m512i picked = look_up(row_of(0));
 #pragma GCC unroll 4
     for (int b = 1; b < kPickedRows; ++b) {
-      picked = _mm512_mask_mov_epi16(picked, 0xffU << (kPickedCells * b), look_up(row_of(b)));
+      picked = _mm512_mask_mov_epi16(picked, 0xffU << static_cast<unsigned>(kPickedCells * b),
+                                     look_up(row_of(b)));
     }
     return (bit_cast<Shorts>(picked) >> shifts_) & mask_;
   }
@@ -82,7 +83,7 @@ class CellPicker {
   }
 
   template <class RowOf>
-  [[gnu::always_inline]] Shorts pick(RowOf row_of) const {
+  [[nodiscard, gnu::always_inline]] Shorts pick(RowOf row_of) const {
     const __m256i first = look_up(row_of(0));
     const __m256i second = look_up(row_of(1));
     // The lower block gets the OR of the two blocks of `first`, and the upper one that of `second`.
@@ -105,6 +106,40 @@ class CellPicker {
   __m256i indices_[kVectors];
 };
 
+#elif defined(__aarch64__)
+
+// NEON looks up bytes in up to four vectors at once, and gives zero for an index past their end.
+template <std::size_t kRowBytes>
+class CellPicker {
+ public:
+  CellPicker(const std::int32_t* columns, int width) {
+    // The offsets of each cell's two bytes. A cell of one byte gets a zero for its second.
+    const Shorts first =
+        generate<Shorts>([&](int j) -> std::uint16_t { return columns[j] * width; });
+    const Shorts second = width == 1 ? broadcast<Shorts>(0xff) : first + 1;
+    indices_ = bit_cast<uint8x16_t>(first | (second << 8));
+  }
+
+  template <class RowOf>
+  [[nodiscard, gnu::always_inline]] Shorts pick(RowOf row_of) const {
+    constexpr std::size_t kTableBytes = sizeof(uint8x16x4_t);
+    const std::uint8_t* row = row_of(0);
+    if constexpr (kRowBytes < kTableBytes) {
+      return bit_cast<Shorts>(vqtbl2q_u8(vld1q_u8_x2(row), indices_));
+    }
+    uint8x16_t found = vqtbl4q_u8(vld1q_u8_x4(row), indices_);
+    if constexpr (kRowBytes > kTableBytes) {
+      // The indices of the first table wrap around, and their lanes keep what was found there.
+      const uint8x16_t later = vsubq_u8(indices_, vdupq_n_u8(kTableBytes));
+      found = vqtbx4q_u8(found, vld1q_u8_x4(row + kTableBytes), later);
+    }
+    return bit_cast<Shorts>(found);
+  }
+
+ private:
+  uint8x16_t indices_;
+};
+
 #else
 
 template <std::size_t kRowBytes>
@@ -115,7 +150,7 @@ class CellPicker {
   }
 
   template <class RowOf>
-  [[gnu::always_inline]] Shorts pick(RowOf row_of) const {
+  [[nodiscard, gnu::always_inline]] Shorts pick(RowOf row_of) const {
     const std::uint8_t* row = row_of(0);
     if (width_ == 1)
       return generate<Shorts>([&](int j) -> std::uint16_t { return row[columns_[j]]; });
