@@ -34,8 +34,10 @@ Quadrature gauss_legendre(std::size_t n_points) {
   constexpr int kNewtonSteps = 6;
   Quadrature rule;
   for (std::size_t i = 0; i < n_points; ++i) {
-    double root =
-        std::cos(kPi * (static_cast<double>(i) + 0.75) / (static_cast<double>(n_points) + 0.5));
+    const double angle =
+        kPi * (static_cast<double>(i) + 0.75) / (static_cast<double>(n_points) + 0.5);
+    // Rounding drops the last bits of the cosine, in which C libraries differ.
+    double root = static_cast<float>(std::cos(angle));
     Tangent tangent = legendre(n_points, root);
     for (int step = 0; step < kNewtonSteps; ++step) {
       root -= tangent.value / tangent.slope;

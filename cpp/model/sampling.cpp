@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/random.hpp"
+#include "simd/logarithm.hpp"
 
 namespace gapforest::model {
 namespace {
@@ -209,7 +210,7 @@ std::vector<RowId> Sampling::distinct_draws(std::uint64_t tree_seed) const {
   // earliest rows are a weighted sample without replacement.
   std::vector<std::pair<double, RowId>> race;
   for (const RowId row : positive_rows()) {
-    race.emplace_back(-std::log(1 - rng.uniform()) / weights_[row], row);
+    race.emplace_back(simd::log_of_ratio(1.0, 1 - rng.uniform()) / weights_[row], row);
   }
   const auto finish = race.begin() + static_cast<std::ptrdiff_t>(n_draws_);
   std::partial_sort(race.begin(), finish, race.end());

@@ -1,14 +1,15 @@
 #include "predict/path_length.hpp"
 
-#include <cmath>
 #include <utility>
+
+#include "simd/logarithm.hpp"
 
 namespace gapforest::predict {
 
 double expected_depth(double n) {
   constexpr double kEulerGamma = 0.5772156649015329;
   if (n <= 2) return n == 2 ? 1 : 0;
-  return (2 * (std::log(n - 1) + kEulerGamma)) - (2 * (n - 1) / n);
+  return (2 * (simd::log_of_ratio(n - 1, 1.0) + kEulerGamma)) - (2 * (n - 1) / n);
 }
 
 model::Forest with_path_lengths(const model::Forest& forest, std::size_t max_samples) {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "simd/logarithm.hpp"
+
 namespace gapforest::task {
 
 double class_impurity(Criterion criterion, Span<const SlotValue> classes, double weight) {
@@ -20,7 +22,8 @@ double class_impurity(Criterion criterion, Span<const SlotValue> classes, double
     case Criterion::gini:
       return expected([](double share) { return 1 - share; });
     case Criterion::entropy:
-      return expected([](double share) { return -std::log2(share); });
+      return expected(
+          [](double share) { return simd::log_of_ratio(1.0, share) / simd::kLogOfTwo; });
     case Criterion::squared_error:
     case Criterion::absolute_error:
     case Criterion::poisson:
@@ -46,7 +49,7 @@ ConstantFit ConstantFitter::fit(const NodeRows& rows, const double* targets, dou
     case Criterion::poisson: {
       // Summed anew, because the mean of offsets from a target could round to zero or below.
       const double mean = weighted_sum([](double y) { return y; }) / weight;
-      return {mean, weighted_sum([=](double y) { return y > 0 ? y * std::log(y / mean) : 0; })};
+      return {mean, weighted_sum([=](double y) { return y * simd::log_of_ratio(y, mean); })};
     }
     case Criterion::gini:
     case Criterion::entropy:

@@ -165,7 +165,8 @@ class _ConfidentRule:
 
 def _least_of_top(values: Shares, weights: NDArray[np.float64], share: float) -> float:
     """The least of the largest values that make up `share` of the weight, to the nearest row."""
-    order = np.argsort(-values)
+    # Which of two equal values comes first can matter, if their weights differ.
+    order = np.argsort(-values, kind="stable")
     midpoints = np.cumsum(weights[order]) - weights[order] / 2
     count = np.searchsorted(midpoints, share * weights.sum(), side="right")
     return float(values[order[max(count, 1) - 1]])

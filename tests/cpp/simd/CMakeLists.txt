@@ -1,4 +1,4 @@
-target_sources(core_tests PRIVATE dispatch.cpp lanes.cpp transpose.cpp)
+target_sources(core_tests PRIVATE dispatch.cpp lanes.cpp logarithm.cpp transpose.cpp)
 
 # The checks of lanes are compiled as kernels are, once for each instruction set.
 foreach(kernels IN LISTS kernel_targets)
