@@ -7,9 +7,12 @@ option(GAPFOREST_TESTS "Build the C++ unit tests, which need doctest" OFF)
 option(GAPFOREST_PRECOMPILE "Precompile the standard headers: quicker, but defeats ccache" OFF)
 set(GAPFOREST_SANITIZE "" CACHE STRING "address (with undefined behaviour), or thread")
 
-if(MSVC)
-  message(FATAL_ERROR "gapforest needs GCC's vector extensions and options. On Windows, build it "
-                      "with MinGW or with clang++.")
+if(WIN32 AND NOT MINGW)
+  message(FATAL_ERROR "On Windows, gapforest needs the GCC or the Clang of MinGW-w64; it cannot be "
+                      "built with ${CMAKE_CXX_COMPILER}. Put g++ on the PATH, or name it in CXX.")
+endif()
+if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8 OR CMAKE_CXX_BYTE_ORDER STREQUAL "BIG_ENDIAN")
+  message(FATAL_ERROR "gapforest needs a compiler for a 64-bit, little-endian processor.")
 endif()
 
 # A folder may include only itself and those before it; .ci/check_includes.py checks this.
@@ -46,8 +49,17 @@ if(GAPFOREST_PRECOMPILE)
   set(standard_headers <algorithm> <cmath> <functional> <memory> <numeric> <stdexcept> <vector>)
   target_precompile_headers(core PRIVATE ${standard_headers})
 endif()
+if(MINGW)
+  # Python does not search the PATH for a module's DLLs, so the compiler's libraries are linked in.
+  add_link_options(-static)
+endif()
 if(GAPFOREST_OPENMP)
+  set(any_library ${CMAKE_FIND_LIBRARY_SUFFIXES})
+  if(MINGW)
+    set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  endif()
   find_package(OpenMP COMPONENTS CXX)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES ${any_library})
 endif()
 if(GAPFOREST_OPENMP AND OpenMP_CXX_FOUND)
   target_link_libraries(core PUBLIC OpenMP::OpenMP_CXX)

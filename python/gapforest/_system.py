@@ -89,8 +89,10 @@ def _cores_of_places(runtime: CDLL) -> list[int]:
 _MAY_BE_BOUND = sys.platform == "linux" and any(
     name in os.environ for name in ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
 )
+# On Windows the runtime is linked into the core, where threadpoolctl does not find it.
+_HAS_OPENMP_LIBRARY = _core.HAS_OPENMP and sys.platform != "win32"
 # Stands in where the core's own runtime may be misled, or where it has none for threadpoolctl.
-_OPENMP = _first_openmp() if _MAY_BE_BOUND or not _core.HAS_OPENMP else None
+_OPENMP = _first_openmp() if _MAY_BE_BOUND or not _HAS_OPENMP_LIBRARY else None
 _BOUND_CORES = _cores_of_places(_OPENMP) if _MAY_BE_BOUND and _OPENMP else []
 _core.set_helper_cores(_BOUND_CORES)
 
