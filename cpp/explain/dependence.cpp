@@ -74,8 +74,8 @@ Job make_job(const model::Forest& forest, const Matrix& features, const std::vec
   require(shape.n_rows > 0 && shape.n_rows <= kMaxRows, "X has no rows, or too many.");
   require(!hard_voting || forest.outputs.is_classification, "Only classifiers can vote.");
   count_cells(forest, axes);
-  return {&forest, Grid(axes, forest.n_features), shape.n_rows, hard_voting,
-          has_missing_values(features, execution)};
+  const bool has_missing = has_missing_values(features, execution);
+  return {&forest, Grid(axes, forest.n_features), shape.n_rows, hard_voting, has_missing};
 }
 
 // Sums over rows. Leaves that share a region are added up first, and spread over its cells once.
@@ -168,8 +168,8 @@ template <class View>
 void fill_rows(const Job& job, const View& view, const Execution& execution, double* values) {
   const model::Forest& forest = *job.forest;
   const std::size_t fitting = kBlockValues / (forest.outputs.n_slots() * job.grid.n_cells());
-  const Blocks blocks{job.n_rows, std::min(std::clamp(fitting, kMinBlockRows, kBlockRows),
-                                           divide_up(job.n_rows, execution.threads))};
+  const std::size_t length = std::clamp(fitting, kMinBlockRows, kBlockRows);
+  const Blocks blocks{job.n_rows, std::min(length, divide_up(job.n_rows, execution.threads))};
   const auto n_trees = static_cast<double>(forest.size());
   parallel_for(execution, blocks.count(), [&](Tasks& tasks) {
     GridWalk<View> walk(view, job.has_missing, job.grid, tasks);

@@ -64,7 +64,7 @@ def partial_dependence(
     table = as_table(X, who)
     encoded = columns.read(table, who)
     axes = [axis_of(columns, table, encoded, each, grid_resolution, shares) for each in positions]
-    result = Bunch(  # type: ignore[no-untyped-call]
+    result = Bunch(
         grid_values=[axis.values for axis in axes], feature_names=[axis.name for axis in axes]
     )
     # As in scikit-learn, the second of two classes stands for both.
