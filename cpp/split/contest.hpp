@@ -47,6 +47,9 @@ class Contest {
   // Fetches at most reader().batch_size() features. The result lasts until the next call.
   Batch& read(Span<const FeatureId> features);
 
+  // For work on this many columns of the node that is done elsewhere. See Tasks::checkpoint.
+  void checkpoint(std::size_t n_columns) { tasks_->checkpoint(n_columns * rows().count); }
+
   // Searches `columns`, which may be none. Returns whether one of them took the lead. Its candidate
   // is then a plain threshold on its feature, until the caller says otherwise.
   bool enter(const Batch& batch, ColumnSet columns, double discount = 1);

@@ -11,8 +11,8 @@ namespace gapforest::split {
 
 SplitFinder::SplitFinder(const Problem& problem, Tasks& tasks)
     : contest_(problem, make_search(problem), tasks), source_(make_source(contest_, rng_)) {
-  // Only a sparse matrix can have wider codes, for random cuts. There the panel changes no tree.
-  if (problem.draws_by_depth() && problem.table.width <= 2) {
+  // Where a panel cannot hold the codes, cuts are random, and doing without it changes no tree.
+  if (problem.draws_by_depth() && Panel::can_hold(problem.table)) {
     panel_.emplace(contest_, source_->random_cuts());
   }
 }

@@ -22,6 +22,9 @@ struct Problem {
   // If bags draw whole groups and there are categories: by row of the table's source, its group.
   Span<const RowId> groups{};
 
+  // Only if all features are drawn, by depth: their cells (panel/panel.hpp).
+  Buffer<std::uint8_t> whole_panel{};
+
   // Whether all nodes at one depth of a tree share a draw of features. See panel/search.hpp.
   [[nodiscard]] bool draws_by_depth() const { return table.access == data::Access::by_depth; }
 

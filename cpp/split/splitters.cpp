@@ -1,5 +1,7 @@
 #include "split/splitters.hpp"
 
+#include <algorithm>
+
 #include "data/encode.hpp"
 #include "split/candidates/projector.hpp"
 #include "split/exact/search.hpp"
@@ -54,6 +56,10 @@ Problem make_problem(const Matrix& features, Span<const RowId> rows, const Split
       {},
   };
   if (options.splitter == Splitter::oblique) problem.scales = standard_scales(problem, execution);
+  if (problem.draws_by_depth() && Panel::can_hold(problem.table) &&
+      std::min(options.max_features, options.max_features_per_tree) >= problem.n_features()) {
+    problem.whole_panel = Panel::copy_all_features(problem, execution);
+  }
   return problem;
 }
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 
 import gapforest as gf
 import reference
@@ -47,7 +47,7 @@ CELLS = ["pixels", "shares", "continuous", "sparse", "missing"]
 @pytest.mark.parametrize("cells", CELLS)
 def test_one_seed_gives_one_forest(kind, cells):
     X, y = wide_table(kind, 1100, cells)
-    forest = kind(3, max_features=12, n_jobs=1, random_state=0)
+    forest = kind(3, max_features=16, n_jobs=1, random_state=0)
     expected = fitted(forest, X, y, path="split.panel.few_rows").apply(X)
     tables = [X.astype(np.float64), np.asfortranarray(X), sparse.csr_array(X)]
     tables += [X.astype(np.uint8)] if cells == "pixels" else []
@@ -90,7 +90,7 @@ def test_with_few_values_the_split_is_the_best(criterion, seed, n_rows, min_rows
 def test_a_full_tree_fits_its_rows_and_routes_them_as_training_did(kind, cells):
     X, y = wide_table(kind, 1100, cells)
     X[:, -1] = np.arange(len(X)) % 7
-    forest = kind(1, bootstrap=False, max_features=10, categorical_features=[WIDTH - 1])
+    forest = kind(1, bootstrap=False, max_features=16, categorical_features=[WIDTH - 1])
     assert_allclose(fitted(forest.set_params(random_state=0), X, y).predict(X), y, atol=1e-9)
     tree = _core.tree_arrays(forest._model.forest, 0)
     counts = np.bincount(forest.apply(X)[:, 0], minlength=len(tree["left"]))
@@ -101,9 +101,36 @@ def test_a_full_tree_fits_its_rows_and_routes_them_as_training_did(kind, cells):
 def test_without_bootstrap_a_whole_weight_is_a_repeated_row(kind):
     X, y = wide_table(kind, 500, "continuous")
     repeats = np.random.default_rng(1).integers(0, 4, len(X))
-    forest = kind(2, bootstrap=False, max_features=12, random_state=0)
+    forest = kind(2, bootstrap=False, max_features=16, random_state=0)
     weighted = outputs(fitted(forest, X, y, repeats), X)
     assert_allclose(weighted, outputs(forest.fit(X.repeat(repeats, 0), y.repeat(repeats)), X))
+
+
+@pytest.mark.parametrize("kind", [gf.ExtraTreesClassifier, gf.ExtraTreesRegressor])
+@pytest.mark.parametrize("cells", CELLS)
+def test_the_best_random_cut_wins_as_it_does_without_a_panel(kind, cells):
+    # With all features drawn, both ways draw the same cuts at the root.
+    X, y = wide_table(kind, 1100, cells)
+    forest = kind(20, max_depth=1, max_features=None, random_state=0)
+    found = fitted(forest, X, y, path="split.panel.whole_table").apply(X)
+    assert_array_equal(found, forest.set_params(**BY_NODE).fit(X, y).apply(X))
+
+
+def test_neighbouring_trees_share_panels_and_stay_the_same():
+    X, y = wide_table(gf.RandomForestRegressor, 1100, "continuous")
+    forest = gf.RandomForestRegressor(9, max_features=16, n_jobs=1, random_state=0)
+    expected = fitted(forest, X, y, path="split.panel.shared").apply(X)
+    for n_trees in range(1, 10):
+        forest.set_params(n_estimators=n_trees, warm_start=n_trees > 1).fit(X, y)
+    assert_array_equal(forest.apply(X), expected)
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_if_all_features_are_drawn_copies_win_equally_often(kind):
+    X = np.tile(np.arange(40.0)[:, None] % 2, WIDTH)
+    forest = fitted(kind(700, max_features=None, random_state=0), X, X[:, 0])
+    wins = np.round(700 * forest.feature_importances_)
+    assert stats.chisquare(wins).pvalue > 0.001
 
 
 def test_values_that_share_a_cell_are_told_apart():
@@ -140,7 +167,7 @@ def test_the_draw_goes_on_until_a_feature_varies(kind):
     X = np.ones((50, WIDTH))
     X[:, 40] = np.arange(50)
     y = np.arange(50) % 2
-    forest = kind(3, bootstrap=False, max_features=10, random_state=0)
+    forest = kind(3, bootstrap=False, max_features=16, random_state=0)
     assert_array_equal(fitted(forest, X, y).predict(X), y)
 
 
@@ -164,7 +191,7 @@ def test_mean_importances_are_those_of_a_draw_at_each_node(kind):
     y = y > np.median(y) if kind in CLASSIFIERS else y
 
     def batches(**parameters):
-        forest = kind(40, max_features=10, **parameters)
+        forest = kind(40, max_features=16, **parameters)
         fits = (forest.set_params(random_state=seed).fit(X, y) for seed in range(15))
         return np.array([fit.feature_importances_ for fit in fits])
 

@@ -13,6 +13,8 @@ namespace {
 // If a node spans fewer codes of a grid, their edges are too few to stand for a uniform draw.
 constexpr Code kFewGridCodes = 8;
 
+bool sends_missing_right(Rng& rng) { return rng.below(2) != 0; }
+
 // Whether rows that all have `code` may differ in value.
 bool may_hide_values(const data::Column& column, Code code) {
   return column.merges_values && code != column.zero_code;
@@ -38,7 +40,7 @@ ColumnSet RandomCuts::draw(Batch& batch, ColumnSet columns) {
   }
   for_each_column(drawn_singly_, [&](int j) {
     const FeatureId feature = batch.features[j];
-    Drawing drawing{feature, batch[j], 0, Rng(seed_ + feature, Stream::splits)};
+    Drawing drawing{feature, batch[j], 0, rng_of(feature)};
     drawn_[j] = draw_singly(drawing);
     batch.cuts[j] = drawing.cut;
     batch.lows[j] = drawing.column.range.low;
@@ -48,27 +50,31 @@ ColumnSet RandomCuts::draw(Batch& batch, ColumnSet columns) {
   return varying;
 }
 
-RandomCuts::Drawn RandomCuts::draw_from_ranges(Batch& batch, ColumnSet columns,
-                                               ColumnSet may_miss) {
+RandomCuts::Drawn RandomCuts::draw_from_ranges(Batch& batch, ColumnSet columns, ColumnSet missing) {
   const ColumnSet varying = columns & kernels_->wider_than(batch, 0);
-  const ColumnSet missing = may_miss & kernels_->starting_at_missing(batch);
-  Drawn drawn{varying & ~missing, varying & missing};
-  if (!has_grid_codes_) {
-    cut_all_codes(batch, drawn.have_cuts);
-    return drawn;
+  Drawn drawn{};
+  if (has_grid_codes_) {
+    kernels_->cut_at_random(batch, static_cast<std::uint32_t>(seed_));
+    drawn.have_cuts = varying & kernels_->wider_than(batch, kFewGridCodes - 1);
+    for_each_column(columns & ~varying, [&](int j) {
+      const data::Column& described = table_->columns[batch.features[j]];
+      drawn.need_codes |= may_hide_values(described, batch.lows[j]) ? only(j) : 0;
+    });
+  } else {
+    // A cut that is not on the grid takes a random number before the side of NaN does.
+    drawn.have_cuts = varying & (cut_all_codes(batch, varying) | ~missing);
   }
-  kernels_->cut_at_random(batch, static_cast<std::uint32_t>(seed_));
-  drawn.have_cuts &= kernels_->wider_than(batch, kFewGridCodes - 1);
-  drawn.need_codes = varying & ~drawn.have_cuts;
-  for_each_column(columns & ~varying & ~missing, [&](int j) {
-    const data::Column& described = table_->columns[batch.features[j]];
-    drawn.need_codes |= may_hide_values(described, batch.lows[j]) ? only(j) : 0;
+  drawn.need_codes |= (varying | missing) & ~drawn.have_cuts;
+  for_each_column(missing & drawn.have_cuts, [&](int j) {
+    Rng rng = rng_of(batch.features[j]);
+    drawn.missing_right |= sends_missing_right(rng) ? only(j) : 0;
   });
   return drawn;
 }
 
 // Gives the cuts that cut_codes would, in three short loops of which the second is vectorised.
-void RandomCuts::cut_all_codes(Batch& batch, ColumnSet columns) {
+// Returns the columns whose thresholds lie on the grid.
+ColumnSet RandomCuts::cut_all_codes(Batch& batch, ColumnSet columns) {
   on_grid_.n_columns = batch.n_columns;
   std::copy_n(batch.features, kMaxBatch, on_grid_.features);
   for_each_column(columns, [&](int j) {
@@ -85,10 +91,11 @@ void RandomCuts::cut_all_codes(Batch& batch, ColumnSet columns) {
                                                : threshold_for(feature, range);
     batch.cuts[j] = code_below(threshold, feature, range);
   });
+  return wide;
 }
 
 double RandomCuts::threshold_for(FeatureId feature, data::CodeRange range) const {
-  Drawing drawing{feature, {}, 0, Rng(seed_ + feature, Stream::splits)};
+  Drawing drawing{feature, {}, 0, rng_of(feature)};
   return cut_codes(range, drawing);
 }
 
@@ -130,7 +137,7 @@ RandomCut RandomCuts::draw_singly(Drawing& drawing) {
   if (std::isnan(threshold)) {
     threshold = kInfinity;
     drawing.cut = column.range.high;
-  } else if (drawing.rng.below(2) == 0) {
+  } else if (!sends_missing_right(drawing.rng)) {
     return {threshold, data::kMissingCode};
   }
   const Code missing = ++column.range.high;

@@ -42,13 +42,15 @@ class RandomCuts {
 
   struct Drawn {
     ColumnSet have_cuts;
-    // Those with NaN, or too few cells of the grid. The columns in neither set are constant.
+    // Those that span too few cells of the grid. The columns in neither set are constant.
     ColumnSet need_codes;
+    // Those of `have_cuts` that send NaN right.
+    ColumnSet missing_right;
   };
 
   // Sets the cuts that `draw` would, as far as the ranges of `columns` tell; it reads no codes.
-  // `may_miss` has the columns whose features have NaN.
-  Drawn draw_from_ranges(Batch& batch, ColumnSet columns, ColumnSet may_miss);
+  // The columns of `missing` also hold NaN, which their ranges leave out.
+  Drawn draw_from_ranges(Batch& batch, ColumnSet columns, ColumnSet missing);
   // The threshold of a column that it gave a cut.
   [[nodiscard]] double threshold_for(FeatureId feature, data::CodeRange range) const;
 
@@ -61,7 +63,8 @@ class RandomCuts {
     Rng rng;
   };
 
-  void cut_all_codes(Batch& batch, ColumnSet columns);
+  [[nodiscard]] Rng rng_of(FeatureId feature) const { return {seed_ + feature, Stream::splits}; }
+  ColumnSet cut_all_codes(Batch& batch, ColumnSet columns);
   [[nodiscard]] double value_of(FeatureId feature, Code code) const;
   [[nodiscard]] Code code_below(double threshold, FeatureId feature, data::CodeRange range) const;
   RandomCut draw_singly(Drawing& drawing);

@@ -12,13 +12,20 @@
 namespace gapforest::split::GAPFOREST_KERNEL_ISA::panel {
 namespace {
 
-// Where the spaced cuts lie, in 256ths of a lane's range. The first sets the lowest cell apart, and
-// the last the highest.
-constexpr Code kFractions[kPanelCuts] = {0, 28, 68, 108, 148, 188, 228, 255};
+// Where the spaced cuts lie, in 256ths of a lane's range. Up to a range of 8, that is every cut.
+constexpr Code kFractions[kPanelCuts] = {12, 48, 82, 114, 144, 176, 210, 244};
 
 template <class Cell>
 StripRows<Cell> rows_of(Strip strip, const PanelNode& node, const Batch& batch) {
   return {static_cast<const Cell*>(strip.cells), node.numbers, batch.n_columns};
+}
+
+// Calls use(rows), with rows of the strip's type of cell.
+template <class Use>
+[[gnu::always_inline]] inline void visit(Strip strip, const PanelNode& node, const Batch& batch,
+                                         Use use) {
+  if (strip.cell_width == 1) return use(rows_of<std::uint8_t>(strip, node, batch));
+  use(rows_of<std::uint16_t>(strip, node, batch));
 }
 
 // Whether each lane from `first` on is in `set`, as a vector comparison gives it.
@@ -27,23 +34,22 @@ Ints in_set(ColumnSet set, int first) {
           generate([](int lane) { return 1 << lane; })) != 0;
 }
 
-// The least and the greatest of cell - `less` in each lane, where the subtraction wraps.
-template <class Cell>
-[[gnu::always_inline]] inline void find_extremes(StripRows<Cell> rows, int count, Cell less,
-                                                 Code* lows, Code* highs) {
+// The least and the greatest of cell - kLess in each lane, where the subtraction wraps.
+template <int kLess, class Cell>
+void find_extremes(StripRows<Cell> rows, int count, Code* lows, Code* highs) {
   constexpr int kCells = sizeof(Vec<Cell>) / sizeof(Cell);
   constexpr int kStep = kCells < kStripWidth ? kCells : kStripWidth;
   using Cells = Vec<Cell, kStep>;
   Cells low[kStripWidth / kStep];
   Cells high[kStripWidth / kStep];
   for (int v = 0; v < kStripWidth / kStep; ++v) {
-    low[v] = high[v] = load<Cells>(rows[0] + (v * kStep)) - less;
+    low[v] = high[v] = load<Cells>(rows[0] + (v * kStep)) - kLess;
   }
   for (int i = 0; i < count; ++i) {
     // Past the end of the node lie the rows that are searched next.
     __builtin_prefetch(rows[i + kPadding]);
     for (int v = 0; v < kStripWidth / kStep; ++v) {
-      const Cells cells = load<Cells>(rows[i] + (v * kStep)) - less;
+      const Cells cells = load<Cells>(rows[i] + (v * kStep)) - kLess;
       low[v] = min(low[v], cells);
       high[v] = max(high[v], cells);
     }
@@ -55,22 +61,16 @@ template <class Cell>
 }
 
 void find_ranges(Strip strip, const PanelNode& node, Batch& batch) {
-  const int count = node.rows->count;
-  if (strip.cell_width == 1) {
-    find_extremes<std::uint8_t>(rows_of<std::uint8_t>(strip, node, batch), count, 0, batch.lows,
-                                batch.highs);
-  } else {
-    find_extremes<std::uint16_t>(rows_of<std::uint16_t>(strip, node, batch), count, 0, batch.lows,
-                                 batch.highs);
-  }
+  visit(strip, node, batch,
+        [&](auto rows) { find_extremes<0>(rows, node.rows->count, batch.lows, batch.highs); });
 }
 
 // Subtracting 1 turns NaN from the least cell into the greatest.
 void skip_missing(Strip strip, const PanelNode& node, ColumnSet missing, Batch& batch) {
   Code lows[kStripWidth];
   Code highs[kStripWidth];
-  find_extremes<std::uint8_t>(rows_of<std::uint8_t>(strip, node, batch), node.rows->count, 1, lows,
-                              highs);
+  visit(strip, node, batch,
+        [&](auto rows) { find_extremes<1>(rows, node.rows->count, lows, highs); });
   for (int lane = 0; lane < kStripWidth; lane += kLanes) {
     store(batch.lows + lane,
           in_set(missing, lane) ? load(lows + lane) + 1 : load(batch.lows + lane));
@@ -109,15 +109,20 @@ class Scoreboard {
   }
 
   // Gains of zero or more compare as their bits do, and kNoGain is below them all.
-  [[nodiscard]] BestLane best() const {
+  [[nodiscard]] BestLane best(Strip strip) const {
     Floats highest = gains_[0];
     for (const Floats gains : gains_) highest = max(highest, gains);
     const std::int32_t bits = reduce_max(bit_cast<Ints>(highest));
-    ColumnSet winners = 0;
+    ColumnSet tied = 0;
     for (unsigned lane = 0; lane < kStripWidth; lane += kLanes) {
-      winners |= equal(bit_cast<Ints>(gains_[lane / kLanes]), broadcast(bits)) << lane;
+      tied |= equal(bit_cast<Ints>(gains_[lane / kLanes]), broadcast(bits)) << lane;
     }
-    return {bit_cast<float>(bits), __builtin_ctz(winners), 0, {0, 0}, 0};
+    int first = __builtin_ctz(tied);
+    if (strip.places != nullptr) {
+      for_each_column(
+          tied, [&](int lane) { first = strip.places[lane] < strip.places[first] ? lane : first; });
+    }
+    return {bit_cast<float>(bits), first, 0, {0, 0}, 0};
   }
 
  private:
@@ -126,49 +131,62 @@ class Scoreboard {
   Floats gains_[kStripWidth / kLanes];
 };
 
-// Follows the cuts whose sums were just taken, which sent NaN left: scores them with NaN on the
-// right, and NaN alone.
-void try_missing(StripRows<std::uint8_t> rows, const PanelNode& panel_node, int n_cuts,
-                 ColumnSet missing, Scoreboard& board) {
+// After the sums of the cuts, those of a cut at cell 0: the rows that are not NaN.
+FixedPoint* present_sums(const PanelNode& node) {
+  return node.sums + (std::ptrdiff_t{kPanelCuts} * kStripWidth);
+}
+
+// The sums of `n_cuts` cuts have NaN on the left. This moves it to the right, in `lanes`.
+template <class Cell>
+void move_missing_right(StripRows<Cell> rows, const PanelNode& panel_node, int n_cuts,
+                        ColumnSet lanes) {
   constexpr Code kZeros[kStripWidth] = {};
-  FixedPoint* sums = panel_node.sums;
-  FixedPoint* present = sums + (std::ptrdiff_t{kPanelCuts} * kStripWidth);
-  sum_channels<1>(rows, panel_node, kZeros, present);
   const QuantizedNode& node = *panel_node.node;
+  FixedPoint* present = present_sums(panel_node);
+  sum_channels<1>(rows, panel_node, kZeros, present);
   for (std::ptrdiff_t channel = 0; channel < node.n_classes + node.n_arrays - 1; ++channel) {
     const FixedPoint total =
         node.n_classes == 1 && channel == 0 ? node.weight : node.totals[channel];
     for (int lane = 0; lane < rows.n_lanes; lane += kLanes) {
-      const std::ptrdiff_t place = (channel * kPanelStride) + lane;
-      const Ints moved = total - load(present + place);
+      const std::ptrdiff_t first = (channel * kPanelStride) + lane;
+      const Ints moved = (total - load(present + first)) & in_set(lanes, lane);
       for (std::ptrdiff_t cut = 0; cut < n_cuts; ++cut) {
-        FixedPoint* target = sums + place + (cut * kStripWidth);
+        FixedPoint* target = panel_node.sums + first + (cut * kStripWidth);
         store(target, load(target) + moved);
       }
     }
   }
-  Scores ignored;
-  board.add(present, 1, missing, ignored);
-  board.add(sums, n_cuts, missing, ignored);
 }
 
-// The lanes whose rising cuts go from too low to too high, with none that leaves a fifth of the
-// node, and what the limits demand, on both sides.
-ColumnSet dense_lanes(const QuantizedNode& node, const Scores& scores, int n_lanes) {
+// Follows the scoring of cuts that sent NaN left: scores them with NaN on the right, and NaN alone.
+void try_missing(StripRows<std::uint8_t> rows, const PanelNode& node, int n_cuts, ColumnSet missing,
+                 Scoreboard& board) {
+  move_missing_right(rows, node, n_cuts, missing);
+  Scores ignored;
+  board.add(present_sums(node), 1, missing, ignored);
+  board.add(node.sums, n_cuts, missing, ignored);
+}
+
+// The lanes where no cut leaves a fifth of the node, and what the limits demand, on both sides,
+// although one that was not tried might. `cuts` rise.
+ColumnSet dense_lanes(const QuantizedNode& node, const Batch& batch,
+                      const Code (*cuts)[kStripWidth], const Scores& scores) {
   const bool counts_rows = node.min_rows > 1;
   const FixedPoint size = counts_rows ? node.totals[node.n_scored] : node.weight;
   const Ints margin = broadcast(max(size / 5, counts_rows ? node.min_rows : node.min_weight));
   ColumnSet dense = 0;
-  for (int lane = 0; lane < n_lanes; lane += kLanes) {
-    // The right side of the first cut that is not too low, or -1.
-    Ints after = broadcast(-1);
-    for (const auto& sizes : scores.right_sizes) {
-      const Ints right = load(sizes + lane);
-      after = right > size - margin ? after : max(after, right);
+  for (int lane = 0; lane < batch.n_columns; lane += kLanes) {
+    // The middle rows have cells above `floor`, and up to `top`.
+    Ints floor = load(batch.lows + lane) - 1;
+    Ints top = load(batch.highs + lane);
+    Ints balance{};
+    for (int cut = 0; cut < kPanelCuts; ++cut) {
+      const Ints right = load(scores.right_sizes[cut] + lane);
+      floor = right > size - margin ? load(cuts[cut] + lane) : floor;
+      top = right < margin ? min(top, load(cuts[cut] + lane)) : top;
+      balance = max(balance, min(right, size - right));
     }
-    const Mask is_dense = greater(load(scores.right_sizes[0] + lane), size - margin) &
-                          greater(after, broadcast(-1)) & greater(margin, after);
-    dense |= is_dense << static_cast<unsigned>(lane);
+    dense |= (greater(margin, balance) & greater(top, floor + 1)) << static_cast<unsigned>(lane);
   }
   return dense;
 }
@@ -182,6 +200,8 @@ BestLane try_spaced_cuts(Strip strip, const PanelNode& node, const Batch& batch,
     for (int cut = 0; cut < kPanelCuts; ++cut) {
       store(&cuts[cut][lane], low + ((span * kFractions[cut]) >> 8));
     }
+    // A column that is mostly zero has that in cell 0, or in cell 1 after NaN. It is set apart.
+    store(&cuts[0][lane], low <= 1 ? low : load(&cuts[0][lane]));
   }
   const auto rows = rows_of<std::uint8_t>(strip, node, batch);
   Scoreboard board(node, batch);
@@ -190,7 +210,7 @@ BestLane try_spaced_cuts(Strip strip, const PanelNode& node, const Batch& batch,
   board.add(node.sums, kPanelCuts, lanes, scores);
   if (missing != 0) try_missing(rows, node, kPanelCuts, missing, board);
 
-  BestLane best = board.best();
+  BestLane best = board.best(strip);
   const int lane = best.lane;
   int number = 0;
   for (int cut = kPanelCuts; cut-- > 0;)
@@ -201,9 +221,9 @@ BestLane try_spaced_cuts(Strip strip, const PanelNode& node, const Batch& batch,
     after += static_cast<int>(sizes[lane] >= scores.right_sizes[number][lane]);
   }
   best.cut = cuts[number][lane];
-  best.unsearched = {cuts[max(number - 1, 0)][lane],
+  best.unsearched = {number > 0 ? cuts[number - 1][lane] : batch.lows[lane],
                      after < kPanelCuts ? cuts[after][lane] : batch.highs[lane]};
-  best.dense = dense_lanes(*node.node, scores, batch.n_columns) & lanes;
+  if (node.wants_dense) best.dense = dense_lanes(*node.node, batch, cuts, scores) & lanes;
   return best;
 }
 
@@ -226,7 +246,7 @@ BestLane try_every_cut(Strip strip, const PanelNode& node, const Batch& batch, C
   if (missing != 0) try_missing(rows, node, count, missing, board);
 
   // The cuts are in the order of the rows, so the lowest of the best must be looked for.
-  BestLane best = board.best();
+  BestLane best = board.best(strip);
   best.cut = data::kNoCode;
   for (int cut = 0; cut < count; ++cut) {
     const bool is_best = scores.gains[cut][best.lane] == best.gain;
@@ -235,16 +255,16 @@ BestLane try_every_cut(Strip strip, const PanelNode& node, const Batch& batch, C
   return best;
 }
 
-BestLane try_given_cuts(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes) {
-  if (strip.cell_width == 1) {
-    sum_channels<1>(rows_of<std::uint8_t>(strip, node, batch), node, batch.cuts, node.sums);
-  } else {
-    sum_channels<1>(rows_of<std::uint16_t>(strip, node, batch), node, batch.cuts, node.sums);
-  }
+BestLane try_given_cuts(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes,
+                        ColumnSet missing_right) {
+  visit(strip, node, batch, [&](auto rows) {
+    sum_channels<1>(rows, node, batch.cuts, node.sums);
+    if (missing_right != 0) move_missing_right(rows, node, 1, missing_right);
+  });
   Scoreboard board(node, batch);
   Scores ignored;
   board.add(node.sums, 1, lanes, ignored);
-  BestLane best = board.best();
+  BestLane best = board.best(strip);
   best.cut = batch.cuts[best.lane];
   return best;
 }

@@ -56,6 +56,9 @@ struct Strip {
   void* cells;
   // In bytes, 1 or 2.
   int cell_width;
+  // By lane, its feature's place in the draw: the earliest wins a tie. Null if the lanes are in the
+  // order of the draw.
+  const std::int32_t* places;
 };
 
 struct PanelNode {
@@ -68,6 +71,8 @@ struct PanelNode {
   // Whether spaced cuts may sum the numeric outputs roughly, which takes half the time. Their gains
   // are then off by some parts in a thousand.
   bool rounds_responses;
+  // Whether spaced cuts are to set BestLane::dense.
+  bool wants_dense;
   // Scratch space, channels x kPanelStride.
   FixedPoint* sums;
 };
@@ -84,14 +89,14 @@ struct BestLane {
 };
 
 // A Batch describes the lanes of a strip, and its lows, highs and cuts are cells. Each search looks
-// at some `lanes`, and ties go to the first of them.
+// at some `lanes`.
 struct PanelKernels {
   // Transposes the first `n_rows` rows of the columns. It reads to the end of the last block.
   void (*fill)(const StripSource& source, std::size_t n_rows, Strip strip);
 
   // Sets the lows and the highs.
   void (*find_ranges)(Strip strip, const PanelNode& node, Batch& batch);
-  // In the lanes of `missing`, raises the low to the least cell above 0. Cells are bytes.
+  // In the lanes of `missing`, raises the low to the least cell above 0.
   void (*skip_missing)(Strip strip, const PanelNode& node, ColumnSet missing, Batch& batch);
 
   // For cells of one byte. In the lanes of `missing`, cell 0 is NaN: it is tried on both sides of
@@ -101,9 +106,9 @@ struct PanelKernels {
                               ColumnSet lanes, ColumnSet missing);
   BestLane (*try_every_cut)(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes,
                             ColumnSet missing);
-  // Tries `batch.cuts`.
+  // Tries `batch.cuts`. In the lanes of `missing_right`, cell 0 goes right.
   BestLane (*try_given_cuts)(Strip strip, const PanelNode& node, const Batch& batch,
-                             ColumnSet lanes);
+                             ColumnSet lanes, ColumnSet missing_right);
 
   static const PanelKernels baseline, avx2, avx512;
 };

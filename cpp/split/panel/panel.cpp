@@ -1,6 +1,8 @@
 #include "split/panel/panel.hpp"
 
 #include <algorithm>
+#include <limits>
+#include <numeric>
 
 #include "base/code_path.hpp"
 
@@ -9,6 +11,7 @@ namespace {
 
 const CodePath kAllRowsPath("split.panel.all_rows");
 const CodePath kSharedPath("split.panel.shared");
+const CodePath kWholePath("split.panel.whole_table");
 const CodePath kFewRowsPath("split.panel.few_rows");
 
 static_assert(kStripBlock * sizeof(std::uint16_t) <= data::kColumnPadding);
@@ -29,12 +32,49 @@ void copy_rows(const StripSource& source, std::size_t n_lanes, const NodeRows& r
 
 }  // namespace
 
-Panel::Panel(const data::Table& table, bool keeps_codes)
-    : table_(&table),
+Buffer<std::uint8_t> Panel::copy_all_features(const Problem& problem, const Execution& execution) {
+  Panel panel(problem);
+  panel.choose_all_features(problem.n_features());
+  Buffer<std::uint8_t> cells(panel.sources_.size() * panel.strip_bytes_);
+  panel.cells_ = cells.data();
+  parallel_blocks(execution, {panel.sources_.size(), 1}, [&](std::size_t index, std::size_t) {
+    panel.kernels_->fill(panel.sources_[index], problem.table.n_rows(), panel.strip_at(index));
+  });
+  return cells;
+}
+
+Panel::Panel(const Problem& problem)
+    : table_(&problem.table),
       kernels_(&simd::chosen_kernels<PanelKernels>()),
-      cell_width_(keeps_codes ? table.width : 1),
-      strip_bytes_(divide_up(table.n_rows(), kStripBlock) * kStripBlock * kStripWidth *
-                   cell_width_) {}
+      cell_width_(problem.options.has_random_cuts() ? table_->width : 1),
+      strip_bytes_(divide_up(table_->n_rows(), kStripBlock) * kStripBlock * kStripWidth *
+                   cell_width_) {
+  if (problem.whole_panel.size() == 0) return;
+  kWholePath.mark();
+  choose_all_features(problem.n_features());
+  places_.resize(sources_.size() * kStripWidth, std::numeric_limits<std::int32_t>::max());
+  has_all_rows_ = true;
+  cells_ = problem.whole_panel.data();
+}
+
+void Panel::choose_all_features(std::size_t n_features) {
+  features_.resize(n_features);
+  std::iota(features_.begin(), features_.end(), 0);
+  find_sources();
+}
+
+// Idle lanes repeat the last feature.
+void Panel::find_sources() {
+  const std::size_t column_bytes = table_->column_stride() * table_->width;
+  sources_.resize(divide_up(features_.size(), kStripWidth));
+  for (std::size_t column = 0; column < sources_.size() * kStripWidth; ++column) {
+    const FeatureId feature = features_[std::min(column, features_.size() - 1)];
+    StripSource& source = sources_[column / kStripWidth];
+    source.code_width = static_cast<int>(table_->width);
+    source.columns[column % kStripWidth] = &table_->by_column[feature * column_bytes];
+    source.maps[column % kStripWidth] = map_of(feature);
+  }
+}
 
 CellMap Panel::map_of(FeatureId feature) const {
   if (cell_width_ == table_->width) return {};
@@ -42,36 +82,33 @@ CellMap Panel::map_of(FeatureId feature) const {
 }
 
 Strip Panel::strip_at(std::size_t index) const {
-  return {&cells_[index * strip_bytes_], static_cast<int>(cell_width_)};
+  return {cells_ + (index * strip_bytes_), static_cast<int>(cell_width_),
+          places_.empty() ? nullptr : &places_[index * kStripWidth]};
 }
 
-void Panel::start_depth(Span<const FeatureId> features, std::size_t n_rows) {
+void Panel::start_depth(Span<const FeatureId> drawn, std::size_t n_rows) {
   // Copying one row cell by cell costs about as much as transposing this many.
   constexpr std::size_t kRowsPerCopy = 24;
-  if (has_all_rows_ &&
-      std::equal(features.begin(), features.end(), features_.begin(), features_.end())) {
+  if (!places_.empty()) {
+    for (std::size_t i = 0; i < drawn.size; ++i) places_[drawn[i]] = static_cast<std::int32_t>(i);
+    return;
+  }
+  if (has_all_rows_ && std::equal(drawn.begin(), drawn.end(), features_.begin(), features_.end())) {
     kSharedPath.mark();
     return;
   }
-  features_.assign(features.begin(), features.end());
-  sources_.resize(divide_up(features.size, kStripWidth));
-  // Idle lanes are searched too, so they must hold something.
-  if (cells_.size() < sources_.size() * strip_bytes_) {
-    cells_ = Buffer<std::uint8_t>(sources_.size() * strip_bytes_);
-    std::fill_n(cells_.data(), cells_.size(), 0);
+  features_.assign(drawn.begin(), drawn.end());
+  find_sources();
+  // Idle lanes are summed too, so they must hold something.
+  if (own_cells_.size() < sources_.size() * strip_bytes_) {
+    own_cells_ = Buffer<std::uint8_t>(sources_.size() * strip_bytes_);
+    cells_ = own_cells_.data();
+    std::fill_n(cells_, own_cells_.size(), 0);
   }
   has_all_rows_ = n_rows * kRowsPerCopy >= table_->n_rows();
   (has_all_rows_ ? kAllRowsPath : kFewRowsPath).mark();
-  const std::size_t column_bytes = table_->column_stride() * table_->width;
-  for (std::size_t index = 0; index < sources_.size(); ++index) {
-    StripSource& source = sources_[index];
-    source.code_width = static_cast<int>(table_->width);
-    for (std::size_t lane = 0; lane < kStripWidth; ++lane) {
-      const FeatureId feature = features[std::min((index * kStripWidth) + lane, features.size - 1)];
-      source.columns[lane] = &table_->by_column[feature * column_bytes];
-      source.maps[lane] = map_of(feature);
-    }
-    if (has_all_rows_) kernels_->fill(source, table_->n_rows(), strip_at(index));
+  for (std::size_t index = 0; has_all_rows_ && index < sources_.size(); ++index) {
+    kernels_->fill(sources_[index], table_->n_rows(), strip_at(index));
   }
 }
 
@@ -92,14 +129,14 @@ Strip Panel::strip(std::size_t index, const NodeRows& rows) {
 }
 
 // If the cells are the codes, they are read instead, since they are still in the cache.
-void Panel::read(std::size_t place, const NodeRows& rows, Code* codes) const {
+void Panel::read(std::size_t column, const NodeRows& rows, Code* codes) const {
   const auto copy = [&](const auto* source, std::size_t stride) {
 #pragma GCC unroll 4
     for (int i = 0, count = rows.count; i < count; ++i) codes[i] = source[rows.numbers[i] * stride];
   };
-  const std::size_t lane = place % kStripWidth;
-  const StripSource& source = sources_[place / kStripWidth];
-  const void* cells = strip_at(place / kStripWidth).cells;
+  const std::size_t lane = column % kStripWidth;
+  const StripSource& source = sources_[column / kStripWidth];
+  const void* cells = strip_at(column / kStripWidth).cells;
   if (source.maps[lane].shift > 0) {
     copy(static_cast<const std::uint16_t*>(source.columns[lane]), 1);
   } else if (cell_width_ == 2) {

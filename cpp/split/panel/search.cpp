@@ -37,16 +37,18 @@ bool suits_panels(const Matrix& features, Span<const RowId> rows, const SplitOpt
   // In a narrower table, rows are short enough to be read whole, and nodes soon span few cells.
   constexpr std::size_t kMinFeatures = 64;
   // With fewer, most lanes would be idle.
-  constexpr std::size_t kMinDrawn = 10;
-  // Each thread has a panel. One of more than two strips may have at most this many cells.
-  constexpr std::size_t kMaxCells = std::size_t{1} << 24U;
+  constexpr std::size_t kMinDrawn = 16;
+  // Unless all features are drawn, each thread has a panel of its own. One of more than two strips
+  // may have at most this many cells.
+  constexpr std::size_t kMaxCells = std::size_t{1} << 25U;
   const std::size_t n_features = shape_of(features).n_columns - options.derived_from.size();
   const std::size_t n_drawn =
       std::min({n_features, options.max_features, options.max_features_per_tree});
   const auto n_categorical = static_cast<std::size_t>(
       std::count(options.categorical.begin(), options.categorical.end(), true));
   return n_features >= kMinFeatures && n_drawn >= kMinDrawn && 2 * n_categorical < n_features &&
-         (n_drawn <= std::size_t{2} * kStripWidth || n_drawn * rows.size <= kMaxCells) &&
+         (n_drawn == n_features || n_drawn <= std::size_t{2} * kStripWidth ||
+          n_drawn * rows.size <= kMaxCells) &&
          is_dense_enough(features, rows);
 }
 
@@ -56,15 +58,17 @@ PanelSearch::PanelSearch(Contest& contest, RandomCuts* random_cuts)
       targets_(contest.search().quantized()),
       random_cuts_(random_cuts),
       kernels_(&simd::chosen_kernels<PanelKernels>()),
-      panel_(problem_->table, random_cuts != nullptr) {
+      panel_(*problem_) {
   kPanelPath.mark();
 }
 
-void PanelSearch::start_depth(Span<const FeatureId> features, std::size_t n_rows) {
+void PanelSearch::start_depth(Span<const FeatureId> drawn, std::size_t n_rows) {
   const std::vector<FeatureId>& sources = problem_->options.derived_from;
-  panel_.start_depth(features, n_rows);
-  strips_.assign(divide_up(features.size, kStripWidth), {});
-  for (std::size_t i = 0; i < features.size; ++i) {
+  drawn_ = drawn;
+  panel_.start_depth(drawn, n_rows);
+  const std::vector<FeatureId>& features = panel_.features();
+  strips_.assign(divide_up(features.size(), kStripWidth), {});
+  for (std::size_t i = 0; i < features.size(); ++i) {
     const FeatureId feature = features[i];
     Lanes& lanes = strips_[i / kStripWidth];
     const int lane = lanes.batch.n_columns++;
@@ -77,32 +81,43 @@ void PanelSearch::start_depth(Span<const FeatureId> features, std::size_t n_rows
   }
 }
 
-bool PanelSearch::settle() {
+PanelNode PanelSearch::start_node() {
   // With heavier rows, bytes would have to be widened too often.
   constexpr double kSmallWeight = 32;
+  // In a smaller node, rows often crowd between two cuts by chance.
+  constexpr int kCrowdedNode = 128;
   const NodeRows& rows = contest_->rows();
   const QuantizedNode& quantized = targets_->node();
-  size_ = problem_->format.weights_are_repeats ? quantized.weight : rows.count;
   const task::ResponseFormat& format = problem_->format;
-  const bool has_small_weights = format.has_whole_weights && rows.max_weight <= kSmallWeight;
-  const PanelNode node{
-      &quantized,
-      &targets_->all_rows(),
-      rows.numbers,
-      has_small_weights,
-      // Rounding would tell a row of weight k from k rows. In a small node it would not pay.
-      has_small_weights && !format.has_labels() && !format.weights_are_repeats && size_ > kFewRows,
-      sums_.at_least((quantized.n_scored + 1) * kPanelStride),
-  };
+  size_ = format.weights_are_repeats ? quantized.weight : rows.count;
+  PanelNode node{};
+  node.node = &quantized;
+  node.rows = &targets_->all_rows();
+  node.numbers = rows.numbers;
+  node.has_small_weights = format.has_whole_weights && rows.max_weight <= kSmallWeight;
+  // Rounding would tell a row of weight k from k rows. In a small node it would not pay.
+  node.rounds_responses = node.has_small_weights && !format.has_labels() &&
+                          !format.weights_are_repeats && size_ > kFewRows;
+  node.wants_dense = size_ >= kCrowdedNode || quantized.min_rows > 1 || quantized.min_weight > 1;
+  node.sums = sums_.at_least((quantized.n_scored + 1) * kPanelStride);
+  return node;
+}
+
+bool PanelSearch::settle() {
+  const PanelNode node = start_node();
   BestLane best = kNoLane;
   std::size_t best_strip = 0;
+  bool has_rivals = false;
   for (std::size_t index = 0; index < strips_.size(); ++index) {
+    contest_->checkpoint(kStripWidth);
     Lanes& lanes = strips_[index];
-    const Strip strip = panel_.strip(index, rows);
+    const Strip strip = panel_.strip(index, contest_->rows());
     kernels_->find_ranges(strip, node, lanes.batch);
     const BestLane found = random_cuts_ != nullptr ? try_random_cuts(strip, node, lanes)
                                                    : try_best_cuts(strip, node, lanes);
-    if (found.gain > best.gain) {
+    has_rivals |= lanes.listed != 0;
+    if (found.gain > best.gain || (found.gain == best.gain &&
+                                   place_of(index, found.lane) < place_of(best_strip, best.lane))) {
       best = found;
       best_strip = index;
     }
@@ -110,8 +125,6 @@ bool PanelSearch::settle() {
 
   const bool has_winner = is_convincing(best.gain);
   Lanes& winning = strips_[best_strip];
-  const bool has_rivals = std::any_of(strips_.begin(), strips_.end(),
-                                      [](const Lanes& lanes) { return lanes.listed != 0; });
   // The contest places NaN. In a small node, it also tries every cut of merged cells sooner than it
   // would refine one.
   const bool is_small = random_cuts_ == nullptr && size_ <= kFewRows;
@@ -121,12 +134,21 @@ bool PanelSearch::settle() {
     return true;
   }
   if (has_winner) winning.listed |= only(best.lane);
-  shortlist_.clear();
-  for (const Lanes& lanes : strips_) {
-    for_each_column(lanes.listed | (has_winner ? 0 : lanes.searched),
-                    [&](int lane) { shortlist_.push_back(lanes.batch.features[lane]); });
-  }
+  make_shortlist(!has_winner);
   return false;
+}
+
+void PanelSearch::make_shortlist(bool lists_searched) {
+  // First the places in the draw, then their features.
+  shortlist_.clear();
+  for (std::size_t index = 0; index < strips_.size(); ++index) {
+    const Lanes& lanes = strips_[index];
+    for_each_column(lanes.listed | (lists_searched ? lanes.searched : 0), [&](int lane) {
+      shortlist_.push_back(static_cast<FeatureId>(place_of(index, lane)));
+    });
+  }
+  std::sort(shortlist_.begin(), shortlist_.end());
+  for (FeatureId& entry : shortlist_) entry = drawn_[entry];
 }
 
 void PanelSearch::award(std::size_t strip, const BestLane& best, bool is_rough) {
@@ -165,47 +187,55 @@ bool PanelSearch::is_convincing(float gain) const {
   return false;
 }
 
-// Both set the searched and the listed lanes.
+// Sets the lanes that have NaN beside other values, and leaves it out of their ranges. Returns the
+// numeric lanes, less some that are known to be constant: no two values share cell 0.
+ColumnSet PanelSearch::find_missing(Strip strip, const PanelNode& node, Lanes& lanes,
+                                    ColumnSet varying) const {
+  const ColumnSet numeric = first_columns(lanes.batch.n_columns) & ~lanes.special;
+  lanes.missing = 0;
+  if ((lanes.merged | lanes.may_miss) == 0) return numeric;
+  const ColumnSet at_zero = contest_->kernels().starting_at_missing(lanes.batch);
+  lanes.missing = lanes.may_miss & at_zero & varying;
+  if (lanes.missing != 0) kernels_->skip_missing(strip, node, lanes.missing, lanes.batch);
+  return numeric & (varying | ~at_zero);
+}
+
+// Like the next, sets the searched and the listed lanes.
 BestLane PanelSearch::try_best_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const {
   // If a node's values lie in this many merged cells or fewer, the cells hide too much of them.
   constexpr Code kFewCells = 4;
-  // In a smaller node, rows often crowd between two cuts by chance.
-  constexpr int kCrowdedNode = 128;
   const Kernels& ranges = contest_->kernels();
   Batch& batch = lanes.batch;
   const ColumnSet varying = ranges.wider_than(batch, 0) & ~lanes.special;
-  // Cell 0 is never merged, so a lane that has no other is truly constant.
-  const ColumnSet at_zero =
-      (lanes.merged | lanes.may_miss) != 0 ? ranges.starting_at_missing(batch) : 0;
-  const ColumnSet missing = lanes.may_miss & at_zero & varying;
-  if (missing != 0) kernels_->skip_missing(strip, node, missing, batch);
-  ColumnSet blurred = lanes.merged & (varying | ~at_zero);
+  ColumnSet blurred = find_missing(strip, node, lanes, varying) & lanes.merged;
   if (blurred != 0) blurred &= ~ranges.wider_than(batch, kFewCells - 1);
   if (blurred != 0) kFewCellsPath.mark();
-  lanes.missing = missing;
   lanes.listed = lanes.special | blurred;
   lanes.searched = varying & ~blurred;
   if (lanes.searched == 0) return kNoLane;
 
-  const auto search = size_ <= kPanelCuts ? kernels_->try_every_cut : kernels_->try_spaced_cuts;
-  const BestLane best = search(strip, node, batch, lanes.searched, missing & lanes.searched);
-  const bool has_limits = node.node->min_rows > 1 || node.node->min_weight > 1;
-  if (best.dense != 0 && (size_ >= kCrowdedNode || has_limits)) {
-    kDensePath.mark();
-    lanes.listed |= best.dense & ranges.wider_than(batch, 2);
+  const ColumnSet missing = lanes.missing & lanes.searched;
+  // A lane of two adjacent cells has just one cut.
+  if (missing == 0 && (lanes.searched & ranges.wider_than(batch, 1)) == 0) {
+    std::copy_n(batch.lows, kStripWidth, batch.cuts);
+    return kernels_->try_given_cuts(strip, node, batch, lanes.searched, 0);
   }
+  const auto search = size_ <= kPanelCuts ? kernels_->try_every_cut : kernels_->try_spaced_cuts;
+  const BestLane best = search(strip, node, batch, lanes.searched, missing);
+  if (best.dense != 0) kDensePath.mark();
+  lanes.listed |= best.dense;
   return best;
 }
 
 // The cells are the codes, so the gains are just those that the contest would find.
 BestLane PanelSearch::try_random_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const {
-  const ColumnSet numeric = first_columns(lanes.batch.n_columns) & ~lanes.special;
-  const RandomCuts::Drawn drawn =
-      random_cuts_->draw_from_ranges(lanes.batch, numeric, lanes.may_miss);
+  const ColumnSet varying = contest_->kernels().wider_than(lanes.batch, 0) & ~lanes.special;
+  const ColumnSet open = find_missing(strip, node, lanes, varying);
+  const RandomCuts::Drawn drawn = random_cuts_->draw_from_ranges(lanes.batch, open, lanes.missing);
   lanes.listed = lanes.special | drawn.need_codes;
   lanes.searched = drawn.have_cuts;
   if (lanes.searched == 0) return kNoLane;
-  return kernels_->try_given_cuts(strip, node, lanes.batch, lanes.searched);
+  return kernels_->try_given_cuts(strip, node, lanes.batch, lanes.searched, drawn.missing_right);
 }
 
 }  // namespace gapforest::split

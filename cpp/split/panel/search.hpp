@@ -29,8 +29,8 @@ class PanelSearch {
   // `random_cuts` is null, or draws the cuts that the contest will be given.
   PanelSearch(Contest& contest, RandomCuts* random_cuts);
 
-  // The nodes at this depth have `n_rows` rows in all.
-  void start_depth(Span<const FeatureId> features, std::size_t n_rows);
+  // `drawn` must last until the next call. The nodes at this depth have `n_rows` rows in all.
+  void start_depth(Span<const FeatureId> drawn, std::size_t n_rows);
 
   // Searches the node that the contest has started on. Returns true if that settles which feature
   // wins: it is then the contest's leader, and its cut needs only to be refined.
@@ -57,10 +57,17 @@ class PanelSearch {
     ColumnSet listed;
   };
 
+  PanelNode start_node();
+  ColumnSet find_missing(Strip strip, const PanelNode& node, Lanes& lanes, ColumnSet varying) const;
   BestLane try_best_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const;
   BestLane try_random_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const;
   [[nodiscard]] bool is_convincing(float gain) const;
   void award(std::size_t strip, const BestLane& best, bool is_rough);
+  void make_shortlist(bool lists_searched);
+
+  [[nodiscard]] std::size_t place_of(std::size_t strip, int lane) const {
+    return panel_.place_of((strip * kStripWidth) + lane);
+  }
 
   Contest* contest_;
   const Problem* problem_;
@@ -68,6 +75,7 @@ class PanelSearch {
   RandomCuts* random_cuts_;
   const PanelKernels* kernels_;
   Panel panel_;
+  Span<const FeatureId> drawn_;
   std::vector<Lanes> strips_;
   // The node's rows; if weights are repeats, each counts as often as it weighs.
   int size_ = 0;

@@ -1,1 +1,1 @@
-target_sources(core_tests PRIVATE exact.cpp fetch.cpp kernels.cpp screen.cpp)
+target_sources(core_tests PRIVATE exact.cpp fetch.cpp kernels.cpp panel.cpp screen.cpp)
