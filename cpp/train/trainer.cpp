@@ -1,5 +1,6 @@
 #include "train/trainer.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -59,9 +60,22 @@ Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampli
   }
 }
 
+// The rows that a bag draws. If weights are repeats, each counts as often as it weighs.
+double Trainer::bag_size() const {
+  if (!format_.weights_are_repeats) return static_cast<double>(sampling_.mean_rows_drawn());
+  model::Bag bag;
+  draw_bag(0, bag);
+  return std::accumulate(bag.weights.begin(), bag.weights.end(), 0.0);
+}
+
 data::Access Trainer::choose_access(Span<const RowId> rows) const {
+  // A smaller bag is in the cache whichever way it is read.
+  constexpr double kMinBag = 512;
+  // A panel has all the rows of the table, which pays only if a bag draws a good share of them.
+  constexpr double kMinShare = 0.25;
   const bool grows_best_first = options_.max_leaf_nodes != split::kUnlimited;
-  if (!grows_best_first && split::grows_by_depth(features_, rows, options_, format_)) {
+  if (!grows_best_first && split::grows_by_depth(features_, rows, options_, format_) &&
+      bag_size() >= std::max(kMinBag, kMinShare * static_cast<double>(rows.size))) {
     return data::Access::by_depth;
   }
   return data::Access::by_node;

@@ -40,6 +40,7 @@ class Trainer {
                                    const Execution& execution) const;
 
  private:
+  [[nodiscard]] double bag_size() const;
   [[nodiscard]] data::Access choose_access(Span<const RowId> rows) const;
   // `rows` must outlive the result.
   [[nodiscard]] TrainingSet encode(const std::vector<RowId>& rows,

@@ -68,9 +68,12 @@ def test_every_instruction_set_grows_the_same_forests(isa, cells):
             assert_array_equal(forest.fit(X, y).apply(X), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
-@settings(max_examples=25)
-@given(seed=st.integers(0, 10**6), n_rows=st.integers(2, 60), min_rows=st.sampled_from([1, 1, 7]))
+@settings(max_examples=10)
+@given(
+    seed=st.integers(0, 10**6), n_rows=st.integers(512, 540), min_rows=st.sampled_from([1, 1, 200])
+)
 def test_with_few_values_the_split_is_the_best(criterion, seed, n_rows, min_rows):
     r = np.random.default_rng(seed)
     X = r.integers(0, 5, (n_rows, WIDTH)).astype(float)
@@ -99,7 +102,7 @@ def test_a_full_tree_fits_its_rows_and_routes_them_as_training_did(kind, cells):
 
 @pytest.mark.parametrize("kind", SUPERVISED)
 def test_without_bootstrap_a_whole_weight_is_a_repeated_row(kind):
-    X, y = wide_table(kind, 500, "continuous")
+    X, y = wide_table(kind, 400, "continuous")
     repeats = np.random.default_rng(1).integers(0, 4, len(X))
     forest = kind(2, bootstrap=False, max_features=16, random_state=0)
     weighted = outputs(fitted(forest, X, y, repeats), X)
@@ -125,9 +128,10 @@ def test_neighbouring_trees_share_panels_and_stay_the_same():
     assert_array_equal(forest.apply(X), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SUPERVISED)
 def test_if_all_features_are_drawn_copies_win_equally_often(kind):
-    X = np.tile(np.arange(40.0)[:, None] % 2, WIDTH)
+    X = np.tile(np.arange(512.0)[:, None] % 2, WIDTH)
     forest = fitted(kind(700, max_features=None, random_state=0), X, X[:, 0])
     wins = np.round(700 * forest.feature_importances_)
     assert stats.chisquare(wins).pvalue > 0.001
@@ -164,28 +168,29 @@ def test_a_thin_slice_at_the_end_of_a_column_is_found():
 
 @pytest.mark.parametrize("kind", SUPERVISED)
 def test_the_draw_goes_on_until_a_feature_varies(kind):
-    X = np.ones((50, WIDTH))
-    X[:, 40] = np.arange(50)
-    y = np.arange(50) % 2
+    X = np.ones((512, WIDTH))
+    X[:, 40] = np.arange(512) % 8
+    y = np.arange(512) % 2
     forest = kind(3, bootstrap=False, max_features=16, random_state=0)
     assert_array_equal(fitted(forest, X, y).predict(X), y)
 
 
 def test_a_table_that_is_nearly_all_zero_is_read_from_its_entries():
-    X = sparse.random_array((300, 200), density=0.01, random_state=0)
+    X = sparse.random_array((600, 300), density=0.01, random_state=0)
     forest = gf.RandomForestClassifier(1, random_state=0)
     for table in (X, X.toarray()):
         with code_paths() as taken:
-            forest.fit(table, np.arange(300) % 2)
+            forest.fit(table, np.arange(600) % 2)
         assert taken["split.fetch.entries"]
         assert not taken["split.panel"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SUPERVISED)
 def test_mean_importances_are_those_of_a_draw_at_each_node(kind):
     # Features 0 and 1 are copies, so ties count too; the others grow weaker, and the last are idle.
     r = np.random.default_rng(0)
-    X = r.integers(0, 5, (200, WIDTH)).astype(float)
+    X = r.integers(0, 5, (512, WIDTH)).astype(float)
     X[:, 1] = X[:, 0]
     y = X @ 0.7 ** np.arange(WIDTH) + r.normal(0, 0.5, len(X))
     y = y > np.median(y) if kind in CLASSIFIERS else y

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "base/code_path.hpp"
+#include "base/random.hpp"
 
 namespace gapforest::split {
 namespace {
@@ -16,16 +17,18 @@ const CodePath kUnconvincingPath("split.panel.unconvincing");
 
 constexpr BestLane kNoLane{kNoGain, 0, 0, {0, 0}, 0};
 
-// Whether at least one cell in this many is not zero, judged by rows from all over the table.
+// Whether at least one cell in this many is not zero, judged by a sample of the rows.
 // Below that, lists of entries are quicker, and a sparse matrix would take far more room.
 bool is_dense_enough(const Matrix& features, Span<const RowId> rows) {
   constexpr std::size_t kCellsPerEntry = 32;
-  const std::size_t n_probed = std::min<std::size_t>(rows.size, 128);
-  const std::size_t needed = n_probed * shape_of(features).n_columns / kCellsPerEntry;
+  constexpr std::size_t kProbedRows = 128;
+  const std::size_t needed = kProbedRows * shape_of(features).n_columns / kCellsPerEntry;
+  // Even steps could fall in with a pattern of the rows. The seed is fixed: all trees must agree.
+  Rng rng(0, Stream::splits);
   std::size_t n_entries = 0;
   const auto count = [&](auto, auto, double value) { n_entries += value != 0 ? 1 : 0; };
-  for (std::size_t i = 0; i < n_probed && n_entries < needed; ++i) {
-    const std::size_t row = rows[i * rows.size / n_probed];
+  for (std::size_t i = 0; i < kProbedRows && rows.size > 0 && n_entries < needed; ++i) {
+    const std::size_t row = rows[rng.below(rows.size)];
     std::visit([&](const auto& matrix) { matrix.for_each_cell(row, row + 1, count); }, features);
   }
   return n_entries >= needed;
