@@ -15,16 +15,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gapforest as gf
-from gapforest.__main__ import main
 from gapforest._cli import program, sources
 from gapforest._cli.arguments import parse
 from gapforest._cli.dataset import read_dataset
-from gapforest._cli.notation import Notation
 
 r = np.random.default_rng(0)
 N = 60
@@ -96,6 +92,7 @@ def german(number):
     return f"{number:,}".translate(str.maketrans(",.", ".,"))
 
 
+GERMAN = respelled(german, ["income", "y", "visits"], sep=";")
 SAME_TABLE = {
     "semicolons": (PRICES.to_csv(index=False, sep=";"), ""),
     "tabs": (PRICES.to_csv(index=False, sep="\t"), ""),
@@ -111,47 +108,27 @@ SAME_TABLE = {
     "day first": (PRICES.to_csv(index=False, date_format="%d/%m/%Y"), ""),
     "month first": (PRICES.to_csv(index=False, date_format="%m/%d/%Y"), ""),
     "zone": (PRICES.to_csv(index=False, date_format="%Y-%m-%dT02:00:00+02:00"), ""),
-    # Without its option, each of the rest gets a message that names it.
+    "question marks": (PRICES.to_csv(index=False, na_rep="?"), ""),
+    "decimal comma": (PRICES.to_csv(index=False, sep=";", decimal=","), ""),
+    "german": (GERMAN, ""),
     "cp1252": (CLEAN.encode("cp1252"), "--encoding cp1252"),
     "utf-16": (CLEAN.encode("utf-16"), "--encoding utf-16"),
     "title": ("Sales,,,,,\n,,,,,\n" + CLEAN, "--skip 2"),
-    "notes": ("# Exported today\n" + CLEAN, "--skip 1"),
-    "question marks": (PRICES.to_csv(index=False, na_rep="?"), "--na '?'"),
-    "decimal comma": (PRICES.to_csv(index=False, sep=";", decimal=","), "--decimal ','"),
-    "thousands": (respelled("{:,}".format, ["income"]), "--thousands ','"),
-    "german": (respelled(german, ["income", "y", "visits"], sep=";"), "--decimal , --thousands ."),
-    "no-break": (respelled(lambda x: f"{x:_}".replace("_", "\xa0"), ["income"]), "--thousands ' '"),
-    "month names": (PRICES.to_csv(index=False, date_format="%d %b %Y"), "--date-format '%d %b %Y'"),
-    "short years": (PRICES.to_csv(index=False, date_format="%d/%m/%y"), "--date-format %d/%m/%y"),
+    "colons": (PRICES.to_csv(index=False, sep=":"), "--separator :"),
+    "sentinel": (PRICES.to_csv(index=False, na_rep="-9"), "--na=-9"),
+    "stated marks": (GERMAN, "--decimal , --thousands ."),
+    "underscores": (respelled("{:_}".format, ["income"]), "--thousands _"),
+    "day of year": (PRICES.to_csv(index=False, date_format="%j of %Y"), "--date-format '%j of %Y'"),
 }
 
 
 @pytest.mark.parametrize("form", SAME_TABLE)
-def test_a_table_as_people_save_it_is_the_same_table(form, capsys):
+def test_a_table_as_people_save_it_is_the_same_table(form):
     content, options = SAME_TABLE[form]
     data = read(content, options)
     assert data.X.equals(pa.table(FEATURES).cast(data.X.schema))
     assert_array_equal(data.y, PRICES.y)
     assert data.warnings == []
-    if options:
-        main([*FIT.split(), "--jobs", "1"])
-        message = capsys.readouterr().err
-        assert all(word in message for word in shlex.split(options))
-
-
-@settings(max_examples=50, derandomize=True, deadline=None)
-@given(
-    st.lists(st.floats(-1e15, 1e15), min_size=1, max_size=5),
-    st.sampled_from([".,", ",.", ", ", ".'"]),
-)
-def test_numbers_survive_any_notation(numbers, marks):
-    text = [f"{number:,}".translate(str.maketrans(".,", marks)) for number in numbers]
-    assert Notation((), *marks).numbers(pa.chunked_array([text])).to_pylist() == numbers
-
-
-def test_a_mark_that_groups_no_thousands_is_not_dropped():
-    text = pa.chunked_array([["12,5", "0,125", "1,2345", "1,23,456"]])
-    assert Notation(thousands=",").numbers(text).to_pylist() == [None, None, None, 123456]
 
 
 REFUSED = {
@@ -161,10 +138,10 @@ REFUSED = {
     "has 1 row with a value of 'y'": ("a,y\n1,2\n3,\n", ""),
     "No column is left": ("y\n1\n2\n", ""),
     "Give its --encoding": ("é,y\n1,2\n".encode("cp1252"), ""),
-    "line 4 ('4,5') has fewer": ("title\na,b,y\n1,2,3\n4,5\n6,7,8\n", "--skip 1"),
-    "line 3 ('4,5,6') has more": ("a,y\n1,2\n4,5,6\n7,8\n", ""),
+    "line 303 ('4,5,6,7') has more": ("title\na,y\n" + "1,2\n" * 300 + "4,5,6,7\n", "--skip 1"),
+    "line '4,5,6' has more": ("a,y\n1,2\n4,5,6\n7,8\n", ""),
     "quotation mark": ('a,y\n1,"x\n2,y\n3,z\n', ""),
-    "give --separator": ("a y\n1 2\n3 4\n", ""),
+    "give --separator": ("a:y\n1:2\n3:4\n", ""),
     "more than one date": ("a,y\n01/02/2024,1\n03/04/2024,2\n", ""),
     "--date-format:": (CLEAN, "--date-format %Q"),
     "give --na inf": ("a,y\ninf,1\n3,2\n", ""),
@@ -175,7 +152,7 @@ REFUSED = {
     "Did you mean max_depth?": (CLEAN, "--set max_deth=3"),
     "'max_depth' parameter": (CLEAN, "--set max_depth=-1"),
     "not a whole number above 0": (CLEAN, "--trees 0"),
-    "both '.'": (CLEAN, "--thousands ."),
+    "both '.'": (CLEAN, "--thousands . --decimal ."),
     "folder does not exist": (CLEAN, "--report nowhere/r.html"),
     "already uses that file": (CLEAN, "--report t.csv"),
 }
@@ -199,12 +176,12 @@ def test_an_unreadable_file_is_named(run, name):
 
 WARNED = {
     "--drop id": PLANS.assign(id=[f"c{i}x" for i in range(N)]),
-    "counts the rows": PLANS.to_csv(),
+    "numbers the rows": PLANS.to_csv(),
     "has no values": PLANS.assign(blank=np.nan),
-    "both 'yes' and 'Yes'": PLANS.assign(y=["yes", "no"] * 29 + ["Yes", "no"]),
+    "both 'yes' and 'Yes'": PLANS.assign(y=["yes", "no", "yes", "no", "Yes"] * 12),
     "Left out 2 rows": PLANS.assign(y=PLANS.y[2:]),
-    "as plain numbers": respelled(lambda x: f"({-x})" if x < 0 else x, ["visits"]),
-    "is read as a fraction": respelled(german, ["visits"], sep=";"),
+    "If it holds numbers": respelled(lambda x: f"under {x}" if x < 0 else x, ["visits"]),
+    "'-' counts as missing": respelled(lambda x: "-" if x < 0 else x, ["visits"]),
 }
 
 
@@ -225,6 +202,10 @@ def test_a_doubtful_table_gets_a_warning(run, warning):
         (["TRUE", "false"], "", "classify", ["true", "false"]),
         (["NA", "#1"], "--no-usual-na", "classify", ["NA", "#1"]),
         (list(range(21)), "", "regress", list(range(21))),
+        ([2798, 2757, 7391], "", "regress", [2798, 2757, 7391]),
+        (["1", "2", "none"], "", "classify", ["1", "2", "none"]),
+        (["1 star", "2 stars"], "", "classify", ["1 star", "2 stars"]),
+        (["$1.50", "$2"], "", "regress", [1.5, 2]),
     ],
 )
 def test_the_target_decides_the_task(cells, options, task, y):
@@ -283,11 +264,11 @@ def test_batches_give_one_result_or_none(run, monkeypatch):
     result = json.loads(run("predict m t.csv --json").out)
     assert [row["prediction"] for row in result["predictions"]] == expected.tolist()
 
-    write(many.to_csv(index=False) + "2024-01-01,Bern,?,1,True\n")
+    write(many.to_csv(index=False) + "2024-01-01,Bern,tbd,1,True\n")
     write("old", "out.csv")
     error = run("predict m t.csv --output out.csv", status=1).err
     assert "'income' must hold numbers" in error
-    assert "--na '?'" in error
+    assert "--na tbd" in error
     assert Path("out.csv").read_text() == "old"
     assert len(list(Path().iterdir())) == 4
     write(FEATURES.rename(columns={"visits": "visit"}))
@@ -384,11 +365,11 @@ def test_parquet_columns_of_any_type_are_read_or_named(run):
     pq.write_table(pa.table(columns | {"y": PRICES.y}), "t.parquet")
     fit = "fit t.parquet --target y --trees 20 --model m"
     assert "--drop list" in run(fit, status=1).err
-    # Whole numbers that are stored as text are codes; fractions are a mistake.
-    warned = run(f"{fit} --drop list").err
-    assert "--read-as halves=number" in warned
-    assert "large_string" not in warned
-    X = pq.read_table("t.parquet").drop_columns(["list", "y"])
+    # Whole numbers that are stored as text are codes; fractions are numbers.
+    kinds = json.loads(run(f"{fit} --drop list --json").out)["columns"]
+    assert (kinds["large_string"], kinds["halves"]) == ("category", "number")
+    X = pq.read_table("t.parquet").drop_columns(["list", "nulls", "halves", "y"])
+    X = X.append_column("halves", [np.arange(N) % 7 + 0.5])
     assert_array_equal(parsed(run("predict m t.parquet")).prediction, gf.load("m").predict(X))
 
 

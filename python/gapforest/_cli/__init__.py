@@ -1,7 +1,8 @@
 """The command line.
 
-A table goes from `sources` (a file as batches of cells) through `notation` (text as numbers and
-times) to `reading` (a kind for each column), with `advice` on whatever looks misread. `training`
-fits the forest, and `summary` gives an account of it. `program` runs one of `fit`, `predict`,
-`audit` and `demo`. `demo` takes arrays straight to `training`, and so needs no extra package.
+`sources` opens a file as batches of cells, through `text` and `layout` if it is text or a workbook.
+`reading` finds each column's notation among those of `numbers` and `times`, and `spellings` matches
+levels. `dataset` makes of these what `training` fits, and `summary` gives an account of it.
+`program` runs one of `fit`, `predict`, `audit` and `demo`. `demo` takes arrays straight to
+`training`, and so needs no extra package.
 """

@@ -11,8 +11,6 @@ from typing import Any, NamedTuple, NoReturn
 from gapforest import __version__
 
 KINDS = ("number", "time", "category")
-# Not "None", "-" or "?": those are as often values of their own.
-USUAL_NA = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
 DEFAULT_TOP = 20
 
 _OVERVIEW = """\
@@ -36,7 +34,7 @@ each row is judged by the trees that did not see it ("out of bag", OOB).
 examples:
   gapforest fit customers.csv --target plan --model plan.gapforest --report plan.html
   gapforest fit visits.parquet --target cost --groups patient --drop visit_id
-  gapforest fit preise.csv --target Preis --decimal , --encoding cp1252"""
+  gapforest fit preise.csv --target Preis --encoding cp1252"""
 
 _PREDICT = """\
 Predict every row of a table, in order, with a saved model.
@@ -112,7 +110,11 @@ def _add_commands(program: argparse.ArgumentParser) -> None:
         parser.set_defaults(parser=parser)
         command.add_own_options(parser)
         add = parser.add_argument
-        add("table", metavar="TABLE", help="a CSV, TSV, Parquet or .npz file; - is standard input")
+        add(
+            "table",
+            metavar="TABLE",
+            help="CSV, TSV, Parquet, a workbook or .npz; - is standard input",
+        )
         add("--jobs", type=_positive, metavar="N", help="threads to use (default: all)")
         add("--json", action="store_true", help="print the results as one JSON object")
         _add_reading(parser)
@@ -174,17 +176,18 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "what a file cannot say about itself",
-        "A model does not remember these: give them to each command.",
+        "Most files need none of these. A model remembers those from --decimal on.",
     ).add_argument
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1252 (default: UTF-8)")
-    add("--skip", type=_positive, default=0, metavar="N", help="lines above the header")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add("--skip", type=_whole, metavar="N", help="lines above the header (default: found out)")
     add("--no-header", action="store_true", help="name the columns column0, column1, ...")
     add("--separator", type=_character, metavar="CHAR", help=r"\t is a tab (default: found out)")
-    add("--decimal", choices=(".", ","), default=".", metavar="CHAR", help="',' to read 12,5")
-    add("--thousands", type=_character, metavar="CHAR", help="',' to read 1,234; ' ' for 1 234")
+    add("--decimal", choices=(".", ","), metavar="CHAR", help="',' if 1,234 is a fraction")
+    add("--thousands", type=_character, metavar="CHAR", help="'.' if 1.234 is a whole number")
     _add_list(add, "--date-format", "FORMAT", "such as %%d/%%m/%%Y, in the codes of strptime")
     _add_list(add, "--na", "TEXT", "this text, too, marks a missing value")
-    add("--no-usual-na", action="store_true", help=f"read {', '.join(USUAL_NA)} as text")
+    add("--no-usual-na", action="store_true", help="read NA, null, ? and their like as text")
 
 
 def _add_list(
@@ -196,6 +199,12 @@ def _add_list(
 ) -> None:
     meaning += "; may be repeated"
     add(flag, action="append", default=[], type=parse, metavar=metavar, help=meaning)
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
 
 
 def _positive(text: str) -> int:

@@ -1,6 +1,8 @@
 """A table file as what a fit takes: features, a target and groups."""
 
+import warnings
 from argparse import Namespace
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -8,26 +10,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gapforest import AmbiguousColumnWarning
-from gapforest._cli import advice
-from gapforest._cli.notation import Column, is_text
-from gapforest._cli.reading import Reader, is_empty, is_missing, kind_of, warn
-from gapforest._cli.sources import open_source
-from gapforest._cli.terminal import count, progress
+from gapforest._cli.cells import Column, has, is_empty, is_missing, is_text, kind_of
+from gapforest._cli.numbers import plain_numbers
+from gapforest._cli.reading import Reader, sample
+from gapforest._cli.row_numbers import numbers_rows, words_of
+from gapforest._cli.sources import Source, open_source
+from gapforest._cli.spellings import mended
+from gapforest._cli.terminal import count, flag, progress
+from gapforest._cli.times import from_serials
 from gapforest._cli.training import Dataset
-from gapforest._report.findings import ambiguities
+from gapforest._data.levels import Tally
 
 # Whole numbers of at most this many distinct values are taken for classes.
 _MAX_NUMBERED_CLASSES = 20
-# Text is judged by this many rows: too few to pass a forest's limit on levels.
+# Text is told from identifiers by this many rows.
 _ROWS_JUDGED = 20_000
+# A spreadsheet's numbers for the days from 2000 to 2034.
+_SERIALS = (36_526, 49_310)
 
 
 def read_dataset(options: Namespace) -> Dataset:
     """Also issues the dataset's warnings."""
     if options.target is None and (options.task or options.groups):
         raise ValueError(f"{'--task' if options.task else '--groups'} needs --target.")
-    with open_source(options) as source:
+    with open_source(options, [] if options.target is None else [options.target]) as source:
         target = None if options.target is None else source.find(options.target)
         groups = None if options.groups is None else source.find(options.groups)
         dropped = set(map(source.find, options.drop))
@@ -35,144 +41,200 @@ def read_dataset(options: Namespace) -> Dataset:
         if target is not None and target in {groups, *dropped, *kinds}:
             raise ValueError(f"The target {target!r} cannot be in --drop, --groups or --read-as.")
         reader = Reader(source, options)
-        cells = _all_cells(reader, [n for n in source.names if n not in dropped or n == groups])
+        names = [name for name in source.names if name not in dropped or name == groups]
+        cells = _all_cells(source, reader, names)
 
     is_used = ~is_empty(cells).to_numpy()
     n_filled = int(is_used.sum())
     if target is not None:
         is_used &= ~is_missing(cells[target]).to_numpy()
+        if options.task:
+            kinds[target] = "number" if options.task == "regress" else "category"
     rows = np.flatnonzero(is_used)
+    _check_size(source, target, rows)
+    cells = cells.take(rows) if len(rows) < len(cells) else cells
+    columns = reader.read({name: cells[name] for name in names if name != groups}, kinds)
+
+    task, y = "unsupervised", None
+    if target is not None:
+        task, y = _target(reader, target, cells[target], columns.pop(target), options.task)
+    left_out = _sift(source, reader, columns, kinds)
+    X = pa.table(columns)
+    members = None if groups is None else cells[groups]
+    if y is not None and not (has_target := ~is_missing(y).to_numpy()).all():
+        X, y, rows = X.filter(has_target), y.filter(has_target), rows[has_target]
+        members = None if members is None else members.filter(has_target)
+        _check_size(source, target, rows)
+    if target is not None and (n_without := n_filled - len(rows)):
+        note = f"Left out {count(n_without, 'row')} with no value of {target!r}."
+        reader.notes[target].append(note)
+
+    messages: list[tuple[str | None, str]] = [(None, note) for note in source.notes]
+    messages += [(name, note) for name in names for note in reader.notes[name]]
+    for _, message in messages:
+        warnings.warn(message, stacklevel=2)
+    return Dataset(
+        source.path,
+        task,
+        target,
+        X,
+        None if y is None else y.to_numpy(),
+        rows,
+        None if members is None else _groups(str(groups), members),
+        n_filled - len(rows),
+        messages,
+        left_out={name: "--drop" for name in source.names if name not in names} | left_out,
+        notations=[reader.notation(name) for name in columns],
+    )
+
+
+def _all_cells(source: Source, reader: Reader, names: list[str]) -> pa.Table:
+    if not names:
+        raise ValueError("No column is left to learn from.")
+    batches = []
+    with progress("Reading", " rows") as bar:
+        for batch in source.batches(names):
+            batches.append(pa.table({name: reader.tidy(name, batch[name]) for name in names}))
+            bar.update(len(batch))
+    if not any(map(len, batches)):
+        raise ValueError(f"{source.path} has no rows.")
+    return pa.concat_tables(batches, promote_options="permissive")
+
+
+def _check_size(source: Source, target: str | None, rows: NDArray[np.intp]) -> None:
     if len(rows) < 2:
         which = "" if target is None else f" with a value of {target!r}"
         raise ValueError(
             f"{source.path} has {count(len(rows), 'row')}{which}; a forest needs more."
         )
-    if len(rows) < len(cells):
-        cells = cells.take(rows)
-
-    X = _features(reader, cells.drop_columns([n for n in (target, groups) if n is not None]), kinds)
-    doubts = [*_doubts(reader, X, kinds)]
-    doubts += [
-        (None, message) for message in advice.on_header(source.names) if not options.no_header
-    ]
-    task, y = "unsupervised", None
-    if target is not None:
-        task, labels = _target(reader, target, cells[target], options.task)
-        y = labels.to_numpy()
-        if is_text(labels):
-            doubts.append((target, advice.on_spellings(target, labels)))
-        if len(rows) < n_filled:
-            left_out = f"Left out {count(n_filled - len(rows), 'row')} with no value of {target!r}."
-            doubts.append((target, left_out))
-    messages = [(name, message) for name, message in doubts if message is not None]
-    for _, message in messages:
-        warn(message)
-    members = None if groups is None else _groups(groups, cells[groups])
-    return Dataset(source.path, task, target, X, y, rows, members, n_filled - len(rows), messages)
 
 
-def _all_cells(reader: Reader, names: list[str]) -> pa.Table:
-    if not names:
-        raise ValueError("No column is left to learn from.")
-    batches = []
-    with progress("Reading", " rows") as bar:
-        for batch in reader.source.batches(names):
-            batches.append(reader.tidy(batch))
-            bar.update(len(batch))
-    if not any(map(len, batches)):
-        raise ValueError(f"{reader.source.path} has no rows.")
-    return pa.concat_tables(batches)
-
-
-def _features(reader: Reader, cells: pa.Table, kinds: dict[str, str]) -> pa.Table:
-    features = {}
-    for name, column in zip(cells.column_names, cells.columns, strict=True):
+def _sift(
+    source: Source, reader: Reader, columns: dict[str, Column], kinds: dict[str, str]
+) -> dict[str, str]:
+    """Mend the features in place, and note doubts. Returns those that it took out, and why."""
+    left_out = {}
+    for name, values in list(columns.items()):
         if name in kinds:
-            features[name] = reader.convert(name, column, kinds[name])
-        elif kind_of(column) is None:
-            raise ValueError(
-                f"Column {name!r} holds {column.type}, which a forest cannot use. "
-                f"Give {advice.flag('drop', name)}"
+            continue
+        notes, drop, keep = (
+            reader.notes[name],
+            flag("drop", name),
+            flag("read-as", f"{name}=number"),
+        )
+        is_unnamed = name in source.unnamed
+        is_number = numbers_rows(name, values, is_unnamed and name == source.names[0])
+        if values.null_count == len(values):
+            del columns[name]
+            # A separator at the end of every line makes a column without a name or a value.
+            if not is_unnamed:
+                left_out[name] = "no values"
+                notes.append(f"Left out column {name!r}, which has no values.")
+        elif is_number:
+            del columns[name]
+            left_out[name] = "row number"
+            notes.append(
+                f"Left out column {name!r}, which numbers the rows. To keep it, give {keep}"
             )
-        # A separator at the end of every line makes a column without a name or a value.
-        elif column.null_count < len(column) or not advice.is_unnamed(name):
-            features[name] = reader.infer(name, column)
-    if not features:
-        raise ValueError("No column is left to learn from.")
-    return pa.table(features)
-
-
-def _doubts(
-    reader: Reader, X: pa.Table, kinds: dict[str, str]
-) -> list[tuple[str | None, str | None]]:
-    """At most one warning for each column whose kind the user has not stated."""
-    unstated = [name for name in X.column_names if name not in kinds]
-    texts = [name for name in unstated if kind_of(X[name]) == "category"]
-    found = {each.column: each for each in _ambiguities(X.select(texts))} if texts else {}
-    doubts: list[tuple[str | None, str | None]] = []
-    for name in unstated:
-        message = advice.on_feature(name, X[name])
-        if name in found:
-            cause = reader.remedy(name, X[name], found[name].evidence)
-            cause = cause or (
-                "it is text, but nearly all of its values differ, like an identifier's. "
-                f"Leave it out with {advice.flag('drop', name)}"
+        elif is_number is None:
+            notes.append(
+                f"Column {name!r} counts up with the rows, and is kept. If it only numbers them, "
+                f"a sorted file makes the score too good: give {drop}; if it is a quantity, {keep}"
             )
-            message = f"Column {name!r} is read as categories, because {cause}"
-        elif is_text(X[name]):
-            message = message or advice.on_spellings(name, X[name])
-        doubts.append((name, message))
-    return doubts
+        elif source.separator and _is_named_a_date(name) and _may_be_serials(values, 1):
+            columns[name] = from_serials(values)
+            notes.append(
+                f"Column {name!r} is read as a spreadsheet's numbers for days. If it holds other "
+                f"numbers, give {keep}"
+            )
+        elif source.separator and _may_be_serials(values, _MAX_NUMBERED_CLASSES):
+            notes.append(
+                f"Column {name!r} is read as numbers. If they are a spreadsheet's numbers for "
+                f"days, give {flag('read-as', f'{name}=time')}"
+            )
+        elif is_text(values) and _are_identifiers(values):
+            notes.append(
+                f"Column {name!r} is read as categories, but nearly all of its values differ, like "
+                f"an identifier's. Leave it out with {drop}"
+            )
+        elif is_text(values) and source.separator:
+            columns[name], found = mended(name, values)
+            notes += found
+        if is_text(values) and has(pc.unique(values), "(?i)^(sub-? ?|grand )?totals?:?$"):
+            notes.append(
+                f"Column {name!r} marks rows as totals. If they sum up others, remove them."
+            )
+    if not columns:
+        reasons = "".join(f" {note}" for name in left_out for note in reader.notes[name][-1:])
+        raise ValueError(f"No column is left to learn from.{reasons}")
+    return left_out
 
 
-def _ambiguities(texts: pa.Table) -> list[AmbiguousColumnWarning]:
-    return ambiguities(texts.take(advice.spread(len(texts), _ROWS_JUDGED)))
+def _is_named_a_date(name: str) -> bool:
+    return not {"date", "datetime", "timestamp", "datum", "fecha"}.isdisjoint(words_of(name))
 
 
-def _target(reader: Reader, name: str, cells: Column, task: str | None) -> tuple[str, Column]:
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-        task = task or "classify"
+def _may_be_serials(values: Column, n_values: int) -> bool:
+    if values.type not in (pa.int64(), pa.float64()):
+        return False
+    ends = pc.min_max(values).as_py()
+    is_within = _SERIALS[0] <= ends["min"] and ends["max"] < _SERIALS[1]
+    return bool(is_within and pc.count_distinct(values).as_py() > n_values)
+
+
+def _are_identifiers(text: Column) -> bool:
+    return Tally(Counter(sample(text, _ROWS_JUDGED).to_pylist()), {}).is_nearly_distinct
+
+
+def _target(
+    reader: Reader, name: str, cells: Column, values: Column, task: str | None
+) -> tuple[str, Column]:
+    """The task and the target, from its cells and from what `reader` made of them."""
     if task == "regress":
-        return task, reader.convert(name, cells, "number").cast(pa.float64(), safe=False)
-    values = reader.infer(name, cells)
-    if kind_of(values) in ("time", None) and not (task and is_text(cells)):
+        return task, values.cast(pa.float64(), safe=False)
+    if pa.types.is_dictionary(cells.type):
+        cells, task = cells.cast(cells.type.value_type), "classify"
+    if task:
+        plain = plain_numbers(cells) if is_text(cells) else cells
+        values = cells if plain is None else plain
+    if kind_of(values) == "time":
         raise ValueError(f"The target {name!r} must hold labels or numbers, not {values.type}.")
-    if pa.types.is_boolean(values.type) and is_text(cells):
-        return "classify", pc.ascii_lower(cells)
-    if kind_of(values) != "number":
-        if task is None:
-            _check_labels(reader, name, cells)
-        return "classify", cells
     if pa.types.is_boolean(values.type):
-        return "classify", values
+        return "classify", values.cast(pa.string()) if is_text(cells) else values
+    if is_text(values):
+        return "classify", _labels(reader, name, values, task)
     numbers = values.cast(pa.float64(), safe=False)
-    if is_missing(numbers).to_numpy().any():
-        raise ValueError(f"The target {name!r} holds NaN. Give its spelling as --na.")
     try:
-        whole = values.cast(pa.int64())
+        whole = pc.if_else(is_missing(values), None, values).cast(pa.int64())
     except pa.ArrowInvalid:
         return ("classify", cells.cast(pa.string())) if task else ("regress", numbers)
-    if task is None and pc.count_distinct(whole).as_py() > _MAX_NUMBERED_CLASSES:
+    n_values, ends = pc.count_distinct(whole).as_py(), pc.min_max(whole).as_py()
+    # In a short table, amounts have few values too; but those hardly repeat, and lie far apart.
+    are_amounts = n_values > max(2, len(whole) / 2) and (
+        ends["max"] - ends["min"] > _MAX_NUMBERED_CLASSES
+    )
+    if task is None and (n_values > _MAX_NUMBERED_CLASSES or are_amounts):
         return "regress", numbers
-    # Codes such as 007 are predicted as they were written.
-    is_padded = is_text(cells) and pc.any(pc.match_substring_regex(cells, r"^0\d")).as_py()
-    is_one_spelling = pc.count_distinct(cells) == pc.count_distinct(whole)
-    return "classify", cells if is_padded and is_one_spelling else whole
+    if not is_text(cells):
+        return "classify", whole
+    # Labels such as 007, "3 stars" and "none" are predicted as they were written.
+    is_padded = has(cells, r"^0\d") and pc.count_distinct(cells).as_py() == n_values
+    if is_padded or reader.notation(name).unit or has(cells, "(?i)^none$"):
+        reader.notes[name].clear()
+        return "classify", cells
+    return "classify", whole
 
 
-def _check_labels(reader: Reader, name: str, text: Column) -> None:
-    """Refuse to take misread numbers, or identifiers, for classes."""
-    for ambiguity in _ambiguities(pa.table({name: text})):
-        cause = reader.remedy(name, text, ambiguity.evidence)
-        if cause is None or not reader.source.is_text:
-            raise ValueError(
-                f"The target {name!r} seems not to hold labels (one is {text[0].as_py()!r}). "
-                "Give --task classify, or --task regress."
-            )
+def _labels(reader: Reader, name: str, text: Column, task: str | None) -> Column:
+    # A note from the reader says that many of the cells are numbers.
+    are_amounts = reader.notes[name] and pc.count_distinct(text).as_py() > min(50, len(text) / 2)
+    if task is None and (are_amounts or _are_identifiers(text)):
         raise ValueError(
-            f"The target {name!r} is unclear: {cause} (or, for labels, --task classify)"
+            f"The target {name!r} seems not to hold labels (one is {text[0].as_py()!r}). "
+            "Give --task classify, or --task regress."
         )
+    labels, reader.notes[name] = mended(name, text)
+    return labels
 
 
 def _groups(name: str, cells: Column) -> NDArray[Any]:

@@ -1,7 +1,6 @@
 """``gapforest fit``: a table to a model and a report."""
 
 from argparse import Namespace
-from copy import copy
 
 from gapforest._cli.dataset import read_dataset
 from gapforest._cli.output import as_json, check_destinations
@@ -16,10 +15,8 @@ def run(options: Namespace, log: WarningLog) -> None:
     parameters = parameters_of(options)
     training = train(read_dataset(options), parameters)
     if options.model:
-        # Whoever loads the model has other threads.
-        copy(training.forest).set_params(n_jobs=None).save(options.model)
-    if not options.json:
-        print_summary(training)
+        training.save(options.model)
+    # Files come first, since printing ends the command if its reader, such as `head`, has gone.
     if options.report:
         write_report(training, options.report, log)
 
@@ -27,6 +24,7 @@ def run(options: Namespace, log: WarningLog) -> None:
     if options.json:
         print(as_json(summary(training, log) | files, indent=2))
         return
+    print_summary(training)
     print()
     for what, path in files.items():
         if path:

@@ -5,7 +5,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gapforest._cli.notation import Column, is_text
+from gapforest._cli.cells import Column, is_text
+from gapforest._cli.terminal import printable
 from gapforest._system import replacing
 
 # Spreadsheets run a cell that starts so, unless it is a number or a sign alone.
@@ -22,14 +23,15 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^[+\-]?(\d+\.?\d*([eE][+\-]?\d+)?)?$"
 
 
-def check_destinations(inputs: Iterable[str], **outputs: str | None) -> None:
+def check_destinations(inputs: Collection[str], **outputs: str | None) -> None:
     """Refuse, before any work, a file that cannot be written or that the command also uses."""
     taken = {Path(path).resolve() for path in inputs}
+    is_piped = "-" in inputs
     for option, given in outputs.items():
         if given is None or (option, given) == ("output", "-"):
             continue
         path = Path(given).resolve()
-        if path in taken:
+        if path in taken or (is_piped and _is_standard_input(path)):
             problem = "the command already uses that file"
         elif path.exists() and not path.is_file():
             problem = "it is not a regular file"
@@ -49,6 +51,13 @@ def check_destinations(inputs: Iterable[str], **outputs: str | None) -> None:
             taken.add(path)
             continue
         raise ValueError(f"Cannot write --{option} {given}: {problem}.")
+
+
+def _is_standard_input(path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
+    except OSError:
+        return False
 
 
 def write_table(batches: Iterator[pa.Table], path: str | None) -> None:
@@ -73,9 +82,12 @@ def write_table(batches: Iterator[pa.Table], path: str | None) -> None:
 def _write_text(batches: Iterable[pa.Table], file: IO[str], separator: str) -> None:
     writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     for number, batch in enumerate(batches):
+        rows: Iterable[Iterable[Any]] = zip(*map(_cells, batch.columns), strict=True)
         if number == 0:
-            writer.writerow(_cells(pa.chunked_array([batch.column_names])))
-        writer.writerows(zip(*map(_cells, batch.columns), strict=True))
+            rows = chain([_cells(pa.chunked_array([batch.column_names]))], rows)
+        if file.isatty():
+            rows = (["" if cell is None else printable(cell) for cell in row] for row in rows)
+        writer.writerows(rows)
 
 
 def _cells(column: Column) -> list[Any]:

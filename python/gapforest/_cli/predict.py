@@ -1,5 +1,6 @@
 """``gapforest predict``: a saved model applied to a table, a batch at a time."""
 
+import warnings
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -13,10 +14,11 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
 from gapforest import load
-from gapforest._cli.notation import Column
+from gapforest._cli.cells import Column, is_empty, is_missing
 from gapforest._cli.output import as_json, check_destinations, records, write_table
-from gapforest._cli.reading import Levels, Reader, is_empty, is_missing, warn
+from gapforest._cli.reading import Reader
 from gapforest._cli.sources import Source, open_source
+from gapforest._cli.spellings import Levels
 from gapforest._cli.terminal import count, printable, progress
 from gapforest._report.table import identifiers
 from gapforest._report.warning_log import WarningLog
@@ -25,8 +27,8 @@ from gapforest._report.warning_log import WarningLog
 def run(options: Namespace, _: WarningLog) -> None:
     check_destinations([options.model, options.table], output=options.output)
     forest = _load(options)
-    with open_source(options) as source:
-        job = _Prediction(forest, Reader(source, options), options)
+    with open_source(options, list(getattr(forest, "feature_names_in_", ()))) as source:
+        job = _Prediction(forest, source, options)
         if options.output not in (None, "-"):
             write_table(job.batches(), options.output)
             saved = f"Saved {count(job.n_rows, 'prediction')} to {printable(options.output)}"
@@ -56,16 +58,18 @@ def _load(options: Namespace) -> Any:
 class _Prediction:
     """One pass of a forest over a table."""
 
-    def __init__(self, forest: Any, reader: Reader, options: Namespace) -> None:
+    def __init__(self, forest: Any, source: Source, options: Namespace) -> None:
         self.n_rows = 0
         self._forest = forest
-        self._reader = reader
+        self._source = source
         self._coverage: float | None = options.coverage
-        self._features = _find_features(forest, reader.source)
-        self._kept = list(dict.fromkeys(map(reader.source.find, options.keep)))
+        self._features = _find_features(forest, source)
+        notations = zip(self._features, forest._fitted().columns.notations, strict=False)
+        self._reader = Reader(source, options, dict(notations))
+        self._kept = list(dict.fromkeys(map(source.find, options.keep)))
         categories = forest.categories_ or [None] * len(self._features)
         self._levels = {
-            name: Levels(levels.tolist(), reader.notation)
+            name: Levels(levels.tolist(), options.decimal or ".")
             for name, levels in zip(self._features, categories, strict=True)
             if levels is not None
         }
@@ -76,7 +80,7 @@ class _Prediction:
         self._first_unseen: dict[str, Any] = {}
 
     def batches(self) -> Iterator[pa.Table]:
-        source = self._reader.source
+        source = self._source
         with progress("Predicting", " rows") as bar:
             for raw in source.batches(list(dict.fromkeys(self._features + self._kept))):
                 if len(raw) == 0:
@@ -89,26 +93,31 @@ class _Prediction:
                 bar.update(len(raw))
         if self.n_rows == 0:
             raise ValueError(f"{source.path} has no rows.")
+        for note in self._notes():
+            warnings.warn(note, stacklevel=2)
+
+    def _notes(self) -> Iterator[str]:
+        yield from self._source.notes
+        for notes in self._reader.notes.values():
+            yield from notes[:1]
         if self._n_empty:
-            warn(
+            yield (
                 f"Predicted {count(self._n_empty, 'row')} without any value too, so that the "
                 "output lines up with the table."
             )
         for name, example in self._first_unseen.items():
-            warn(
+            yield (
                 f"Column {name!r} has {count(self._n_unseen[name], 'value')} that the model never "
                 f"saw, such as {example!r}. Those count as missing."
             )
 
     def _as_fitted(self, raw: pa.Table) -> Any:
-        cells = self._reader.tidy(raw.select(self._features))
-        self._n_empty += pc.sum(is_empty(cells)).as_py()
-        columns = [
-            self._matched(name, cells[name])
-            if name in self._levels
-            else self._reader.convert(name, cells[name], kind)
-            for name, kind in zip(self._features, self._forest.feature_kinds_, strict=True)
-        ]
+        reader, levels = self._reader, self._levels
+        cells = {n: reader.tidy(n, raw[n], levels.get(n, ())) for n in self._features}
+        self._n_empty += pc.sum(is_empty(pa.table(cells))).as_py()
+        kinds = dict(zip(self._features, self._forest.feature_kinds_, strict=True))
+        read = reader.read({name: cells[name] for name in cells if name not in levels}, kinds)
+        columns = [self._matched(n, cells[n]) if n in levels else read[n] for n in self._features]
         if hasattr(self._forest, "feature_names_in_"):
             return pa.table(columns, names=list(self._forest.feature_names_in_))
         return np.column_stack([column.to_numpy() for column in columns])

@@ -12,7 +12,7 @@ from gapforest._cli.rewording import in_command_terms
 from gapforest._cli.terminal import printable
 from gapforest._report.warning_log import holding_warnings
 
-_EXTRA_PACKAGES = ("duckdb", "jinja2", "openTSNE", "pyarrow")
+_EXTRA_PACKAGES = ("duckdb", "jinja2", "openTSNE", "pyarrow", "python_calamine")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,216 +1,335 @@
-"""Gives each column of a source its kind: as its values suggest, or as a model needs it."""
+"""Finds the notation of each column, and reads it so.
 
-import unicodedata
-import warnings
+A column is tried against families of styles, such as the two decimal marks. If the styles that read
+every cell disagree, the first of these decides: an option, the notation that a model remembers, and
+what the file's other columns show. If none does, the user is asked.
+"""
+
 from argparse import Namespace
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gapforest._cli import advice
-from gapforest._cli.arguments import USUAL_NA
-from gapforest._cli.notation import (
+from gapforest._cli import times
+from gapforest._cli.cells import (
     Column,
-    Notation,
-    booleans,
-    durations,
-    holds_all,
+    has,
+    has_bytes_within,
+    is_among,
     is_text,
-    other_orders,
-    times,
+    kind_of,
+    strays,
+    without,
 )
+from gapforest._cli.numbers import ANSWERS, TRUTHS, booleans, numbers, plain_numbers
 from gapforest._cli.sources import Source
+from gapforest._cli.spellings import composed
+from gapforest._cli.terminal import flag
+from gapforest._data.levels import NEARLY_ALL
+from gapforest._data.notation import DATE_ORDERS, DECIMAL_MARKS, MISSING_MARKS, USUAL_NA, Notation
+
+# Most styles fail, and this many cells are enough to show it.
+_FIRST = 100
+# Text that no style reads is judged by this many cells, evenly spread.
+_SAMPLE = 1000
+# Numbers or dates among other text may well be levels if they have at most this many values.
+_FEW_VALUES, _MANY_VALUES = 5, 20
+_FLAGS = {".": "--decimal .", ",": "--decimal ,", "ymd": "--date-format %y/%m/%d"}
+_FLAGS |= {"dmy": "--date-format %d/%m/%Y", "mdy": "--date-format %m/%d/%Y"}
+_TYPES = {"number": pa.float64(), "time": pa.timestamp("us"), "category": pa.string()}
 
 
-def warn(message: str | None) -> None:
-    if message is not None:
-        warnings.warn(message, stacklevel=2)
+class _Reading(NamedTuple):
+    notation: Notation
+    values: Column
 
 
-def kind_of(column: Column) -> str | None:
-    """None if a forest cannot use the column."""
-    types = pa.types
-    if is_text(column) or types.is_dictionary(column.type):
-        return "category"
-    if types.is_temporal(column.type):
-        return "time"
-    numeric = (
-        types.is_integer,
-        types.is_floating,
-        types.is_decimal,
-        types.is_boolean,
-        types.is_null,
-    )
-    return "number" if any(test(column.type) for test in numeric) else None
-
-
-def is_missing(column: Column) -> Column:
-    return pc.is_null(column, nan_is_null=True)
-
-
-def is_empty(table: pa.Table) -> Column:
-    """For each row, whether all of its cells are missing."""
-    empty = is_missing(table.column(0))
-    for column in table.columns[1:]:
-        if not pc.any(empty).as_py():
-            break
-        empty = pc.and_(empty, is_missing(column))
-    return empty
+def sample(column: Column, size: int = _SAMPLE) -> Column:
+    """At most `size` of the cells that have a value, evenly spread."""
+    cells = column.drop_null()
+    return cells.take(np.linspace(0, len(cells) - 1, min(len(cells), size)).astype(np.int64))
 
 
 class Reader:
-    """Reads a source's columns in the notation that the options state."""
+    """Reads the batches of one source alike. `saved` has the notations of a model's columns."""
 
-    def __init__(self, source: Source, options: Namespace) -> None:
-        self.source = source
-        usual = () if options.no_usual_na else USUAL_NA
-        na = [*(["", *usual] if source.is_text else []), *map(str.strip, options.na)]
-        self.notation = Notation(na, options.decimal, options.thousands)
-        self._given_formats: list[str] = options.date_format
-        # By column. Settled once, so that no later batch swaps day and month.
-        self._formats: dict[str, list[str]] = {}
+    def __init__(
+        self, source: Source, options: Namespace, saved: Mapping[str, Notation] | None = None
+    ) -> None:
+        if options.thousands and options.thousands == options.decimal:
+            raise ValueError(f"--thousands and --decimal are both {options.decimal!r}.")
+        # By column, what the user should be told.
+        self.notes: defaultdict[str, list[str]] = defaultdict(list)
+        self._source, self._options, self._saved = source, options, saved or {}
+        self._is_predicting = saved is not None
+        decimal = options.decimal or {".": ",", ",": "."}.get(options.thousands)
+        self._given = [decimal, *map(times.order_of, options.date_format)]
+        self._used: dict[str, Notation] = {}
+        # The styles that alone fit some column, and the saved ones that failed one.
+        self._shown: set[str] = set()
+        self._outdated: set[str] = set()
 
-    def tidy(self, batch: pa.Table) -> pa.Table:
-        """The cells with every spelling of a missing value as null."""
-        return pa.table([self._tidy(column) for column in batch.columns], names=batch.column_names)
+    def notation(self, name: str) -> Notation:
+        """How the column was read. Where it showed no style, it has that of the other columns."""
+        used = self._used.get(name, self._stated(name))
+        shown = self._shown.intersection(DECIMAL_MARKS)
+        marks = [mark for mark in self._given[:1] if mark] or list(shown)
+        if name in self._used and not used.style and len(marks) == 1:
+            return replace(used, style=marks[0])
+        return used
 
-    def _tidy(self, column: Column) -> Column:
-        if not is_text(column):
-            return column
-        text = column.cast(pa.string())
-        if self.source.is_text:
-            text = pc.utf8_trim_whitespace(text)
-            if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-                text = _composed(text)
-        return self.notation.with_nulls(text)
+    def _stated(self, name: str) -> Notation:
+        """What the options and the model say."""
+        saved, options = self._saved.get(name, Notation()), self._options
+        return replace(
+            saved,
+            thousands=options.thousands or saved.thousands,
+            formats=tuple(options.date_format) or saved.formats,
+            na=tuple(dict.fromkeys([*saved.na, *map(str.strip, options.na)])),
+            usual_na=saved.usual_na and not options.no_usual_na,
+        )
 
-    def infer(self, name: str, cells: Column) -> Column:
-        """The cells as numbers or times if every one can be read so, or else as they are."""
-        if not self.source.is_text:
-            return _finite(name, cells)
-        # Most attempts fail, and a few cells are enough to show it.
-        first = cells.drop_null()[:100]
-        if len(first) == 0:
-            return cells.cast(pa.float64())
-        conversions = [self.notation.numbers, booleans]
-        if any(character.isdigit() for character in first[0].as_py()):
-            conversions += [lambda text: times(text, self._date_formats(name, cells)), durations]
-        for convert in conversions:
-            if holds_all(convert(first), first) and holds_all(values := convert(cells), cells):
-                return self._checked(name, values, cells)
-        return cells
+    def tidy(self, name: str, cells: Column, levels: Container[str] = ()) -> Column:
+        """The cells with null for missing values. A usual mark is none if it is among `levels`."""
+        if cells.type in (pa.binary(), pa.large_binary()):
+            with suppress(pa.ArrowInvalid):
+                cells = cells.cast(pa.string())
+        if not is_text(cells):
+            return cells
+        text, stated = cells.cast(pa.string()), self._stated(name)
+        marks = list(stated.na)
+        if self._source.separator:
+            # Most columns have only digits, points and minus signs, and need no more than this.
+            if not marks and has_bytes_within(text, "-", "9"):
+                return without(text, pc.equal(pc.binary_length(text), 0))
+            text = composed(pc.utf8_trim_whitespace(text))
+            marks += ["", *(each for each in USUAL_NA if stated.usual_na and each not in levels)]
+        return without(text, is_among(text, marks))
 
-    def convert(self, name: str, cells: Column, kind: str) -> Column:
-        """The cells as that kind, or a ValueError that names one which is not."""
-        if kind_of(cells) == kind:
-            return _finite(name, cells)
-        if cells.null_count == len(cells):
-            types = {"number": pa.float64(), "time": pa.timestamp("us"), "category": pa.string()}
-            return pa.chunked_array([pa.nulls(len(cells), types[kind])])
+    def read(self, cells: Mapping[str, Column], kinds: Mapping[str, str]) -> dict[str, Column]:
+        """Tidy cells as the kind that is asked for, or else as the one that they suggest."""
+        # All columns are tried first, as any of them may show the style of the others.
+        tried = {name: self._try(name, column, kinds.get(name)) for name, column in cells.items()}
+        return {
+            name: self._checked(name, self._choose(name, text, readings), text)
+            for name, (text, readings) in tried.items()
+        }
+
+    def _try(self, name: str, cells: Column, kind: str | None) -> tuple[Column, list[_Reading]]:
+        """The cells that count, and their distinct readings."""
+        stated = self._stated(name)
         if kind_of(cells) is None:
-            raise ValueError(f"Column {name!r} holds {cells.type}, which cannot be read as {kind}.")
+            raise ValueError(
+                f"Column {name!r} holds {cells.type}, which a forest cannot use. "
+                f"Give {flag('drop', name)}"
+            )
+        if kind_of(cells) == kind or not (kind or is_text(cells)):
+            return cells, [_Reading(replace(stated, unit=""), cells)]
         text = cells.cast(pa.string())
         if kind == "category":
-            return text
-        if kind == "number":
-            conversions = [self.notation.numbers, booleans]
+            return text, [_Reading(stated, text)]
+
+        plain = None if kind == "time" else plain_numbers(text)
+        marked = text
+        if plain is None and stated.usual_na:
+            text = without(text, is_among(pc.ascii_lower(text), MISSING_MARKS))
+        if (text if kind else marked).null_count == len(text):
+            nulls = pa.chunked_array([pa.nulls(len(text), _TYPES[kind or "number"])])
+            return text, [_Reading(stated, nulls)]
+        readings = self._fitting(name, text, kind, plain)
+        # In a file that has types, text that holds whole numbers or truths is so on purpose.
+        is_typed = not (kind or self._source.separator)
+        if readings and not (is_typed and _are_codes(readings[0])):
+            if text is not marked:
+                marks = ", ".join(map(repr, pc.unique(strays(text, marked)).to_pylist()))
+                self.notes[name].append(f"In column {name!r}, {marks} counts as missing.")
+            return text, readings
+        if not readings:
+            self._explain(name, text, kind)
+        return marked, [_Reading(stated, marked)]
+
+    def _families(self, name: str, kind: str | None) -> Iterator[list[Notation]]:
+        stated = self._stated(name)
+        used = self._used.get(name, Notation())
+        if used.style:
+            # No later batch may swap day and month.
+            yield [used]
+            return
+        if kind != "number":
+            for formats in dict.fromkeys([*((each,) for each in stated.formats), stated.formats]):
+                if formats:
+                    yield [replace(stated, style="formats", formats=formats)]
+        families: list[Sequence[str]] = [] if kind == "time" else [DECIMAL_MARKS, ["boolean"]]
+        families += [] if kind == "number" else [DATE_ORDERS, ["clock"]]
+        families += [["serial"]] if kind == "time" else []
+        for styles in families:
+            yield [replace(stated, style=style, formats=()) for style in styles]
+
+    def _parse(self, name: str, text: Column, notation: Notation) -> _Reading:
+        style = notation.style
+        if style in DECIMAL_MARKS:
+            values, unit = numbers(text, style, notation.thousands)
+            return _Reading(replace(notation, unit=unit), values)
+        if style == "boolean":
+            # Without a model that holds truths, yes and no are levels.
+            is_truth = self._is_predicting and self._stated(name).style in ("", "boolean")
+            values = booleans(text, ANSWERS if is_truth else TRUTHS)
+        elif style == "formats":
+            values = times.formatted(text, notation.formats)
+        elif style == "serial":
+            values = times.from_serials(numbers(pc.replace_substring(text, ",", "."), ".")[0])
         else:
-            conversions = [lambda text: times(text, self._date_formats(name, text)), durations]
-        for convert in conversions:
-            if holds_all(values := convert(text), text):
-                return self._checked(name, values, text)
-        if kind == "number":
-            cause = advice.on_numbers(text, self.notation)
+            values = times.durations(text) if style == "clock" else times.dates(text, style)
+        return _Reading(notation, values)
+
+    def _fitting(
+        self, name: str, text: Column, kind: str | None, plain: Column | None
+    ) -> list[_Reading]:
+        """The readings of the first family that has any. One has no style if all agree."""
+        first = text[: _FIRST * _FIRST].drop_null()[:_FIRST]
+        is_wordy = plain is None and len(first) > 0 and not has(first, r"\p{Nd}")
+        for family in self._families(name, kind) if text.null_count < len(text) else ():
+            if is_wordy and family[0].style not in ("boolean", "formats"):
+                continue
+            readings = []
+            for notation in family:
+                is_point = notation.style == "."
+                is_whole = plain is not None and pa.types.is_integer(plain.type)
+                if plain is not None and (is_point or (notation.style == "," and is_whole)):
+                    readings.append(_Reading(replace(notation, unit=""), plain))
+                elif self._parse(name, first, notation).values.null_count == 0:
+                    readings.append(self._parse(name, text, notation))
+            readings = [each for each in readings if each.values.null_count == text.null_count]
+            if len(readings) > 1 and all(r.values.equals(readings[0].values) for r in readings[1:]):
+                return [_Reading(replace(readings[0].notation, style=""), readings[0].values)]
+            if len(readings) > 1 and readings[-1].notation.style == "ymd":
+                # 29/08/24 is in 2029 only if that brings the column's dates closer together.
+                is_meant = "ymd" in (*self._given, self._stated(name).style)
+                if not is_meant and _span(readings[-1].values) >= _span(readings[0].values):
+                    readings.pop()
+            if len(readings) == 1:
+                self._shown.add(style := readings[0].notation.style)
+                saved = self._stated(name).style
+                if saved != style and any(saved == each.style for each in family):
+                    self._outdated.add(saved)
+            if readings:
+                return readings
+        return []
+
+    def _choose(self, name: str, text: Column, readings: list[_Reading]) -> _Reading:
+        if len(readings) == 1:
+            return readings[0]
+        by_style = {each.notation.style: each for each in readings}
+        saved, shown = self._stated(name).style, self._shown & by_style.keys()
+        choices = [*self._given, None if saved in self._outdated else saved]
+        # Between commas, "1,2" may be a list, and is too little to make 1234 of 1.234.
+        if len(shown) == 1 and (*shown, self._source.separator) != (",", ","):
+            choices += shown
+        elif not shown and self._source.separator != ";" and not _points_group(text):
+            choices.append(".")
+        for style in choices:
+            if style in by_style:
+                return by_style[style]
+        values = [each.values for each in readings]
+        if pa.types.is_timestamp(values[0].type):
+            noun, differs = "date", pc.not_equal(values[0], values[-1])
         else:
-            cause = advice.on_times(text, self._date_formats(name, text))
-        raise ValueError(f"Column {name!r} must hold {kind}s, but {cause}")
+            noun, differs = "number", pc.match_substring_regex(text, "[.,]")
+        example = [*text.filter(differs)[:1], *text.drop_null()[:1]][0].as_py()
+        raise ValueError(
+            f"In column {name!r}, {example!r} can be read as more than one {noun}. "
+            f"Give {', or '.join(_FLAGS[style] for style in by_style)}"
+        )
 
-    def remedy(self, name: str, cells: Column, evidence: str) -> str | None:
-        """What keeps text from being the numbers or dates that it looks like, if it does."""
-        text = cells.cast(pa.string())
-        if evidence == "dates":
-            formats = self._date_formats(name, text)
-            kind, cause = "time", advice.on_times(text, formats)
-        elif evidence != "identifier" or advice.has_many_numbers(text, self.notation):
-            kind, cause = "number", advice.on_numbers(text, self.notation)
-        else:
-            return None
-        if self.source.is_text:
-            return cause
-        option = advice.flag("read-as", f"{name}={kind}")
-        return f"it is stored as text. Give {option}" + (f"; then {cause}" if cause else "")
-
-    def _checked(self, name: str, values: Column, text: Column) -> Column:
-        if self.source.separator == ";" and self.notation.decimal == ".":
-            warn(advice.on_points(name, text))
-        return _finite(name, values, text)
-
-    def _date_formats(self, name: str, text: Column) -> list[str]:
-        if name not in self._formats:
-            self._formats[name] = self._given_formats or self._settle_format(name, text)
-        return self._formats[name]
-
-    def _settle_format(self, name: str, text: Column) -> list[str]:
-        """The order of day and month that the values allow. DuckDB picks one without a word."""
-        formats = [each for found in self.source.date_formats for each in other_orders(found)]
-        readings = {each: times(text, [each]) for each in formats}
-        fitting = [each for each, values in readings.items() if holds_all(values, text)]
-        for rival in fitting[1:]:
-            differing = text.filter(pc.not_equal(readings[fitting[0]], readings[rival]))
-            if len(differing):
-                options = ", or ".join(advice.flag("date-format", each) for each in fitting)
+    def _checked(self, name: str, reading: _Reading, text: Column) -> Column:
+        notation, values = reading
+        if values.null_count < len(values):
+            self._check_unit(name, reading, text)
+            if values is not text:
+                self._used[name] = notation
+        if pa.types.is_integer(values.type) or values.type in (pa.float32(), pa.float64()):
+            # --na=-999 also stands for -999.0.
+            for mark in notation.na:
+                if (number := plain_numbers(pa.chunked_array([[mark]]))) is not None:
+                    floats = values.cast(pa.float64(), safe=False)
+                    values = without(values, pc.equal(floats, float(number[0].as_py())))
+            if pc.any(is_infinite := pc.is_inf(values)).as_py():
+                spelling = str(text.filter(is_infinite)[0].as_py())
                 raise ValueError(
-                    f"In column {name!r}, {differing[0].as_py()!r} can be read as more than one "
-                    f"date. Give {options}"
+                    f"Column {name!r} holds infinity. To count it as missing, give "
+                    f"{flag('na', spelling)}"
                 )
-        return sorted(readings, key=lambda each: readings[each].null_count)[:1]
+        return values
+
+    def _check_unit(self, name: str, reading: _Reading, text: Column) -> None:
+        known = self._used.get(name, self._stated(name))
+        unit = reading.notation.unit
+        if not self._is_predicting or known.unit == unit or kind_of(reading.values) != "number":
+            return
+        sizes = pc.abs(reading.values.cast(pa.float64(), safe=False))
+        # 5% may be 5 or 0.05, but a bare number over 1 is hardly a share.
+        may_be_share = known.unit == "%" and 0 < pc.max(sizes).as_py() <= 1
+        if unit == "%" or may_be_share or (unit and known.unit):
+            earlier = f"in {known.unit!r}" if known.unit else "without that sign"
+            raise ValueError(
+                f"Column {name!r} holds {text.drop_null()[0].as_py()!r}, but the model knows its "
+                f"numbers {earlier}. Write them as in the fit."
+            )
+
+    def _explain(self, name: str, text: Column, kind: str | None) -> None:
+        """Refuse or note text that no style reads, if it has to be read or largely can be."""
+        cells = sample(text)
+        if not (kind or has(cells, r"\d")):
+            return
+        styles = [notation for family in self._families(name, kind) for notation in family]
+        tried = [self._parse(name, cells, notation) for notation in styles]
+        notation, values = min(tried, key=lambda each: each.values.null_count)
+        share, n_values = 1 - values.null_count / len(cells), pc.count_distinct(values).as_py()
+        zone = None if kind == "number" else times.unknown_zone(cells)
+        if not (kind or zone or (share >= 0.4 and n_values > _FEW_VALUES)):
+            return
+        wanted = kind or ("time" if zone else kind_of(values))
+        unread = pc.unique(strays(self._parse(name, text, notation).values, text))
+        cause = f"{unread[0].as_py()!r} is not one like the others. Mend it"
+        if zone:
+            cause = (
+                f"the zone {zone!r} has no one meaning. Write an offset such as +01:00, or end "
+                f"a --date-format with {zone} to take the clock as it stands"
+            )
+        elif len(unread) <= 3 and (share or kind):
+            marks = " ".join(flag("na", each) for each in unread.to_pylist())
+            cause += f" or, if it marks a missing value, give {marks}"
+        elif wanted == "time":
+            cause += ", or give --date-format"
+        if kind:
+            raise ValueError(f"Column {name!r} must hold {kind}s, but {cause}")
+        if zone or (share >= NEARLY_ALL and n_values > _MANY_VALUES):
+            is_target = self._options.target and name == self._source.find(self._options.target)
+            option = "--task classify" if is_target else flag("read-as", f"{name}=category")
+            raise ValueError(
+                f"Column {name!r} seems to hold {wanted}s, but {cause}; for levels, give {option}"
+            )
+        self.notes[name].append(
+            f"Column {name!r} is read as categories. If it holds {wanted}s, {cause}"
+        )
 
 
-def _composed(text: Column) -> Column:
-    """Accents joined to their letters, so that text which looks the same is the same."""
-    # By the function that `Levels` uses, so that the two cannot disagree.
-    distinct = pc.unique(text).drop_null()
-    composed = [unicodedata.normalize("NFC", each) for each in distinct.to_pylist()]
-    return pa.chunked_array([composed], pa.string()).take(pc.index_in(text, distinct))
+def _are_codes(reading: _Reading) -> bool:
+    is_whole = pa.types.is_integer(reading.values.type) and not reading.notation.style
+    return (is_whole and not reading.notation.unit) or reading.notation.style == "boolean"
 
 
-def _finite(name: str, values: Column, text: Column | None = None) -> Column:
-    if values.type in (pa.float32(), pa.float64()) and pc.any(pc.is_inf(values)).as_py():
-        remedy = "Replace it."
-        if text is not None:
-            spelling = text.filter(pc.is_inf(values))[0].as_py()
-            remedy = f"To count it as missing, give {advice.flag('na', spelling)}"
-        raise ValueError(f"Column {name!r} holds infinity. {remedy}")
-    return values
+def _span(stamps: Column) -> int:
+    ends = pc.min_max(stamps.cast(pa.int64())).as_py()
+    return int(ends["max"] - ends["min"])
 
 
-class Levels:
-    """Matches cells to the levels of a fitted column, whichever way either was read."""
-
-    def __init__(self, levels: Sequence[Any], notation: Notation) -> None:
-        if len({isinstance(level, str) for level in levels}) > 1:
-            # Arrow holds one type a column, and a forest knows a number by its text too.
-            levels = [str(level) for level in levels]
-        self._levels = pa.chunked_array([pa.array(levels, None if levels else pa.string())])
-        self._notation = notation
-        # Text from a file is trimmed, and a model fitted in Python may know it untrimmed.
-        self._place = {_trimmed(level): place for place, level in enumerate(levels)}
-        self._place |= {level: place for place, level in enumerate(levels)}
-
-    def match(self, cells: Column) -> Column:
-        """The level of each cell, or null."""
-        if kind_of(cells) == "category" or is_text(self._levels):
-            cells = cells.cast(pa.string())
-        distinct = pa.chunked_array([pc.unique(cells)])
-        values = distinct
-        if is_text(cells) and not is_text(self._levels):
-            is_boolean = pa.types.is_boolean(self._levels.type)
-            values = booleans(distinct) if is_boolean else self._notation.numbers(distinct)
-        places = pa.array(map(self._place.get, values.to_pylist()), pa.int32())
-        return self._levels.take(places).take(pc.index_in(cells, distinct))
-
-
-def _trimmed(level: Any) -> Any:
-    return unicodedata.normalize("NFC", level.strip()) if isinstance(level, str) else level
+def _points_group(text: Column) -> bool:
+    """Whether 1.200 stands beside 850: what keeps a fraction's last zeros would write 850.000."""
+    return has(text, r"\.\d\d0\b") and has(text, r"^\D*[1-9]\d*\D*$")

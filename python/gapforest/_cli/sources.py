@@ -1,40 +1,53 @@
-"""A table file as batches of cells: text from CSV, and typed values from Parquet and ``.npz``."""
+"""A table file as batches of cells: text from CSV and workbooks, and typed values from the rest."""
 
+import bz2
 import difflib
 import errno
+import gzip
 import io
+import lzma
 import re
 import sys
 import tempfile
-import unicodedata
+import zlib
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import dropwhile, islice
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
-import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gapforest._cli.arguments import USUAL_NA
 from gapforest._cli.arrays import read_arrays
-from gapforest._cli.notation import connect
-from gapforest._cli.terminal import count
+from gapforest._cli.numbers import plain_numbers
+from gapforest._cli.spellings import folded
+from gapforest._cli.text import Text
+from gapforest._cli.workbook import write_sheet
 
 # Enough to keep every thread busy, in some tens of megabytes.
 _CELLS_A_BATCH = 1 << 20
 # DuckDB's own unit of work.
 _MIN_ROWS_A_BATCH = 2048
-# How far down a file its real header is looked for, to say where it stands.
-_HEAD_LINES = 50
 _NAMES_LISTED = 12
-_MARKS = r'[,;\t|"]'
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".feather", ".npy")
-# Left to guess these, DuckDB drops rows that start with "#", and lines that it takes for titles.
-_FIXED_DIALECT: dict[str, Any] = {"quote": '"', "comment": "", "skip": 0}
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_OTHER_FORMATS = (".json", ".jsonl", ".zip", ".7z", ".tar", ".tgz", ".feather", ".npy")
+_OPENERS: dict[str, Callable[[str], Any]] = {
+    ".gz": gzip.open,
+    ".gzip": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(pa.OSFile(path), "zstd"),
+}
+# The options that only some kinds of file take.
+_OPTIONS = {
+    "text": ("encoding", "separator", "skip", "no_header", "no_usual_na"),
+    "a workbook": ("sheet", "skip", "no_header", "no_usual_na"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,36 +56,28 @@ class Source:
     names: Sequence[str]
     # Yields the named columns. It can be called once.
     batches: Callable[[Sequence[str]], Iterator[pa.Table]]
-    # The rest is known of text files only. `head` has the first lines, and their numbers.
+    # None if the file has types of its own.
     separator: str | None = None
-    date_formats: Sequence[str] = ()
-    head: Sequence[tuple[int, str]] = ()
-
-    @property
-    def is_text(self) -> bool:
-        return self.separator is not None
+    # The names that were made up for blanks in the header.
+    unnamed: Collection[str] = ()
+    # What was skipped or padded. It is complete once all batches are read.
+    notes: list[str] = field(default_factory=list)
 
     def find(self, wanted: str) -> str:
-        """The column of that name, give or take case, accents' encoding and outer spaces."""
+        """The column of that name, give or take case, accents' encoding and spaces."""
         if wanted in self.names:
             return wanted
-        alike = [name for name in self.names if _folded(name) == _folded(wanted)]
+        alike = [name for name in self.names if folded(name) == folded(wanted)]
         if len(alike) == 1:
             return alike[0]
-        raise ValueError(f"{self.path} has no column {wanted!r}. {self._hint(_folded(wanted))}")
+        raise ValueError(f"{self.path} has no column {wanted!r}. {self._hint(folded(wanted))}")
 
     def _hint(self, wanted: str) -> str:
-        lines = [n for n, line in self.head if wanted in map(_folded, re.split(_MARKS, line))]
-        if lines and lines[0] > self.head[0][0]:
+        by_folded = {folded(name): name for name in self.names}
+        if len(self.names) == 1 and self.separator and wanted in next(iter(by_folded)):
             return (
-                f"That name stands on line {lines[0]}; if that is the header, "
-                f"give --skip {lines[0] - 1}."
-            )
-        by_folded = {_folded(name): name for name in self.names}
-        if len(self.names) == 1 and self.is_text and wanted in next(iter(by_folded)):
-            return (
-                f"Its header is read as one name, {self.names[0]!r}: give --separator, or look "
-                "for a quotation mark that is never closed."
+                f"Its header is read as one name, {self.names[0][:60]!r}: give --separator, or "
+                "look for a quotation mark that is never closed."
             )
         if nearest := difflib.get_close_matches(wanted, by_folded, n=1):
             return f"Did you mean {by_folded[nearest[0]]!r}?"
@@ -80,36 +85,44 @@ class Source:
         return f"Its columns are {', '.join(map(repr, self.names[:_NAMES_LISTED]))}{more}"
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
-
-
 @contextmanager
-def open_source(options: Namespace) -> Iterator[Source]:
+def open_source(options: Namespace, wanted: Collection[str]) -> Iterator[Source]:
+    """The table of `options`. `wanted` are names that its header should hold."""
     path: str = options.table
-    suffix = Path(path).suffix.lower()
+    with ExitStack() as stack:
+        with _blaming(path):
+            kind = _kind(Path(path))
+            for name in {*_OPTIONS["text"], "sheet"}.difference(_OPTIONS.get(kind, ())):
+                if getattr(options, name):
+                    raise ValueError(f"it is {kind}, which takes no --{name.replace('_', '-')}.")
+            if kind in _OPTIONS:
+                source = _text(path, kind, stack, wanted, options)
+            else:
+                source = _parquet(path) if kind == "Parquet" else _arrays(path)
+        yield source
+
+
+def _kind(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if path.is_dir() or suffix in (".parquet", ".pq", ".parq"):
+        return "Parquet"
     if suffix in _OTHER_FORMATS:
-        raise ValueError(f"{path}: cannot read {suffix} files. Save the table as CSV or Parquet.")
-    if suffix not in (".parquet", ".pq", ".npz"):
-        with tempfile.TemporaryDirectory(prefix="gapforest-") as folder:
-            yield _text(path, Path(folder, "table.csv"), options)
-        return
-    for name in ("encoding", "skip", "no_header", "separator", "no_usual_na"):
-        if getattr(options, name):
-            raise ValueError(
-                f"--{name.replace('_', '-')} is for text files, and {path} is not one."
-            )
-    with _blaming(path):
-        source = _arrays(path) if suffix == ".npz" else _parquet(path)
-    yield source
+        raise ValueError(f"cannot read {suffix} files. Save the table as CSV or Parquet.")
+    if ".parquet" in path.name.lower() and (suffix in _OPENERS or suffix == ".snappy"):
+        # Such a name tells how the pages inside are compressed.
+        return "Parquet"
+    return "a workbook" if suffix in _WORKBOOKS else "an archive" if suffix == ".npz" else "text"
 
 
 @contextmanager
 def _blaming(path: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, OSError, pa.ArrowException) as error:
-        raise ValueError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    except (ValueError, OSError, EOFError, lzma.LZMAError, zlib.error, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or error
+        if getattr(error, "errno", None) == errno.ENOSPC:
+            cause = "no room for a copy; set TMPDIR to a larger folder."
+        raise ValueError(f"{path}: {cause}") from error
 
 
 def _rows_a_batch(names: Sequence[str]) -> int:
@@ -125,125 +138,112 @@ def _arrays(path: str) -> Source:
     return Source(path, table.column_names, lambda names: iter([table.select(names)]))
 
 
-def _parquet(path: str) -> Source:
-    # Opened here, since pyarrow would take a name such as s3://... for an address.
-    file = pq.ParquetFile(pa.OSFile(path), pre_buffer=False, buffer_size=1 << 16)
+def _text(
+    path: str, kind: str, stack: ExitStack, wanted: Collection[str], options: Namespace
+) -> Source:
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gapforest-")))
+    separator = options.separator
+    notes: list[str] = []
+    if kind == "text":
+        opener = _OPENERS.get(Path(path).suffix.lower(), partial(open, mode="rb"))
+        stream = sys.stdin.buffer if path == "-" else opener(path)
+    else:
+        with (folder / "sheet.tsv").open("w", encoding="utf-8", newline="") as sheet:
+            separator, notes = "\t", write_sheet(path, options.sheet, sheet)
+        stream = (folder / "sheet.tsv").open("rb")
+    encoding = "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding
+    try:
+        with io.TextIOWrapper(stream, encoding) as file:
+            text = Text(file, folder / "rows.csv", wanted, separator, options)
+    except UnicodeError as error:
+        raise ValueError(
+            f"it is not {options.encoding or 'UTF-8'} text. Give its --encoding: Excel's CSV "
+            'is often cp1252, and its "Unicode text" is utf-16.'
+        ) from error
+    layout = text.layout
+    layout.notes[:0] = notes
+    # Windows deletes no file that is still being read.
+    rows = stack.enter_context(closing(text.batches(_rows_a_batch(layout.names))))
 
     def batches(names: Sequence[str]) -> Iterator[pa.Table]:
-        with _blaming(path), file:
-            for batch in file.iter_batches(_rows_a_batch(names), columns=names):
-                yield pa.table(batch)
+        with _blaming(path):
+            for batch in rows:
+                yield batch.select(names)
+
+    return Source(path, layout.names, batches, layout.separator, layout.unnamed, layout.notes)
+
+
+def _parquet(path: str) -> Source:
+    root = Path(path)
+    parts = _parts(root) if root.is_dir() else [root]
+    schemas = []
+    for part in parts:
+        with _parquet_file(part) as file:
+            schemas.append(file.schema_arrow)
+        for name, uses in Counter(schemas[-1].names).items():
+            if uses > 1:
+                raise ValueError(f"several columns are named {name!r}. Rename all but one.")
+        if odd := set(schemas[0].names) ^ set(schemas[-1].names):
+            raise ValueError(f"only one of {parts[0].name} and {part.name} has {min(odd)!r}.")
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    keys = {name: cells for name, cells in _keys(root, parts).items() if name not in schema.names}
+
+    def batches(names: Sequence[str]) -> Iterator[pa.Table]:
+        stored = pa.schema([schema.field(name) for name in names if name not in keys])
+        for number, part in enumerate(parts):
+            with _blaming(str(part)), _parquet_file(part) as file:
+                for batch in file.iter_batches(_rows_a_batch(names), columns=stored.names):
+                    table = pa.table(batch).select(stored.names).cast(stored)
+                    columns = dict(zip(stored.names, table.columns, strict=True))
+                    columns |= {n: pa.repeat(keys[n][number], len(batch)) for n in keys}
+                    yield pa.table({name: columns[name] for name in names})
 
     # pandas saves an index without a name as such a column.
-    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    names = [name for name in [*schema.names, *keys] if not name.startswith("__index_level_")]
     return Source(path, names, batches)
 
 
-def _text(path: str, copy: Path, options: Namespace) -> Source:
-    head = _decode(path, copy, options)
-    database = connect(options.jobs)
-    dialect = _FIXED_DIALECT | {"header": not options.no_header}
-    try:
-        separator, escape, columns, *formats = _sniff(database, copy, dialect, options)
-    except duckdb.Error as error:
-        raise ValueError(
-            f"{path} cannot be split into columns. Look for a quotation mark that is never "
-            "closed, or give --separator or --skip."
-        ) from error
-    header = [unicodedata.normalize("NFC", column["name"]) for column in columns]
-    dialect |= {"delimiter": separator, "escape": "\\" if escape == "\\" else '"'}
-
-    def batches(names: Sequence[str]) -> Iterator[pa.Table]:
-        # Columns go by number, so that no name of the user's enters the query.
-        numbered = {name: f"c{i}" for i, name in enumerate(header)}
-        settings = dialect | {"columns": dict.fromkeys(numbered.values(), "VARCHAR")}
-        query = (
-            f"SELECT {', '.join(numbered[name] for name in names)} FROM read_csv($path, "
-            f"auto_detect=false, hive_partitioning=false, {_placeholders(settings)})"
+@contextmanager
+def _parquet_file(path: Path) -> Iterator[pq.ParquetFile]:
+    # Opened here, since pyarrow would take a name such as s3://... for an address. Nanoseconds
+    # reach only to the year 2262.
+    with pa.OSFile(str(path)) as file:
+        yield pq.ParquetFile(
+            file, pre_buffer=False, buffer_size=1 << 16, coerce_int96_timestamp_unit="us"
         )
-        try:
-            rows = database.sql(query, params=settings | {"path": str(copy)})
-            for batch in rows.to_arrow_reader(_rows_a_batch(names)):
-                yield pa.table(batch.columns, names=names)
-        except (duckdb.Error, OSError, pa.ArrowException) as error:
-            raise ValueError(f"{path}: {_broken_line(str(error), head)}") from error
-
-    return Source(path, header, batches, separator, [each for each in formats if each], head)
 
 
-def _decode(path: str, copy: Path, options: Namespace) -> list[tuple[int, str]]:
-    """Copy the table as UTF-8 with one kind of line end, and return its first lines by number.
-
-    DuckDB knows three encodings, refuses mixed line ends, cannot read a pipe twice, and silently
-    skips a header that it cannot decode.
-    """
-    encoding = "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding
-    try:
-        with (
-            io.TextIOWrapper(_bytes(path), encoding) as text,
-            copy.open("w", encoding="utf-8") as out,
-        ):
-            lines = islice(enumerate(text, 1), options.skip, None)
-            head = list(islice(dropwhile(lambda line: line[1].isspace(), lines), _HEAD_LINES))
-            for part in (head, lines):
-                out.writelines("\n" if line.lstrip(" ") in "\n" else line for _, line in part)
-    except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {options.encoding or 'UTF-8'} text. Give its --encoding: Excel's CSV "
-            'is often cp1252, and its "Unicode text" is utf-16.'
-        ) from error
-    except OSError as error:
-        if error.errno == errno.ENOSPC:
-            raise ValueError(
-                f"No room for a copy of {path}; set TMPDIR to a larger folder."
-            ) from error
-        raise ValueError(f"{path}: {error.strerror or error}") from error
-    if not head:
-        raise ValueError(f"{path} is empty{' after --skip' if options.skip else ''}.")
-    if "\0" in head[0][1]:
-        raise ValueError(f"{path} is not text, or needs an --encoding such as utf-16-le.")
-    return head
+def _parts(folder: Path) -> list[Path]:
+    """The files of data, with part 2 before part 10."""
+    if (folder / "_delta_log").exists():
+        raise ValueError("a Delta table also holds deleted rows. Export it as Parquet.")
+    parts = [
+        file
+        for file in folder.rglob("*")
+        if file.is_file()
+        and (file.suffix == "" or _is_named_parquet(file))
+        and not any(name.startswith(("_", ".")) for name in file.relative_to(folder).parts)
+    ]
+    if not parts:
+        raise ValueError("the folder holds no Parquet file.")
+    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), part.as_posix()))
 
 
-def _bytes(path: str) -> Any:
-    if path == "-":
-        return sys.stdin.buffer
-    # pyarrow undoes the compression that a name's suffix states.
-    if Path(path).suffix in (".gz", ".bz2", ".zst"):
-        return pa.input_stream(path)
-    return open(path, "rb")
+def _is_named_parquet(file: Path) -> bool:
+    return not {".parquet", ".pq", ".parq"}.isdisjoint(map(str.lower, file.suffixes))
 
 
-def _placeholders(settings: Iterable[str]) -> str:
-    return ", ".join(f"{name}=${name}" for name in settings)
-
-
-def _sniff(
-    database: duckdb.DuckDBPyConnection, copy: Path, dialect: dict[str, Any], options: Namespace
-) -> tuple[Any, ...]:
-    settings = dialect | {"nullstr": ["", *USUAL_NA, *options.na]}
-    if options.separator:
-        settings["delimiter"] = options.separator
-    # Without ignore_errors, one ragged line makes the whole file a single column.
-    query = (
-        "SELECT Delimiter, Escape, Columns, DateFormat, TimestampFormat "
-        f"FROM sniff_csv($path, ignore_errors=true, {_placeholders(settings)})"
-    )
-    return database.sql(query, params=settings | {"path": str(copy)}).fetchall()[0]
-
-
-def _broken_line(message: str, head: Sequence[tuple[int, str]]) -> str:
-    """DuckDB's page about a line that it cannot read, as one sentence."""
-    place = re.search(r"Error on Line: (\d+)\nOriginal Line: \s*(.{0,60})", message)
-    if place is None:
-        return message
-    line = f"line {int(place[1]) + head[0][0] - 1} ({place[2]!r})"
-    widths = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message)
-    if widths is None:
-        return f"{line} has a quotation mark out of place, or is too long."
-    expected, found = int(widths[1]), int(widths[2])
-    return (
-        f"{line} has {'more' if found > expected else 'fewer'} than the {count(expected, 'field')} "
-        f"of line {head[0][0]}. Mend it, or give --skip if the header is further down, or "
-        "--separator."
-    )
+def _keys(root: Path, parts: Sequence[Path]) -> dict[str, pa.ChunkedArray]:
+    """The columns that are stored in folders' names, such as year=2024, with a cell a part."""
+    found = [
+        dict(unquote(name).split("=", 1) for name in folders if "=" in name)
+        for folders in (part.relative_to(root).parts[:-1] for part in parts)
+    ]
+    keys = {}
+    for name in dict.fromkeys(name for each in found for name in each):
+        cells = [each.get(name) for each in found]
+        cells = [None if cell == "__HIVE_DEFAULT_PARTITION__" else cell for cell in cells]
+        text = pa.chunked_array([cells], pa.string())
+        values = plain_numbers(text)
+        keys[name] = text if values is None else values
+    return keys

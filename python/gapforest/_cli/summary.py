@@ -27,6 +27,7 @@ def summary(training: Training, log: WarningLog) -> dict[str, Any]:
         "n_rows": len(data.X),
         "n_rows_without_target": data.n_without_target,
         "columns": dict(zip(data.X.column_names, map(str, forest.feature_kinds_), strict=True)),
+        "left_out": dict(data.left_out),
         "n_trees": int(forest.n_estimators_),
         "oob_error": training.oob_error,
         "oob_score": training.oob_score,

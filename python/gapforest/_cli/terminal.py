@@ -1,5 +1,6 @@
 """Text for people to read."""
 
+import shlex
 import sys
 import unicodedata
 from collections.abc import Collection, Sequence
@@ -15,6 +16,11 @@ def printable(value: object) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def flag(name: str, value: str) -> str:
+    """An option as it must be typed in a shell."""
+    return f"--{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
 
 def print_table(lines: Sequence[Sequence[object]], right: Collection[int] = ()) -> None:

@@ -4,8 +4,9 @@ import difflib
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 import gapforest as gf
 from gapforest._cli.terminal import count, is_watched
+from gapforest._data.notation import Notation
 from gapforest._report.findings import Findings, with_leaf_samples
 from gapforest._report.wording import number
 
@@ -38,6 +40,10 @@ class Dataset:
     n_without_target: int = 0
     # (column, message), with None for the table as a whole.
     warnings: Sequence[tuple[str | None, str]] = ()
+    # The file's columns that are no features, target or groups, each with the reason.
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    # By feature, how the file wrote it.
+    notations: Sequence[Notation] = ()
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,13 @@ class Training:
         if findings.oob_predictions is not None:
             columns |= {"given": self.data.y, "predicted": findings.oob_predictions}
         return columns
+
+    def save(self, path: str) -> None:
+        """Save the forest, with the notations in which `predict` is to read its columns."""
+        model = self.forest._fitted()
+        columns = replace(model.columns, notations=tuple(self.data.notations))
+        # Whoever loads the model has other threads.
+        copy(self.forest).set_params(n_jobs=None)._adopt(replace(model, columns=columns)).save(path)
 
     def print_outcome(self) -> None:
         n_rows, n_features = self.data.X.shape

@@ -4,13 +4,11 @@ import re
 from typing import Any, Literal, TypeAlias
 
 from gapforest._data.levels import NEARLY_ALL, Tally
+from gapforest._data.notation import MISSING_MARKS
 
 Evidence: TypeAlias = Literal[
     "numbers", "thousands", "decimal_comma", "units", "dates", "identifier"
 ]
-
-# However many rows hold these, they say nothing against a column of numbers or dates.
-_MISSING_MARKS = {"", "?", "-", "--", ".", "*", "na", "n/a", "#n/a", "nan", "nat", "none", "null"}
 
 # What `str` makes of a whole number or of a missing one.
 _CODE = re.compile(r"-?\d+(\.0)?|nan|None|<NA>").fullmatch
@@ -81,7 +79,7 @@ def judge(tally: Tally, column: Any, is_declared: bool) -> AmbiguousColumnWarnin
     texts = sorted(((str(level), n) for level, n in counts.items()), key=lambda x: (-x[1], x[0]))
     reading = "categories" if tally.is_identifier else f"{len(counts):,} categories"
     opening = f"Column {column!r} is read as {reading}, but"
-    present = [(text, n) for text, n in texts if text.strip().lower() not in _MISSING_MARKS]
+    present = [(text, n) for text, n in texts if text.strip().lower() not in MISSING_MARKS]
     if has_text and (look := _best_look(present)) is not None:
         evidence, matches = look
         stray = next((text for text, _ in texts if text not in matches), None)

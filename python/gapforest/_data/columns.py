@@ -18,6 +18,7 @@ from gapforest._data.features import Features, as_features, core_dtype, is_ready
 from gapforest._data.integers import Collisions, collision_warning, find_collisions
 from gapforest._data.levels import Categories, Levels
 from gapforest._data.names import check_names, listed_columns
+from gapforest._data.notation import Notation
 from gapforest._data.survey import ColumnSurvey, Survey
 from gapforest._data.tables import Table, as_table
 
@@ -50,6 +51,8 @@ class Columns:
     # scikit-learn's forests do. Otherwise it refuses one.
     times_as_counts: bool = False
     cycles: Cycles = ()
+    # By column, how the training file wrote it. Empty unless the command line read that file.
+    notations: tuple[Notation, ...] = ()
 
     # Learning
 
@@ -290,6 +293,7 @@ class Columns:
             "time_ranges": [[column, list(ends)] for column, ends in self.time_ranges.items()],
             "times_as_counts": self.times_as_counts,
             "cycles": [list(cycle) for cycle in self.cycles],
+            "notations": [notation.entries() for notation in self.notations],
         }
 
     @classmethod
@@ -306,6 +310,8 @@ class Columns:
         for column, ends in ranges.items():
             require(column in times and is_list(ends, float) and len(ends) == 2, "time_ranges")
             require(-_MAX_SECONDS < ends[0] <= ends[1] < _MAX_SECONDS, "time_ranges")
+        notations = entries["notations"]
+        require(is_list(notations, dict) and len(notations) in (0, n), "notations")
         return cls(
             n,
             None if names is None else tuple(names),
@@ -314,6 +320,7 @@ class Columns:
             {column: (low, high) for column, (low, high) in ranges.items()},
             typed(entries, "times_as_counts", bool),
             _cycles(entries["cycles"], times),
+            tuple(map(Notation.from_entries, notations)),
         )
 
 

@@ -30,6 +30,7 @@ def columns_3(fitted: Entries) -> Entries:
         "time_ranges": [],
         "times_as_counts": times is None,
         "cycles": [],
+        "notations": [],
     }
 
 
