@@ -21,7 +21,9 @@ class Session(Peer):
     It reads each array of the data from its working directory, as float64 by columns.
     """
 
-    def __init__(self, task: Task, interpreter: str, script: str, arguments: list[object]) -> None:
+    def __init__(
+        self, task: Task, interpreter: str, script: str | Path, arguments: list[object]
+    ) -> None:
         super().__init__(task)
         if not (program := shutil.which(interpreter)):
             raise Unavailable(f"{interpreter} is not installed")
@@ -33,7 +35,7 @@ class Session(Peer):
             elif values is not None:
                 values.T.astype(np.float64, order="C").tofile(task.scratch / name)
         self.session = subprocess.Popen(
-            [os.path.abspath(program), Path(__file__).with_name(script), *map(str, arguments)],
+            [os.path.abspath(program), Path(__file__).parent / script, *map(str, arguments)],
             cwd=task.scratch,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

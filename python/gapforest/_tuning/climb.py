@@ -31,6 +31,8 @@ _SAMPLE_ROWS, _SAMPLE_SHARE = 60_000, 0.08
 # A candidate has half the estimator's trees, within these limits. With many rows, the scatter of
 # the trees averages out over the rows, and the lower limit is enough.
 _MIN_TREES, _MAX_TREES = 20, 200
+# With this many rows a winner must lead by two standard errors: a few rows then decide the score.
+_FEW_ROWS = 150
 
 # A candidate, as its place on the ladder of each parameter.
 Point: TypeAlias = tuple[int, ...]
@@ -143,4 +145,5 @@ def _next(here: Point, heading: Point, shape: Point, tried: Collection[Point]) -
 def _beats_chance(leading: Trial, first: Trial, trials: Trials) -> bool:
     """The best of a dozen noisy scores is partly luck, so it must lead by a standard error."""
     gain = leading.expected_score - first.expected_score
-    return gain > 0 and gain > trials.standard_error(leading, first)
+    margin = 1 + _FEW_ROWS / np.count_nonzero(first.predictions.weights)
+    return gain > 0 and gain > margin * trials.standard_error(leading, first)
