@@ -26,6 +26,7 @@ def forest(n_trees=50, **parameters):
     return gf.RandomForestClassifier(n_trees, random_state=0, **parameters)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [
@@ -44,6 +45,7 @@ def test_one_fit_is_as_good_as_five_refits(make):
     assert log_loss(y[test], ours) < 1.03 * log_loss(y[test], theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leaf", [1, 20])
 @pytest.mark.parametrize(
     ("class_weight", "offset"),
@@ -57,6 +59,7 @@ def test_class_weights_are_undone(class_weight, offset, leaf):
     assert log_loss(truth, found) < 1.25 * log_loss(truth, expit(new[:, :2] @ [2, 1] + offset))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("offset", "weight"), [(0, 2), (-5, 20)])
 def test_sample_weights_are_followed(offset, weight):
     (X, y), (new, truth) = risks(4000, offset), risks(8000, offset, seed=1)

@@ -103,6 +103,7 @@ def test_the_default_search_smooths_a_noisy_table():
     assert search.results_["params"][0] == {"max_features": 1.0, "min_samples_leaf": 1}
 
 
+@pytest.mark.slow
 def test_small_forests_foretell_the_error_of_a_large_one(monkeypatch):
     monkeypatch.setattr(climb, "_MAX_TREES", 12)
     monkeypatch.setattr(climb, "_MAX_CANDIDATES", 1)
@@ -112,6 +113,7 @@ def test_small_forests_foretell_the_error_of_a_large_one(monkeypatch):
     assert search.results_["expected_score"][0] == pytest.approx(search.best_score_, rel=0.04)
 
 
+@pytest.mark.slow
 def test_a_lead_within_chance_changes_nothing():
     def luck(estimator, rows, y, sample_weight=None):
         return np.mean(np.sin(1e6 * estimator.predict(rows)))
@@ -129,6 +131,7 @@ def test_the_default_search_can_be_confined():
     assert search.best_estimator_.max_features == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group_size", [None, 2, 500])
 def test_candidates_see_a_sample_of_a_large_table_and_the_winner_all(group_size, monkeypatch):
     monkeypatch.setattr(climb, "_SAMPLE_ROWS", 400)
@@ -143,6 +146,7 @@ def test_candidates_see_a_sample_of_a_large_table_and_the_winner_all(group_size,
     assert_array_equal(search.predict_proba(X), plain.predict_proba(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grid", [None, LEAVES])
 def test_with_groups_learning_them_by_heart_does_not_win(grid):
     X, y = noisy(150)

@@ -163,7 +163,7 @@ def _most_likely(
 
     start = np.vstack([np.ones(n_classes), np.zeros(n_classes), centres[0]]) * units
     bounds = [(0.0, np.inf)] * (2 * n_classes) + [(-np.inf, np.inf)] * n_classes
-    limits = {"ftol": 1e-11, "gtol": 1e-6, "maxiter": 200}
+    limits: Any = {"ftol": 1e-11, "gtol": 1e-6, "maxiter": 200}
     found = minimize(
         loss, start.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=limits
     )

@@ -41,7 +41,7 @@ class LeafRates:
         assert model.leaves is not None
         assert model.training.y is not None
         given, weights = model.training.y[:, 0].astype(np.intp), model.training.row_weights()
-        (n_classes,) = model.training.n_classes or ()
+        n_classes = sum(model.training.n_classes or ())
         means = np.bincount(given, weights) / np.maximum(np.bincount(given, weights > 0), 1)
         row_counts = weights / np.where(weights > 0, means[given], 1)
         by_tree = [

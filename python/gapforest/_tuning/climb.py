@@ -60,7 +60,7 @@ def climb(
     """Move to a better neighbour until there is none, or the candidates are used up."""
     seed = draw_seed(options.random_state)
     size = max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * len(examples)))
-    is_sampled = np.count_nonzero(training.row_weights()) > size
+    is_sampled = int(np.count_nonzero(training.row_weights())) > size
     ladders, start = _ladders(options, names, examples, training, is_sampled)
     n_trees = min(max(options.n_estimators // 2, _MIN_TREES), _MAX_TREES)
     if is_sampled:
@@ -145,5 +145,5 @@ def _next(here: Point, heading: Point, shape: Point, tried: Collection[Point]) -
 def _beats_chance(leading: Trial, first: Trial, trials: Trials) -> bool:
     """The best of a dozen noisy scores is partly luck, so it must lead by a standard error."""
     gain = leading.expected_score - first.expected_score
-    margin = 1 + _FEW_ROWS / np.count_nonzero(first.predictions.weights)
+    margin = 1 + _FEW_ROWS / int(np.count_nonzero(first.predictions.weights))
     return gain > 0 and gain > margin * trials.standard_error(leading, first)

@@ -46,7 +46,7 @@ def neg_squared_error(training: Training) -> Score:
             errors = means.copy()
             errors[cells] -= 1
         losses = np.where(weights > 0, np.einsum("ij,ij->i", errors, errors), 0)
-        return -float((losses * weights).sum() / weights.sum()) / scale
+        return -float((losses * weights).sum() / weights.sum() / scale)
 
     return score
 
@@ -95,7 +95,7 @@ class _Answers:
         ends = np.cumsum([len(each) for each in self._classes or []])
         return np.split(self._means[X[:, 0]], ends[:-1], axis=1)
 
-    @available_if(lambda self: self._classes is not None)
+    @available_if(lambda self: self._classes is not None)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: NDArray[np.intp]) -> Any:
         shares = self._shares(X)
         return shares[0] if len(shares) == 1 else shares
