@@ -23,7 +23,7 @@ struct Problem {
   Span<const RowId> groups{};
 
   // Only if all features are drawn, by depth: their cells (panel/panel.hpp).
-  Buffer<std::uint8_t> whole_panel{};
+  Buffer<std::uint8_t> whole_panel{};  // NOLINT(readability-redundant-member-init): optional.
 
   // Whether all nodes at one depth of a tree share a draw of features. See panel/search.hpp.
   [[nodiscard]] bool draws_by_depth() const { return table.access == data::Access::by_depth; }

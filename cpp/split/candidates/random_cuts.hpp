@@ -75,10 +75,10 @@ class RandomCuts {
   Batch on_grid_{};
   const data::Table* table_;
   const Kernels* kernels_;
-  // Whether the table's codes are those of the grids. That holds for all its columns, or for none.
-  bool has_grid_codes_;
   const NodeRows* rows_ = nullptr;
   std::uint64_t seed_ = 0;
+  // Whether the table's codes are those of the grids. That holds for all its columns, or for none.
+  bool has_grid_codes_;
   // The columns that the vector kernel could not serve, and their cuts.
   ColumnSet drawn_singly_ = 0;
   std::array<RandomCut, kMaxBatch> drawn_{};

@@ -31,7 +31,7 @@ template <class Use>
 // Whether each lane from `first` on is in `set`, as a vector comparison gives it.
 Ints in_set(ColumnSet set, int first) {
   return (broadcast(static_cast<std::int32_t>(set >> static_cast<unsigned>(first))) &
-          generate([](int lane) { return 1 << lane; })) != 0;
+          generate([](unsigned lane) { return static_cast<int>(1U << lane); })) != 0;
 }
 
 // The least and the greatest of cell - kLess in each lane, where the subtraction wraps.
@@ -221,8 +221,10 @@ BestLane try_spaced_cuts(Strip strip, const PanelNode& node, const Batch& batch,
     after += static_cast<int>(sizes[lane] >= scores.right_sizes[number][lane]);
   }
   best.cut = cuts[number][lane];
-  best.unsearched = {number > 0 ? cuts[number - 1][lane] : batch.lows[lane],
-                     after < kPanelCuts ? cuts[after][lane] : batch.highs[lane]};
+  best.unsearched = {
+      number > 0 ? cuts[number - 1][lane] : batch.lows[lane],
+      after < kPanelCuts ? cuts[after][lane] : batch.highs[lane],
+  };
   if (node.wants_dense) best.dense = dense_lanes(*node.node, batch, cuts, scores) & lanes;
   return best;
 }

@@ -82,8 +82,8 @@ CellMap Panel::map_of(FeatureId feature) const {
 }
 
 Strip Panel::strip_at(std::size_t index) const {
-  return {cells_ + (index * strip_bytes_), static_cast<int>(cell_width_),
-          places_.empty() ? nullptr : &places_[index * kStripWidth]};
+  const std::int32_t* places = places_.empty() ? nullptr : &places_[index * kStripWidth];
+  return {cells_ + (index * strip_bytes_), static_cast<int>(cell_width_), places};
 }
 
 void Panel::start_depth(Span<const FeatureId> drawn, std::size_t n_rows) {

@@ -163,29 +163,38 @@ void PanelSearch::award(std::size_t strip, const BestLane& best, bool is_rough) 
   Code* codes = codes_.at_least(rows.count + kPadding);
   panel_.read((strip * kStripWidth) + best.lane, rows, codes);
   const data::CodeRange cells{batch.lows[best.lane], batch.highs[best.lane]};
-  const NodeColumn column{codes, rows.count, nullptr,
-                          shift == 0 ? cells : contest_->kernels().range_of(codes, rows.count)};
+  const data::CodeRange range =
+      shift == 0 ? cells : contest_->kernels().range_of(codes, rows.count);
+  const NodeColumn column{codes, rows.count, nullptr, range};
   // The greatest code of a cell. The ends of the range stand for the whole of their cells.
   const auto top_of = [&](Code cell) {
-    return cell == cells.high ? column.range.high : cell << shift;
+    return cell == cells.high ? range.high : cell * power_of_two(static_cast<int>(shift));
   };
   // A rough gain must not be compared with the exact ones of the cuts nearby.
   Cut cut{is_rough ? 0 : best.gain, top_of(best.cut)};
   if (const auto [floor, top] = best.unsearched; floor < top) {
-    cut.unsearched = {floor == cells.low ? column.range.low : top_of(floor), top_of(top)};
+    cut.unsearched = {floor == cells.low ? range.low : top_of(floor), top_of(top)};
   }
   contest_->award(feature, column, cut);
 }
 
-// In a large node where no spaced cut does much better than chance, the signal may be finer than
-// the cuts. The contest has ways to find it, and so gets all the features.
+// Where no spaced cut does much better than chance, the contest gets all the features. In a large
+// node the signal may be finer than the cuts. And among idle features, its closer search tends to
+// peel off a few rows at one end, which keeps the rest together for a better draw.
 bool PanelSearch::is_convincing(float gain) const {
-  constexpr int kLargeNode = 1024;
   // By chance, the best of many cuts removes about ten rows' worth of impurity.
-  constexpr double kRowsWorth = 20;
+  constexpr double kRowsWorth = 12;
+  // From this size on, the screen takes a second look at anything under twice that.
+  constexpr int kLargeNode = 1024;
+  constexpr double kRowsWorthIfLarge = 20;
+  // In a small node even a real gain is worth few rows, and a closer search changes little.
+  constexpr int kSmallNode = 64;
+  constexpr double kEnoughShare = 0.12;
   if (gain == kNoGain) return false;
-  if (random_cuts_ != nullptr || size_ < kLargeNode) return true;
-  if (double{gain} * size_ >= kRowsWorth * targets_->perfect_gain(contest_->node())) return true;
+  if (random_cuts_ != nullptr || size_ < kSmallNode) return true;
+  const double rows_worth = size_ < kLargeNode ? kRowsWorth : kRowsWorthIfLarge;
+  const double share = std::min(rows_worth / size_, kEnoughShare);
+  if (gain >= share * targets_->perfect_gain(contest_->node())) return true;
   kUnconvincingPath.mark();
   return false;
 }

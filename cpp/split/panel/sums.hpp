@@ -43,8 +43,8 @@ void sum_in_ints(StripRows<Cell> rows, Channel channel, const Code* cuts, FixedP
       kSumRegisters / kCuts < kStripWidth / kLanes ? kSumRegisters / kCuts : kStripWidth / kLanes;
   for (std::ptrdiff_t first = channel.begin; first < channel.end; first += kRun) {
     const std::ptrdiff_t last = min(first + kRun, channel.end);
-    for (std::ptrdiff_t lane = 0; lane < rows.n_lanes; lane += kParts * kLanes) {
-      const auto place = [=](int cut, int part) {
+    for (std::ptrdiff_t lane = 0; lane < rows.n_lanes; lane += std::ptrdiff_t{kParts} * kLanes) {
+      const auto place = [=](std::ptrdiff_t cut, std::ptrdiff_t part) {
         return lane + (cut * kStripWidth) + (part * kLanes);
       };
       Ints partial[kCuts][kParts] = {};
@@ -122,6 +122,32 @@ void sum_in_bytes(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts<
   }
 }
 
+// How many low bits `count` terms and a carry must drop, for any sum of them to fit 16 bits.
+inline unsigned bits_to_drop(const FixedPoint* terms, int count, FixedPoint carry) {
+  // Their sizes then total under 2^14, which leaves room for the carries between them.
+  constexpr int kSumBits = 14;
+  Ints sizes{};
+  for (int i = 0; i < count; i += kLanes) {
+    sizes += iota() < count - i ? max(load(terms + i), -load(terms + i)) : Ints{};
+  }
+  const auto total = static_cast<unsigned>(reduce_sum(sizes) + carry);
+  return max(32 - __builtin_clz(total | 1U) - kSumBits, 0);
+}
+
+constexpr int kShorts = sizeof(SignedShorts) / sizeof(std::int16_t);
+
+// Writes partial * 2^shift to `sums`, or adds it to them.
+[[gnu::always_inline]] inline void widen_shorts(SignedShorts partial, unsigned shift, bool adds,
+                                                FixedPoint* sums) {
+  alignas(Ints) std::uint16_t shorts[kShorts];
+  store(shorts, partial);
+  for (int j = 0; j < kShorts; j += kLanes) {
+    // Shifting up and down again extends the sign.
+    const Ints sum = ((load_widened(shorts + j) << 16) >> 16) << shift;
+    store(sums + j, (adds ? load(sums + j) : Ints{}) + sum);
+  }
+}
+
 // Sums in 16 bits, roughly. Each run of rows drops as many low bits of its terms as it must. What
 // one row drops is carried to the next, so errors cancel, however few distinct terms there are.
 template <int kCuts>
@@ -129,19 +155,12 @@ void sum_in_shorts(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts
                    FixedPoint* sums) {
   // An average term keeps at least six bits.
   constexpr std::ptrdiff_t kRun = 128;
-  // The sizes of a run's terms total under 2^14, which leaves room for the carries.
-  constexpr int kSumBits = 14;
-  constexpr int kShorts = sizeof(SignedShorts) / sizeof(std::int16_t);
   const auto* cut_bytes = reinterpret_cast<const std::uint8_t*>(byte_cuts.bytes);
   FixedPoint carry = 0;
   for (std::ptrdiff_t first = channel.begin; first < channel.end; first += kRun) {
     const auto count = static_cast<int>(min(kRun, channel.end - first));
     const FixedPoint* terms = channel.terms + first;
-    Ints sizes{};
-    for (int i = 0; i < count; i += kLanes) {
-      sizes += iota() < count - i ? max(load(terms + i), -load(terms + i)) : Ints{};
-    }
-    const int shift = max(32 - __builtin_clz((reduce_sum(sizes) + carry) | 1) - kSumBits, 0);
+    const unsigned shift = bits_to_drop(terms, count, carry);
     const FixedPoint carried_in = carry;
     for (std::ptrdiff_t lane = 0; lane < rows.n_lanes; lane += kShorts) {
       SignedShorts cuts[kCuts];
@@ -154,8 +173,9 @@ void sum_in_shorts(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts
       carry = carried_in;
       for (int i = 0; i < count; ++i) {
         carry += terms[i];
+        // NOLINTNEXTLINE(bugprone-signed-bitwise): an arithmetic shift, which rounds down.
         const auto term = broadcast<SignedShorts>(static_cast<std::int16_t>(carry >> shift));
-        carry &= (1 << shift) - 1;
+        carry = static_cast<FixedPoint>(static_cast<unsigned>(carry) & ((1U << shift) - 1));
         const SignedShorts cells = load_shorts(rows[first + i] + lane);
 #pragma GCC unroll 8
         for (int cut = 0; cut < kCuts; ++cut) {
@@ -164,14 +184,7 @@ void sum_in_shorts(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts
       }
 #pragma GCC unroll 8
       for (std::ptrdiff_t cut = 0; cut < kCuts; ++cut) {
-        alignas(Ints) std::uint16_t shorts[kShorts];
-        store(shorts, partial[cut]);
-        for (int j = 0; j < kShorts; j += kLanes) {
-          FixedPoint* target = sums + (cut * kStripWidth) + lane + j;
-          // Shifting up and down again extends the sign.
-          const Ints sum = ((load_widened(shorts + j) << 16) >> 16) << shift;
-          store(target, (first == channel.begin ? Ints{} : load(target)) + sum);
-        }
+        widen_shorts(partial[cut], shift, first > channel.begin, sums + (cut * kStripWidth) + lane);
       }
     }
   }
