@@ -10,4 +10,5 @@ target_sources(_core PRIVATE
   predict.cpp
   proximity.cpp
   sketch.cpp
+  survival.cpp
   train.cpp)

@@ -15,5 +15,6 @@ void bind_importance(py::module_& module);
 void bind_sketch(py::module_& module);
 void bind_proximity(const py::module_& module);
 void bind_explain(py::module_& module);
+void bind_survival(py::module_& module);
 
 }  // namespace gapforest::bindings

@@ -11,4 +11,5 @@ PYBIND11_MODULE(_core, module) {
   gapforest::bindings::bind_sketch(module);
   gapforest::bindings::bind_proximity(module);
   gapforest::bindings::bind_explain(module);
+  gapforest::bindings::bind_survival(module);
 }

@@ -54,9 +54,12 @@ void bind_options(const py::module_& module) {
       .value("random", split::Splitter::random)
       .finalize();
 
+  py::class_<task::SurvivalOptions>(module, "SurvivalOptions").def(py::init<std::size_t>());
+
   py::class_<train::GrowOptions>(module, "GrowOptions")
       .def(py::init())
       .def_readwrite("criterion", &train::GrowOptions::criterion)
+      .def_readwrite("survival", &train::GrowOptions::survival)
       .def_readwrite("splitter", &train::GrowOptions::splitter)
       .def_readwrite("max_depth", &train::GrowOptions::max_depth)
       .def_readwrite("max_leaf_nodes", &train::GrowOptions::max_leaf_nodes)

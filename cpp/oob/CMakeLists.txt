@@ -1,4 +1,5 @@
 target_sources(core PRIVATE
+  concordance.cpp
   folds.cpp
   importance_gain.cpp
   importance_impurity.cpp

@@ -1,4 +1,5 @@
 target_sources(core PRIVATE
+  curves.cpp
   decision_paths.cpp
   leaves.cpp
   path_length.cpp

@@ -1,6 +1,7 @@
 #include "task/setup.hpp"
 
 #include <numeric>
+#include <utility>
 
 #include "task/classification.hpp"
 #include "task/regression.hpp"
@@ -18,16 +19,20 @@ std::vector<RowId> cumulative_class_counts(const Targets& targets, const std::ve
 
 }  // namespace
 
-ResponseFormat response_format(const Outputs& outputs, Criterion criterion,
+ResponseFormat response_format(const Targets& targets, Criterion criterion,
+                               const std::optional<SurvivalOptions>& survival,
                                const model::Sampling& sampling) {
   // The screen sums weights in 32 bits.
   constexpr double kMaxWholeWeight = 1U << 30U;
   // With repeats, the screen rounds a response before it multiplies by the weight. That keeps
   // enough precision only while the total weight is small.
   constexpr double kMaxRepeats = 1U << 18U;
-  ResponseFormat format{criterion, outputs};
-  require(format.has_labels() == outputs.is_classification,
+  ResponseFormat format{criterion, targets.outputs};
+  require(format.has_labels() == targets.outputs.is_classification &&
+              (!survival || criterion == Criterion::squared_error),
           "The criterion does not suit the targets.");
+  if (survival) validate_stages(targets, survival->n_event_times);
+  if (survival && !survival->keeps_weights) return format;
   format.has_whole_weights = sampling.has_whole_weights(kMaxWholeWeight);
   format.weights_are_repeats =
       sampling.scheme() == model::Scheme::all_rows && sampling.has_whole_weights(kMaxRepeats);
@@ -35,7 +40,9 @@ ResponseFormat response_format(const Outputs& outputs, Criterion criterion,
 }
 
 std::vector<RowId> order_rows(std::vector<RowId> rows, const Targets& targets,
-                              const ResponseFormat& format) {
+                              const ResponseFormat& format,
+                              const std::optional<SurvivalOptions>& survival) {
+  if (survival) return latest_first(std::move(rows), targets);
   if (!format.is_sorted_by_class()) return rows;
   // A stable counting sort.
   std::vector<RowId> ends = cumulative_class_counts(targets, rows);
@@ -47,8 +54,9 @@ std::vector<RowId> order_rows(std::vector<RowId> rows, const Targets& targets,
 }
 
 TableTargets select_targets(const Targets& targets, const std::vector<RowId>& rows,
-                            const ResponseFormat& format) {
-  TableTargets selected{format, {targets.outputs, rows.size(), {}}, {}};
+                            const ResponseFormat& format,
+                            const std::optional<SurvivalOptions>& survival) {
+  TableTargets selected{format, {targets.outputs, rows.size(), {}}, {}, survival};
   if (format.labels_are_implicit) {
     selected.class_ends = cumulative_class_counts(targets, rows);
     return selected;
@@ -64,6 +72,7 @@ TableTargets select_targets(const Targets& targets, const std::vector<RowId>& ro
 }
 
 std::unique_ptr<Task> make_task(const TableTargets& targets) {
+  if (targets.survival) return make_survival(targets.format, *targets.survival);
   if (targets.format.has_labels()) return make_classification(targets.format, targets.class_ends);
   return make_regression(targets.format);
 }

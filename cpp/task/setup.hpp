@@ -2,10 +2,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/targets.hpp"
 #include "model/sampling.hpp"
+#include "task/survival.hpp"
 #include "task/task.hpp"
 
 namespace gapforest::task {
@@ -17,19 +19,23 @@ struct TableTargets {
   Targets targets;
   // Only if labels are implicit: by class, the number just past its last row.
   std::vector<RowId> class_ends;
+  std::optional<SurvivalOptions> survival;
 };
 
 // Throws unless `criterion` suits the targets. The result has explicit labels.
-ResponseFormat response_format(const Outputs& outputs, Criterion criterion,
+ResponseFormat response_format(const Targets& targets, Criterion criterion,
+                               const std::optional<SurvivalOptions>& survival,
                                const model::Sampling& sampling);
 
 // Puts `rows` in the order that the table is to have.
 std::vector<RowId> order_rows(std::vector<RowId> rows, const Targets& targets,
-                              const ResponseFormat& format);
+                              const ResponseFormat& format,
+                              const std::optional<SurvivalOptions>& survival);
 
 // Row i of the result is row rows[i] of `targets`.
 TableTargets select_targets(const Targets& targets, const std::vector<RowId>& rows,
-                            const ResponseFormat& format);
+                            const ResponseFormat& format,
+                            const std::optional<SurvivalOptions>& survival);
 
 // `targets` must outlive the result.
 std::unique_ptr<Task> make_task(const TableTargets& targets);

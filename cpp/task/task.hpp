@@ -34,6 +34,10 @@ class Task {
   // Asked only of a node that is impure, and whose rows ascend.
   virtual const Responses& responses() = 0;
 
+  // The same, for a tree to order levels by. Its test of whether they differ beyond chance assumes
+  // that a row's noise does not depend on its weight.
+  virtual const Responses& responses_for_levels() { return responses(); }
+
   // The one number that monotonic constraints apply to.
   [[nodiscard]] virtual double constrained_value() const = 0;
 

@@ -35,7 +35,7 @@ void Grower::grow_subtree(Sample& sample, TreeBuilder& builder, SubtreeTask subt
   root_weight_ = subtree.root_weight;
   if (subtree.depth == 0 && split::has_tree_orders(set_->problem) &&
       !measure(builder.ranges[0]).is_pure) {
-    builder.orders = finder_.order_levels(builder.tree.seed, task_->responses());
+    builder.orders = finder_.order_levels(builder.tree.seed, task_->responses_for_levels());
   }
   finder_.start_subtree(builder.tree.seed, subtree.seed, builder.orders.get());
   if (set_->problem.draws_by_depth()) {

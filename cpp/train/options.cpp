@@ -25,8 +25,10 @@ GrowOptions checked(GrowOptions options, const Outputs& outputs, std::size_t n_c
   const std::size_t n_features = model::count_features(options.derived_from, n_columns);
   fit_to_columns(options.monotonic, n_features, n_columns);
   fit_to_columns(options.categorical, n_features, n_columns);
+  if (options.survival) options.survival->keeps_weights = options.min_weight_fraction_leaf > 0;
   if (options.monotonic.empty()) return options;
 
+  require(!options.survival, "A survival forest has no monotonic constraints.");
   require(outputs.count() == 1 && outputs.n_slots() <= 2,
           "Monotonic constraints need one target, with at most two classes.");
   require(options.splitter != split::Splitter::oblique,

@@ -21,7 +21,8 @@ const CodePath kOwnTablesPath("train.own_tables");
 task::ResponseFormat choose_format(const Targets& targets, const model::Sampling& sampling,
                                    const GrowOptions& options) {
   require(sampling.n_rows() == targets.n_rows, "The weights and the targets differ in length.");
-  task::ResponseFormat format = task::response_format(targets.outputs, options.criterion, sampling);
+  task::ResponseFormat format =
+      task::response_format(targets, options.criterion, options.survival, sampling);
   format.labels_are_implicit = split::allows_implicit_labels(options, format);
   if (format.labels_are_implicit) kImplicitLabelsPath.mark();
   return format;
@@ -46,7 +47,8 @@ Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampli
       options_(checked(std::move(options), targets_.outputs, shape_of(features).n_columns)),
       format_(choose_format(targets_, sampling_, options_)),
       seed_(seed),
-      order_(task::order_rows(sampling_.positive_rows(), targets_, format_), targets_.n_rows),
+      order_(task::order_rows(sampling_.positive_rows(), targets_, format_, options_.survival),
+             targets_.n_rows),
       groups_(groups_by_row(sampling_, options_)) {
   // If a bag draws under one row in this many, a hundred trees that each encode their own bag do
   // about as much work as encoding all rows once.
@@ -85,7 +87,7 @@ TrainingSet Trainer::encode(const std::vector<RowId>& rows, const Execution& exe
   const Span<const RowId> span{rows.data(), rows.size()};
   TrainingSet set{
       &options_,
-      task::select_targets(targets_, rows, format_),
+      task::select_targets(targets_, rows, format_, options_.survival),
       split::make_problem(features_, span, options_, format_, choose_access(span), execution),
   };
   set.problem.groups = {groups_.data(), groups_.size()};

@@ -13,6 +13,7 @@ from gapforest._persistence import from_sklearn, load
 from gapforest._regressors import ExtraTreesRegressor, RandomForestRegressor
 from gapforest._search import OOBSearch
 from gapforest._selector import ForestSelector
+from gapforest._survival import RandomSurvivalForest
 from gapforest._unsupervised import UnsupervisedForest
 
 __version__ = "2.0.0"
@@ -27,6 +28,7 @@ __all__ = [
     "OOBSearch",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "RandomTreesEmbedding",
     "UnsupervisedForest",
     "from_sklearn",

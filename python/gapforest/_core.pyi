@@ -119,10 +119,15 @@ class Splitter(Enum):
     oblique = 2
     random = 3
 
+class SurvivalOptions(metaclass=_Bound):
+    def __init__(self, n_event_times: int, /) -> None: ...
+
 class GrowOptions(metaclass=_Bound):
     """Starts with no limits, all features, and no constrained or categorical ones."""
 
     criterion: Criterion
+    # Set if the targets are the stages of a survival forest.
+    survival: SurvivalOptions | None
     splitter: Splitter
     max_depth: int
     max_leaf_nodes: int
@@ -329,3 +334,28 @@ class ProximityOperator(metaclass=_Bound):
     def __init__(self, queries: Queries, execution: Execution, /) -> None: ...
     def multiply(self, by_row: NDArray[Any], execution: Execution, /) -> _Reals: ...
     def multiply_transposed(self, by_query: NDArray[Any], execution: Execution, /) -> _Reals: ...
+
+class Curve(Enum):
+    incidence = 0
+    hazard = 1
+
+class LeafCurves(metaclass=_Bound):
+    def __init__(
+        self,
+        curve: Curve,
+        forest: Forest,
+        leaves: _Leaves,
+        sampling: Sampling,
+        stages: Targets,
+        n_event_times: int,
+        execution: Execution,
+        /,
+    ) -> None: ...
+    def average(
+        self, forest: Forest, queries: _Leaves, times: NDArray[Any], execution: Execution, /
+    ) -> _Reals:
+        """Queries x times. A time is given as the number of event times up to it."""
+
+def concordance(
+    stages: Targets, risks: _Reals, weights: _Reals, tolerance: float, execution: Execution, /
+) -> float: ...

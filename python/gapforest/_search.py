@@ -48,12 +48,13 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         As for `GridSearchCV`: every candidate is fitted in full, and the highest score wins.
         By default, up to 12 smaller forests climb from the estimator's `max_features` and
         `min_samples_leaf` to better ones, on a sample of the rows if there are over 60,000. The
-        estimator's own values stay unless they lose by a standard error. A list of one or both of
+        estimator's own values stay unless they lose by more than chance. A list of one or both of
         these two names confines that search to them.
     scoring : str or callable, optional
         One of scikit-learn's scorers, or its name. By default the negated Brier score or mean
-        squared error. Rows count by their `sample_weight`. A callable is given a stand-in for the
-        forest, with `predict` and `predict_proba`, and row numbers for X.
+        squared error, or a survival forest's concordance. Rows count by their `sample_weight`. A
+        callable is given a stand-in for the forest, with `predict` and `predict_proba`, and row
+        numbers for X.
 
     Attributes
     ----------
@@ -68,7 +69,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         For ``pandas.DataFrame``. By candidate: its ``params``, each also as ``param_<name>``; its
         ``oob_score``; and the ``n_trees`` and ``n_rows`` that this came from. The default search
         adds the ``expected_score`` with all the estimator's trees, by which it chooses.
-    classes_, n_features_in_, feature_names_in_
+    classes_, unique_times_, n_features_in_, feature_names_in_
         Those of `best_estimator_`.
 
     Examples
@@ -102,6 +103,11 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         """
         require_supervised(self.estimator, type(self).__name__)
         read_scoring(self.scoring)
+        if isinstance(self.scoring, str) and hasattr(self.estimator, "predict_survival_function"):
+            raise ValueError(
+                f"scikit-learn's {self.scoring!r} knows nothing of censoring. Leave scoring out, "
+                "for the concordance, or pass a callable scorer(estimator, X, y)."
+            )
         table = as_table(X, type(self.estimator).__name__)
 
         def read(options: SupervisedOptions) -> Examples:
@@ -236,6 +242,8 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     predict_set = _of_the_best("predict_set")
     predict_quantiles = _of_the_best("predict_quantiles")
     predict_interval = _of_the_best("predict_interval")
+    predict_survival_function = _of_the_best("predict_survival_function")
+    predict_cumulative_hazard_function = _of_the_best("predict_cumulative_hazard_function")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Score `best_estimator_` on these rows: by `scoring` if given, else by its `score`."""
@@ -258,6 +266,10 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     @property
     def feature_names_in_(self) -> Any:
         return self._fitted_forest().feature_names_in_
+
+    @property
+    def unique_times_(self) -> Any:
+        return self._fitted_forest().unique_times_
 
     def _fitted_forest(self) -> Any:
         check_is_fitted(self)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from scipy.stats import false_discovery_control
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
@@ -14,15 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from gapforest._classifiers import RandomForestClassifier
 from gapforest._data.cells import objects_as_numbers
+from gapforest._data.lifetimes import looks_like_lifetimes
 from gapforest._data.names import check_names
-from gapforest._data.tables import ListTable, as_table
+from gapforest._data.tables import ListTable, SparseTable, as_table
 from gapforest._data.targets import as_target_table
-from gapforest._estimators.supervised import require_supervised
+from gapforest._estimators.supervised import SupervisedForest, require_supervised
 from gapforest._fit.counts import draw_seed
 from gapforest._fit.options import SEEDS
 from gapforest._fit.parameters import Options, parameter, real
 from gapforest._regressors import RandomForestRegressor
 from gapforest._runtime import warn
+from gapforest._survival import RandomSurvivalForest
 from gapforest._tuning import shadows
 from gapforest._tuning.examples import Examples, require_bags
 
@@ -32,7 +33,8 @@ _MAX_NUMBERED_CLASSES = 20
 # fine trees nor as many of them.
 _MIN_LEAF, _MAX_LEAVES = 5, 1000
 _TREES, _TREES_IF_TALL, _TALL_ROWS = 300, 100, 10_000
-_FEATURE_SHARE = 1 / 3
+# A node tries a third of a narrow table. In a wide one, a tenth gives weak columns more of a turn.
+_NARROW_SHARE, _WIDE_SHARE, _WIDE_COLUMNS = 1 / 3, 0.1, 100
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,7 +55,8 @@ class ForestSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     estimator : a supervised forest of gapforest's, optional
         With ``bootstrap=True``. It is left as it is. Its `categorical_features`, `n_jobs` and
         `verbose` serve the selector too. By default a random forest that suits the size of the
-        table; it classifies if `y` holds labels, or whole numbers with at most 20 values.
+        table; it classifies if `y` holds labels, or whole numbers with at most 20 values. It is
+        a survival forest if `y` is a structured array, or a frame of a boolean and a number.
     fdr : float in (0, 1), default=0.05
         The share of the kept columns that may be idle, on average.
     random_state : int or numpy.random.RandomState, optional
@@ -107,7 +110,7 @@ class ForestSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         own = _SelectorOptions.of(self)
         table, forest = as_table(X, own.who), self.estimator
         if forest is None:
-            forest = _default_forest(as_target_table(y, table.shape[0], own.who))
+            forest = _default_forest(y, *table.shape, own.who)
         require_supervised(forest, own.who)
         options = clone(forest)._options()
         require_bags(options, own.who)
@@ -136,7 +139,7 @@ class ForestSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         selected : of shape (n_samples, n_selected)
             A frame stays a frame, with its index and its types.
         """
-        kept, table = self.get_support(indices=True), as_table(X, type(self).__name__)
+        kept, table = np.flatnonzero(self._get_support_mask()), as_table(X, type(self).__name__)
         names = getattr(self, "feature_names_in_", None)
         check_names(table, self.n_features_in_, None if names is None else tuple(names))
         if not kept.size:
@@ -144,7 +147,7 @@ class ForestSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 f"No features were selected: none of the {self.n_features_in_:,} columns beats "
                 f"chance at fdr={self.fdr}."
             )
-        if issparse(X):
+        if isinstance(table, SparseTable):
             return X.tocsr()[:, kept]
         if table.labels is not None:
             return table.subset(kept.tolist())
@@ -165,13 +168,22 @@ class ForestSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
 
-def _default_forest(y: NDArray[Any]) -> RandomForestClassifier | RandomForestRegressor:
+def _default_forest(y: Any, n_rows: int, n_features: int, who: str) -> SupervisedForest:
+    kind = (
+        RandomSurvivalForest
+        if looks_like_lifetimes(y)
+        else _kind_for(as_target_table(y, n_rows, who))
+    )
+    return kind(
+        _TREES if n_rows <= _TALL_ROWS else _TREES_IF_TALL,
+        max_features=_NARROW_SHARE if n_features < _WIDE_COLUMNS else _WIDE_SHARE,
+        min_samples_leaf=max(_MIN_LEAF, n_rows // _MAX_LEAVES),
+    )
+
+
+def _kind_for(y: NDArray[Any]) -> type[RandomForestClassifier | RandomForestRegressor]:
     numbers = objects_as_numbers(y) if y.dtype == object else y if y.dtype.kind in "iuf" else None
     is_amount = numbers is not None and (
         y.dtype == object or (numbers % 1).any() or len(np.unique(numbers)) > _MAX_NUMBERED_CLASSES
     )
-    return (RandomForestRegressor if is_amount else RandomForestClassifier)(
-        _TREES if len(y) <= _TALL_ROWS else _TREES_IF_TALL,
-        max_features=_FEATURE_SHARE,
-        min_samples_leaf=max(_MIN_LEAF, len(y) // _MAX_LEAVES),
-    )
+    return RandomForestRegressor if is_amount else RandomForestClassifier

@@ -26,9 +26,13 @@ from helpers import table
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 
 NAMES = list(CLASSES)
+FIRST_VERSIONS = {"UnsupervisedForest": 2, "RandomSurvivalForest": 3}
 # By version, the classes that it had.
-RELEASED = [(1, name) for name in NAMES if name != "UnsupervisedForest"]
-RELEASED += [(version, name) for version in range(2, FORMAT_VERSION + 1) for name in NAMES]
+RELEASED = [
+    (version, name)
+    for name in NAMES
+    for version in range(FIRST_VERSIONS.get(name, 1), FORMAT_VERSION + 1)
+]
 
 
 @pytest.fixture(scope="module")
@@ -236,6 +240,8 @@ def numeric_entries(state):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @settings(max_examples=300)
 @given(name=st.sampled_from(NAMES), seed=st.integers(0, 2**32), as_file=st.booleans())
+# Rewritten levels may be sound, and no longer those of the table.
+@pytest.mark.filterwarnings("ignore:Many values are unseen")
 def test_rewritten_numbers_are_refused_or_harmless(models, path, name, seed, as_file):
     generator = np.random.default_rng(seed)
     state = copy.deepcopy(models[name].__getstate__())

@@ -25,10 +25,11 @@ def test_an_unfitted_forest_is_true(kind):
 
 @pytest.mark.parametrize("kind", CLASSES.values())
 def test_a_copy_shares_the_model_and_nothing_that_changes(kind):
-    original = kind(n_estimators=30, random_state=0).fit(X, Y)
+    y = np.column_stack([Y > 0, 1 + Y]) if kind is gf.RandomSurvivalForest else Y
+    original = kind(n_estimators=30, random_state=0).fit(X, y)
     model, twin = original._model, copy.copy(original)
     assert twin._model is model
-    twin.set_params(n_estimators=31).fit(X[:, :2], Y)
+    twin.set_params(n_estimators=31).fit(X[:, :2], y)
     assert (original._model, original.n_estimators, original.n_features_in_) == (model, 30, 5)
 
 

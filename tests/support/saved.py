@@ -5,12 +5,14 @@ later releases must open them as they are.
 """
 
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import gapforest as gf
+from gapforest._data.notation import Notation
 from gapforest._io.migrations import FORMAT_VERSION
 
 FOLDER = Path(__file__).parents[1] / "saved_models"
@@ -59,6 +61,10 @@ def jobs(version):
         (gf.ForestImputer(max_iter=2), labels, {}),
         (gf.UnsupervisedForest(min_samples_leaf=3), None, {}),
     ]
+    if version > 2:
+        lifetimes = np.rec.fromarrays([i % 5 > 0, np.round(16 - y)], names="event,time")
+        weighted = {"sample_weight": 1 + i % 3 / 4, **grouped}
+        listed.append((gf.RandomSurvivalForest(**bagged), lifetimes, weighted))
     return {
         type(model).__name__: (
             model.set_params(n_estimators=16, random_state=0),
@@ -69,7 +75,13 @@ def jobs(version):
 
 
 def fit_all():
-    return {name: model.fit(**given) for name, (model, given) in jobs(FORMAT_VERSION).items()}
+    models = {name: model.fit(**given) for name, (model, given) in jobs(FORMAT_VERSION).items()}
+    # As the command line saves one.
+    model = models["RandomForestRegressor"]._fitted()
+    notations = (Notation(",", unit="kg", na=("-999",)),) * model.columns.n_features
+    columns = replace(model.columns, notations=notations)
+    models["RandomForestRegressor"]._adopt(replace(model, columns=columns))
+    return models
 
 
 def behaviour(model, version=FORMAT_VERSION):
@@ -86,6 +98,10 @@ def behaviour(model, version=FORMAT_VERSION):
         results["filled"] = model.transform(X)[:, 0].astype(float)
     else:
         results["bags"] = model.estimators_samples_
+    if isinstance(model, gf.RandomSurvivalForest):
+        results["times"] = model.unique_times_
+        results["survival"] = model.predict_survival_function(X[:6], return_array=True)
+        results["hazard"] = model.predict_cumulative_hazard_function(X[:6], return_array=True)
     if hasattr(model, "proximity"):
         results["importances"] = model.feature_importances_
         results["proximity"] = model.proximity(X[:6]).toarray()

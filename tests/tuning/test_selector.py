@@ -170,7 +170,7 @@ def test_parameters_that_name_columns_apply_to_their_shadows_too():
     ],
 )
 def test_the_default_forest_suits_the_target(y, classifies):
-    assert isinstance(_default_forest(y), gf.RandomForestClassifier) == classifies
+    assert isinstance(_default_forest(y, len(y), 5, ""), gf.RandomForestClassifier) == classifies
 
 
 def test_an_empty_selection_is_told_of_and_other_columns_are_refused():

@@ -19,6 +19,7 @@ from gapforest._fit.copies import warn_if_flattered
 from gapforest._fit.counts import draw_seed
 from gapforest._fit.oob import oob_counts, warn_never_out_of_bag
 from gapforest._fit.strata import Strata
+from gapforest._fit.survival import numeric_targets
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime, require_memory
 
@@ -38,8 +39,7 @@ def oob_gain(
 ) -> Bunch:
     """The covariance, over rows, of each feature's OOB credit with the target."""
     training = model.bagged_training("oob_importance")
-    leaves, y = model.leaf_samples("oob_importance"), training.y
-    assert y is not None
+    leaves, y = model.leaf_samples("oob_importance"), numeric_targets(training)
     groups = FeatureGroups.read(feature_groups, model.columns)
     features = _core.split_features(model.forest)
     shares, n_trees = _row_shares(model, runtime)

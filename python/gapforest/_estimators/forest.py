@@ -33,7 +33,7 @@ class Forest(Estimator[FittedForest]):
 
     def _is_own_kind(self, model: FittedForest) -> bool:
         """Whether a loaded model has the parts that this estimator reads, and no others."""
-        return model.classes is None and model.isolation is None
+        return model.classes is None and model.isolation is None and model.training.timeline is None
 
     def _capture(self, model: FittedForest) -> Entries:
         return state.capture(model)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gapforest._fit.oob import oob_means
+from gapforest._fit.survival import numeric_targets
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime, warn
 
@@ -51,6 +52,8 @@ def _count_flattering(model: FittedForest, runtime: Runtime) -> int:
 
     means = oob_means(model, False, runtime)
     weights = weights * ~np.isnan(means[:, 0])
+    if training.timeline is not None:
+        means = _as_scores(np.nan_to_num(means), numeric_targets(training), weights)
     losses, blind_losses = _squared_errors(model, np.nan_to_num(means))
     # Without its copies, a row would be as hard as the single rows of its class. If the class has
     # too few, nothing shows that the row can be predicted at all.
@@ -64,6 +67,15 @@ def _count_flattering(model: FittedForest, runtime: Runtime) -> int:
     honest = np.where(has_copy, np.where(is_known[classes], typical[classes], blind_losses), losses)
     is_flattered = weights @ losses < _FLATTERED_LOSS * (weights @ honest)
     return int(np.count_nonzero(has_copy[: model.n_real_rows])) if is_flattered else 0
+
+
+def _as_scores(
+    risks: NDArray[np.float64], scores: NDArray[np.float64], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The least-squares line from a survival forest's risks to its rows' log-rank scores."""
+    terms, roots = np.hstack([np.ones_like(risks), risks]), np.sqrt(weights)[:, None]
+    fitted: NDArray[np.float64] = terms @ np.linalg.lstsq(terms * roots, scores * roots, None)[0]
+    return fitted
 
 
 def _has_copy_elsewhere(
@@ -81,8 +93,7 @@ def _squared_errors(
     model: FittedForest, means: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """By row, the squared error (for classes, the Brier loss) of `means` and of their average."""
-    y = model.training.y
-    assert y is not None
+    y = numeric_targets(model.training)
     if model.classes is not None:
         by_output = zip(y.T, model.classes, strict=True)
         y = np.hstack([column[:, None] == np.arange(len(labels)) for column, labels in by_output])

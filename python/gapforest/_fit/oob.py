@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gapforest import _core
 from gapforest._fit.magnify import Magnifier, r_squared
 from gapforest._fit.strata import Strata
+from gapforest._fit.survival import concordance
 from gapforest._model import FittedForest, Leaves, OutOfBag, Training
 from gapforest._model.figures import margins
 from gapforest._runtime import Runtime, warn
@@ -92,6 +93,8 @@ def score_oob(
     counts = weights > 0
     if not counts.any():
         return replace(figures, score=float("nan"))
+    if model.training.timeline is not None:
+        return replace(figures, score=concordance(given, predicted, weights))
     scorer = scorer or (r_squared if model.classes is None else _accuracy)
     score = _weighted_score(scorer, given[counts], predicted[counts], weights[counts])
     return replace(figures, score=score)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -300,6 +300,37 @@ class RegressorOptions(SupervisedOptions):
         one_of("squared_error", "absolute_error", "poisson"),
         one_of("friedman_mse", hidden=True),
     )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SurvivalOptions(SupervisedOptions):
+    # Of the responses that the core derives from the log-rank scores.
+    criterion: str = "squared_error"
+    oob_score: bool = parameter(
+        False,
+        "Whether to predict each training row's risk by the trees that did not draw it, and take "
+        "the concordance of those.",
+        BOOLEAN,
+    )
+    low_memory: bool = parameter(
+        False,
+        "True is scikit-survival's way to say ``store_leaf_samples=False``. The forest then "
+        "predicts risks, but no curves.",
+        BOOLEAN,
+    )
+
+    @classmethod
+    def of(cls, estimator: Any, **fixed: Any) -> Self:
+        given = super().of(estimator, **fixed)
+        if not given.low_memory:
+            return given
+        return replace(given, low_memory=False, store_leaf_samples=False)
+
+    def for_core(self, columns: Columns, training: Training) -> _core.GrowOptions:
+        assert training.timeline is not None
+        core = super().for_core(columns, training)
+        core.survival = _core.SurvivalOptions(len(training.timeline.event_times))
+        return core
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,4 +1,4 @@
-"""Fitting a forest to labels or numbers."""
+"""Fitting a forest to labels, numbers or lifetimes."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import type_of_target
 from gapforest._data import targets
 from gapforest._data.columns import Columns
 from gapforest._data.features import Features
+from gapforest._data.lifetimes import Timeline, as_lifetimes
 from gapforest._data.targets import Classes
 from gapforest._data.weights import as_groups, as_weights, with_class_weight
 from gapforest._fit.copies import warn_if_flattered
@@ -18,7 +19,7 @@ from gapforest._fit.counts import draw_count
 from gapforest._fit.grower import GrowerFactory, LocalGrower, Plan
 from gapforest._fit.loop import NO_NEW_TREES, add_trees, read_table, without_leaf_samples
 from gapforest._fit.oob import oob_means, score_oob
-from gapforest._fit.options import ClassifierOptions, SupervisedOptions
+from gapforest._fit.options import ClassifierOptions, SupervisedOptions, SurvivalOptions
 from gapforest._fit.stopping import OutOfBagRun
 from gapforest._model import Bags, FittedForest, OutOfBag, Training
 from gapforest._runtime import warn
@@ -78,7 +79,9 @@ def check_sampling(options: SupervisedOptions, groups: Any) -> None:
 
 
 def read_targets(options: SupervisedOptions, y: Any, n_rows: int) -> NDArray[Any]:
-    """Rows x outputs of labels or numbers that suit the options."""
+    """Rows x outputs of labels, numbers or lifetimes that suit the options."""
+    if isinstance(options, SurvivalOptions):
+        return as_lifetimes(y, n_rows, options.who)[:, None]
     read = targets.as_labels if isinstance(options, ClassifierOptions) else targets.as_numbers
     table = read(y, n_rows, options.who)
     if table.shape[1:] == (1,):
@@ -120,8 +123,11 @@ def describe(
 
     `n_features` is for an X that has derived columns after its features.
     """
-    n_rows, y = len(table), targets.encode(table, classes)
+    n_rows = len(table)
     sample_weight = as_weights(sample_weight, n_rows)
+    is_survival = isinstance(options, SurvivalOptions)
+    timeline = Timeline.of(table[:, 0], sample_weight) if is_survival else None
+    y = targets.encode(table, classes) if timeline is None else timeline.stages(table[:, 0])
     weights, balance = sample_weight, False
     if isinstance(options, ClassifierOptions) and classes is not None:
         _check_classification(options, table)
@@ -139,7 +145,8 @@ def describe(
             n_draws = draw_count(options.max_samples, int(numbers.max()) + 1, None)
         bags = Bags("with_replacement", n_rows, n_draws, weights, balance, numbers)
     n_classes = None if classes is None else [len(each) for each in classes]
-    return Training.describe(X, y, n_classes, bags, options.runtime, sample_weight, n_features)
+    training = Training.describe(X, y, n_classes, bags, options.runtime, sample_weight, n_features)
+    return replace(training, timeline=timeline)
 
 
 def _check_classification(options: ClassifierOptions, labels: NDArray[Any]) -> None:
@@ -170,7 +177,14 @@ def grow(
     """The trees and the out-of-bag figures, from data that has been read."""
     plan = Plan.draw(options, columns, training)
     run = OutOfBagRun(options, training) if options.needs_oob else None
-    if run is not None and earlier is not None and not training.continues(earlier.training):
+    has_changed = earlier is not None and not training.continues(earlier.training)
+    if has_changed and training.timeline is not None:
+        raise ValueError(
+            "The trees of a survival forest must share one training table, whose event times "
+            "define the risk, but this warm start has other data, weights or sampling parameters. "
+            "Set warm_start=False."
+        )
+    if has_changed and run is not None:
         raise ValueError(
             "Out-of-bag figures need all trees to share one training table, but this warm start "
             "has other data, weights or sampling parameters. Set warm_start=False, or switch off "
@@ -180,7 +194,9 @@ def grow(
     model = add_trees(plan, X, earlier, with_leaves=with_leaves, run=run, make_grower=make_grower)
     model = replace(model, classes=classes, n_real_rows=n_real_rows)
     if run is not None:
-        model = replace(model, oob=OutOfBag(np.array(run.errors), hard_voting=options.votes_hard))
+        # A risk has no error of its own, row by row.
+        errors = np.array(run.errors) if training.timeline is None else None
+        model = replace(model, oob=OutOfBag(errors, hard_voting=options.votes_hard))
         warn_if_flattered(model, options.runtime)
     if run is not None and options.oob_score:
         means = run.means()

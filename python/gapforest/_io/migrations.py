@@ -64,7 +64,12 @@ def _imputer_3(fitted: Entries) -> Entries:
 def _forest_3(parameters: Entries, fitted: Entries) -> Entries:
     """Sample weights are kept apart from class weights, and OOB shares record their voting."""
     sample_weight = recover_sample_weight(parameters.get("class_weight"), fitted)
-    added = {"sample_weight": sample_weight, "originals": None, "row_hashes": None}
+    added = {
+        "sample_weight": sample_weight,
+        "originals": None,
+        "row_hashes": None,
+        "timeline": None,
+    }
     return columns_3(fitted) | {
         "training": fitted["training"] | added,
         "oob": fitted["oob"] | {"hard_voting": parameters.get("voting") == "hard"},

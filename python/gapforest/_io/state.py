@@ -3,11 +3,15 @@
 The names of the entries are the file format; see docs/file-format.md.
 """
 
+from dataclasses import replace
+
 import numpy as np
+from numpy.typing import NDArray
 
 from gapforest import _core
 from gapforest._data.checks import Entries, array, optional_array, require, typed
 from gapforest._data.columns import Columns
+from gapforest._data.lifetimes import Timeline
 from gapforest._data.targets import Classes
 from gapforest._data.weights import MAX_WEIGHT
 from gapforest._model import Bags, FittedForest, Isolation, OutOfBag, Training
@@ -20,6 +24,7 @@ _SLACK = 64
 
 def capture(model: FittedForest) -> Entries:
     training, bags, isolation = model.training, model.training.bags, model.isolation
+    timeline = training.timeline
     return {
         **model.columns.entries(),
         "forest": model.forest.to_arrays(),
@@ -34,6 +39,9 @@ def capture(model: FittedForest) -> Entries:
             "sample_weight": training.sample_weight,
             "originals": training.originals,
             "row_hashes": training.row_hashes,
+            "timeline": None
+            if timeline is None
+            else {"times": timeline.times, "is_event": timeline.is_event},
         },
         "classes": model.classes,
         "oob": dict(vars(model.oob)),
@@ -56,6 +64,7 @@ def restore(entries: Entries) -> FittedForest:
     if entries["n_real_rows"] is not None:
         require(2 * typed(entries, "n_real_rows", int) == training.n_rows, "n_real_rows")
         require(forest.n_classes == [2] and leaves is not None, "n_real_rows")
+    require(training.timeline is None or entries["isolation"] is None, "timeline")
     fine = tuple(typed(entries, "fine_features", list))
     require(
         all(type(each) is int and 0 <= each < columns.n_features for each in fine), "fine_features"
@@ -98,6 +107,9 @@ def _training(entries: Entries, forest: _core.Forest) -> Training:
         originals=optional_array(entries, "originals", (n_rows,), np.int32),
         row_hashes=optional_array(entries, "row_hashes", (n_rows,), np.uint64),
     )
+    if entries["timeline"] is not None:
+        require(forest.n_classes is None and forest.n_outputs == 1, "timeline")
+        training = replace(training, timeline=_timeline(entries["timeline"], training.y))
     weights, originals = training.sample_weight, training.originals
     if weights is not None:
         require(bool(weights.min() >= 0 and 0 < weights.max() <= MAX_WEIGHT), "sample_weight")
@@ -109,6 +121,17 @@ def _training(entries: Entries, forest: _core.Forest) -> Training:
     if training.y is not None:
         training.targets()
     return training
+
+
+def _timeline(entries: Entries, stages: NDArray[np.float64] | None) -> Timeline:
+    times = array(entries["times"], "times", (len(entries["times"]),), np.float64)
+    is_event = array(entries["is_event"], "is_event", times.shape, np.bool_)
+    require(bool(is_event.any()), "is_event")
+    require(bool(times[0] >= 0 and times[-1] < np.inf and (times[1:] > times[:-1]).all()), "times")
+    if stages is not None:
+        is_within = (stages > 0) & (stages < np.count_nonzero(is_event) + 1)
+        require(bool(is_within.all() and not (stages % 0.5).any()), "targets")
+    return Timeline(times, is_event)
 
 
 def _first_tree_fits(bags: Bags, forest: _core.Forest) -> bool:

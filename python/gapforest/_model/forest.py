@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gapforest import _core
 from gapforest._data import targets
 from gapforest._data.columns import Columns
+from gapforest._data.lifetimes import as_lifetimes
 from gapforest._model.cache import Cache
 from gapforest._model.figures import OutOfBag
 from gapforest._model.training import Training
@@ -62,6 +63,8 @@ class FittedForest:
 
     def read_targets(self, y: Any, n_rows: int, who: str) -> NDArray[np.float64]:
         """A user's y, as rows x outputs in the numbering of the fit."""
+        if self.training.timeline is not None:
+            return self.training.timeline.stages(as_lifetimes(y, n_rows, who))
         read = targets.as_numbers if self.classes is None else targets.as_labels
         table = read(y, n_rows, who).reshape(n_rows, -1)
         if table.shape[1] != self.n_outputs:
@@ -89,8 +92,9 @@ class FittedForest:
         """Where they exist, so does `training.y`."""
         self.shared_training(purpose)
         if self.leaves is None:
+            also = "" if self.training.timeline is None else " and low_memory=False"
             raise ValueError(
-                f"{purpose} needs leaf samples. Fit with store_leaf_samples=True, or call "
+                f"{purpose} needs leaf samples. Fit with store_leaf_samples=True{also}, or call "
                 "rebuild_leaf_samples with the training data."
             )
         return self.leaves

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gapforest import _core
 from gapforest._data.copies import find_originals
 from gapforest._data.features import Features
+from gapforest._data.lifetimes import Timeline
 from gapforest._runtime import Runtime
 
 
@@ -68,7 +69,7 @@ class Training:
 
     x_fingerprint: int
     y_fingerprint: int
-    # Rows x outputs of class numbers or regression targets; None without leaf samples.
+    # Rows x outputs of class numbers, regression targets or stages; None without leaf samples.
     y: NDArray[np.float64] | None
     # None in regression.
     n_classes: list[int] | None
@@ -81,6 +82,8 @@ class Training:
     originals: NDArray[np.int32] | None = None
     # By row, a hash of its features, by which an audit knows it in any table. Held only with `y`.
     row_hashes: NDArray[np.uint64] | None = None
+    # None unless this is a survival forest, whose stages count these event times.
+    timeline: Timeline | None = None
 
     @classmethod
     def describe(
@@ -151,4 +154,5 @@ class Training:
             and self.x_fingerprint == earlier.x_fingerprint
             and self.y_fingerprint == earlier.y_fingerprint
             and self.bags.equals(earlier.bags)
+            and (self.timeline is None or self.timeline.equals(earlier.timeline))
         )

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gapforest._data.columns import Columns
 from gapforest._data.features import Features
+from gapforest._data.lifetimes import are_events
 from gapforest._data.targets import Classes
 from gapforest._data.weights import as_groups, as_weights
 from gapforest._fit import supervised
@@ -17,7 +18,7 @@ from gapforest._model import FittedForest, Training
 
 # A sample is of whole groups if it then holds at least this many, and otherwise of rows.
 _MIN_SAMPLED_GROUPS = 100
-# A sample keeps this many rows of the rarest class, since scorers need every class.
+# A sample keeps this many rows of the rarest class, or with an event, since scorers need them.
 _MIN_CLASS_ROWS = 10
 
 
@@ -25,7 +26,7 @@ _MIN_CLASS_ROWS = 10
 class Examples:
     columns: Columns
     X: Features
-    # Rows x outputs of labels or numbers.
+    # Rows x outputs of labels, numbers or lifetimes.
     targets: NDArray[Any]
     classes: Classes | None
     sample_weight: NDArray[np.float64] | None
@@ -71,8 +72,9 @@ class Examples:
             if share * (groups.max() + 1) >= _MIN_SAMPLED_GROUPS:
                 keys = generator.random(groups.max() + 1)[groups]
         is_kept = keys < share
-        if self.classes is not None and training.y is not None:
-            given = training.y[rows, 0].astype(np.intp)
+        if training.y is not None and (self.classes is not None or training.timeline is not None):
+            given = training.y[rows, 0]
+            given = (given if training.timeline is None else are_events(given)).astype(np.intp)
             for number in np.flatnonzero(np.bincount(given, is_kept) < _MIN_CLASS_ROWS):
                 members = np.flatnonzero(given == number)
                 is_kept[members[np.argsort(keys[members])[:_MIN_CLASS_ROWS]]] = True

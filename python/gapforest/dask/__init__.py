@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gapforest._data.columns import Columns
 from gapforest._estimators.supervised import SupervisedForest
+from gapforest._fit.options import SurvivalOptions
 from gapforest._fit.supervised import fit_supervised
 from gapforest.dask._cluster import ClusterGrower, threads_per_task
 from gapforest.dask._partitions import fit_partitions, gather, row_blocks
@@ -47,6 +48,7 @@ def fit(
     Parameters
     ----------
     estimator : RandomForestClassifier, RandomForestRegressor, or their ExtraTrees namesakes
+        Or, with `X` in memory, a RandomSurvivalForest.
         Its `n_jobs` is the number of threads of each task; None means one, because Dask runs a
         task on each of a worker's threads, and -1 means all the threads of the worker.
     X : array-like, sparse matrix, data frame, Dask array or Dask data frame
@@ -75,6 +77,11 @@ def fit(
         grower = partial(ClusterGrower, client)
         return estimator._adopt_grown(
             fit_supervised(options, X, *given, earlier=earlier, make_grower=grower)
+        )
+    if isinstance(options, SurvivalOptions):
+        raise ValueError(
+            "The trees of a survival forest must share one training table, whose event times "
+            "define the risk, but X is partitioned. Pass X in memory."
         )
     if options.needs_oob or earlier is not None or groups is not None:
         raise ValueError(

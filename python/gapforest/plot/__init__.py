@@ -8,6 +8,7 @@ from gapforest.plot._effects import effects
 from gapforest.plot._forest import importances, oob_curve
 from gapforest.plot._gallery import outlier_gallery
 from gapforest.plot._rows import embedding, outlier_scores
+from gapforest.plot._survival import survival_curves
 
 __all__ = [
     "contributions",
@@ -17,4 +18,5 @@ __all__ = [
     "oob_curve",
     "outlier_gallery",
     "outlier_scores",
+    "survival_curves",
 ]
