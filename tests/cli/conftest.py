@@ -12,8 +12,10 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(capsys):
-    def run(command, status=0):
-        code = main([*shlex.split(command), "--jobs", "1"])
+    def run(command, status=0, tune=False):
+        words = [*shlex.split(command), "--jobs", "1"]
+        # A search takes several times as long, and few tests are about it.
+        code = main(words if tune or words[0] == "predict" else [*words, "--no-tune"])
         output = capsys.readouterr()
         assert code == status, output.err
         if status:

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gapforest as gf
 from gapforest._cli import sources
 from gapforest._report import findings
-from gapforest._report.wording import with_error
 
 N = 400
 r = np.random.default_rng(0)
@@ -48,12 +47,15 @@ def test_only_the_column_that_beats_chance_is_called_important(run):
     assert_allclose(listed.importance[FEATURES.columns], gains.importances_mean)
     assert_allclose(listed.standard_error[FEATURES.columns], gains.standard_errors)
 
-    value, error = with_error(gains.importances_mean[1], gains.standard_errors[1])
+    whole = np.abs(gains.importances_mean).sum()
+    value, error = (
+        f"{gains[key][1] / whole:.1%}" for key in ("importances_mean", "standard_errors")
+    )
     page = words()
     assert "Most important column signal" in page
     assert f"signal {value} \N{PLUS-MINUS SIGN} {error} may be chance:" in page
     printed = run(f"fit {OPTIONS}").out.partition("beats chance in 1 of 4 columns")[2]
-    assert re.findall(r"(\w+) +([\d.]+) +([\d.]+)\n", printed) == [("signal", value, error)]
+    assert re.findall(r"(\w+) +([\d.]+%) +([\d.]+%)\n", printed) == [("signal", value, error)]
 
 
 def test_no_column_of_noise_is_called_important(run):
@@ -63,19 +65,6 @@ def test_no_column_of_noise_is_called_important(run):
     output = run(f"fit {OPTIONS} --set bootstrap=False --report r.html --json")
     assert json.loads(output.out)["importances"] is None
     assert "Most important column" not in words()
-
-
-@pytest.mark.parametrize(
-    ("value", "error", "shown"),
-    [
-        (0.012345, 0.00123, ("0.0123", "0.0012")),
-        (-1e-9, 0.5, ("0.00", "0.50")),
-        (1234567, 45678, ("1,235,000", "46,000")),
-        (0, 0, ("0", "0")),
-    ],
-)
-def test_an_estimate_has_the_digits_that_its_error_allows(value, error, shown):
-    assert with_error(value, error) == shown
 
 
 def test_a_class_that_cannot_be_audited_is_named_and_not_listed(run):

@@ -25,8 +25,9 @@ labels = np.repeat(["cat", "dog"], 40)
 labels[7] = "dog"
 values = X[:, 1] + r.normal(size=80) / 10
 FEW = {"n_estimators": 20, "random_state": 0, "n_jobs": 1}
-CLASSIFIER = "columns score confusion importances contributions label-issues outliers map"
-REGRESSOR = "columns score residuals importances contributions outliers map"
+COLUMNS = "importances contributions effects"
+CLASSIFIER = f"ranking reliability {COLUMNS} score confusion label-issues outliers map columns"
+REGRESSOR = f"residuals {COLUMNS} score outliers map columns"
 SCRIPT, MATH = "<script>console.error(1)</script>", "$x_$"
 
 
@@ -49,18 +50,22 @@ def text(markup):
     [
         (gf.RandomForestClassifier(oob_score=True), labels, CLASSIFIER),
         (gf.RandomForestRegressor(oob_score=True), values, REGRESSOR),
-        (gf.RandomForestRegressor(store_leaf_samples=False, max_samples=60), values, REGRESSOR),
+        (
+            gf.RandomForestRegressor(store_leaf_samples=False, max_samples=60),
+            values,
+            REGRESSOR.replace(" score", ""),
+        ),
         (
             gf.RandomForestClassifier(splitter="oblique"),
             labels,
-            CLASSIFIER.replace(" contributions", ""),
+            CLASSIFIER.replace(" contributions", "").replace(" score", ""),
         ),
-        (gf.RandomForestRegressor(oob_score=True), X[:, :2], "columns score importances map"),
-        (gf.ExtraTreesClassifier(), labels, "columns importances contributions outliers map"),
-        (gf.ExtraTreesRegressor(), values, "columns importances contributions"),
-        (gf.IsolationForest(), None, "columns contributions outliers"),
-        (gf.RandomTreesEmbedding(), None, "columns map"),
-        (gf.UnsupervisedForest(), None, "columns score outliers map"),
+        (gf.RandomForestRegressor(oob_score=True), X[:, :2], "importances score map columns"),
+        (gf.ExtraTreesClassifier(), labels, f"{COLUMNS} outliers map columns"),
+        (gf.ExtraTreesRegressor(), values, f"{COLUMNS} columns"),
+        (gf.IsolationForest(), None, "contributions outliers columns"),
+        (gf.RandomTreesEmbedding(), None, "map columns"),
+        (gf.UnsupervisedForest(), None, "score outliers map columns"),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,
 )
@@ -87,8 +92,10 @@ def test_the_figures_are_the_forests(oob_score, voting):
     assert list(map(int, counts)) == confusion_matrix(labels, votes).ravel().tolist()
     assert re.search(r"<span>(x\d)</span>", found["importances"])[1] == "x1"
     nearest = forest.nearest_rows(k=3)[1][7].tolist()
-    for name in ("label-issues", "outliers"):
-        assert list(map(int, re.findall(r"<th>(\d+)</th>", found[name])[:4])) == [7, *nearest]
+    rows = list(map(int, re.findall(r"<th>(\d+)</th>", page)))
+    assert rows[0] == 7
+    assert len(set(rows)) == len(rows) > 20
+    assert set(nearest) <= set(rows)
     assert re.search(r"a sample of 3\d of the 80 rows", found["map"])
 
 
@@ -184,8 +191,8 @@ def test_a_browser_shows_users_text_as_text_and_asks_for_nothing(tmp_path):
             )
             assert list(shown) == CLASSIFIER.split()
             for name in shown.keys() - {"score"}:
-                assert MATH in shown[name]
                 assert "<script>" in shown[name]
+                assert MATH in shown[name] or name in ("ranking", "reliability")
             assert all(name in shown["columns"] for name in [*table.columns, "&amp;"])
             assert tab.evaluate("document.querySelectorAll('script, img').length") == 0
             assert tab.evaluate("document.documentElement.scrollWidth") <= width

@@ -137,6 +137,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="add an interval, or a set of classes, that holds the truth this often, such as 0.9",
     )
+    add("--calibrated", action="store_true", help="calibrate the probabilities of a classifier")
     _add_list(add, "--keep", "COLUMN", "copy this column, such as an identifier, to the output")
 
 
@@ -169,6 +170,11 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     )
     add("--trees", type=_positive, default=200, metavar="N", help="default: %(default)s")
     add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    add(
+        "--no-tune",
+        action="store_true",
+        help="do not search for the best max_features and min_samples_leaf",
+    )
     _add_list(add, "--set", "NAME=VALUE", "any parameter, such as min_samples_leaf=5", _parameter)
     _add_list(add, "--read-as", "COLUMN=KIND", f"KIND is one of {', '.join(KINDS)}", _column_kind)
 

@@ -21,7 +21,7 @@ def run(options: Namespace, log: WarningLog) -> None:
         raise ValueError("--json and --output - would both print; give one.")
     check_destinations([options.table], output=options.output, report=options.report)
     parameters = parameters_of(options)
-    training = train(read_dataset(options), parameters)
+    training = train(read_dataset(options), parameters, tune=not options.no_tune)
     table = _worst_first(training)[: options.top]
     if options.output:
         write_table(iter([table]), options.output)
@@ -62,7 +62,10 @@ def _print_label_summary(findings: Findings) -> None:
     if issues is None:
         return
     n_audited = int(findings.is_audited.sum())
-    print(f"\nSuspect labels: {len(issues.rows):,} of {count(n_audited, 'audited row')}")
+    if findings.can_audit or len(issues.rows):
+        print(f"\nSuspect labels: {len(issues.rows):,} of {count(n_audited, 'audited row')}")
+    else:
+        print("\nSuspect labels: unknown, since the labels cannot be audited")
     if len(issues.unaudited):
         names = printable(first_few([repr(label) for label in issues.unaudited.tolist()]))
         print(

@@ -53,7 +53,7 @@ def _labelled(arrays: Arrays, suffix: str) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def _audit(data: Dataset, test: Arrays) -> None:
-    training = train(data, _PARAMETERS)
+    training = train(data, _PARAMETERS, tune=False)
     training.print_outcome()
     if test.X is not None:
         print(f"Test error: {np.mean(training.forest.predict(test.X) != test.y):.2%}")

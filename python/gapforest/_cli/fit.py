@@ -13,7 +13,7 @@ from gapforest._report.warning_log import WarningLog
 def run(options: Namespace, log: WarningLog) -> None:
     check_destinations([options.table], model=options.model, report=options.report)
     parameters = parameters_of(options)
-    training = train(read_dataset(options), parameters)
+    training = train(read_dataset(options), parameters, tune=not options.no_tune)
     if options.model:
         training.save(options.model)
     # Files come first, since printing ends the command if its reader, such as `head`, has gone.

@@ -52,6 +52,8 @@ def _load(options: Namespace) -> Any:
         raise ValueError(f"{options.model} holds a {name}, which makes no predictions.")
     if options.coverage and not (is_classifier(forest) or is_regressor(forest)):
         raise ValueError(f"--coverage needs a classifier or a regressor, not the {name}.")
+    if options.calibrated and not (is_classifier(forest) and forest.n_outputs_ == 1):
+        raise ValueError(f"--calibrated needs a classifier with one target, not the {name}.")
     return forest.set_params(n_jobs=options.jobs, verbose=0)
 
 
@@ -62,7 +64,7 @@ class _Prediction:
         self.n_rows = 0
         self._forest = forest
         self._source = source
-        self._coverage: float | None = options.coverage
+        self._options = options
         self._features = _find_features(forest, source)
         notations = zip(self._features, forest._fitted().columns.notations, strict=False)
         self._reader = Reader(source, options, dict(notations))
@@ -85,7 +87,7 @@ class _Prediction:
             for raw in source.batches(list(dict.fromkeys(self._features + self._kept))):
                 if len(raw) == 0:
                     continue
-                results = _results(self._forest, self._as_fitted(raw), self._coverage)
+                results = _results(self._forest, self._as_fitted(raw), self._options)
                 for name in set(self._kept) & set(results):
                     raise ValueError(f"Cannot --keep {name!r}: the output has such a column.")
                 yield pa.table({name: raw[name] for name in self._kept} | results)
@@ -152,7 +154,8 @@ def _find_features(forest: Any, source: Source) -> list[str]:
     return list(source.names)
 
 
-def _results(forest: Any, X: Any, coverage: float | None) -> dict[str, Any]:
+def _results(forest: Any, X: Any, options: Namespace) -> dict[str, Any]:
+    coverage = options.coverage
     if is_classifier(forest) and forest.n_outputs_ == 1:
         shares = forest.predict_proba(X)
         results = {"prediction": forest.classes_[shares.argmax(axis=1)]}
@@ -160,6 +163,8 @@ def _results(forest: Any, X: Any, coverage: float | None) -> dict[str, Any]:
         if coverage:
             sets = forest.predict_set(X, coverage=coverage).tolist()
             results["prediction_set"] = ["|".join(compress(labels, held)) for held in sets]
+        if options.calibrated:
+            shares = forest.predict_calibrated_proba(X)
         return results | {f"probability_{c}": p for c, p in zip(labels, shares.T, strict=True)}
     results = _by_output("prediction", forest.predict(X))
     if coverage and is_classifier(forest):

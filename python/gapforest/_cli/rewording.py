@@ -7,6 +7,7 @@ _REWORDINGS = {
     r" \(to oversample, use sample_weight\), or pass groups to fit, one for each original": (
         ", or give --groups with a column that names each row's original"
     ),
+    r"\bpredict_calibrated_proba\b": "--calibrated",
     r"\bcoverage=(?=\d)": "--coverage ",
     r"Grow more trees, or lower max_samples": "Give more --trees, or --set a lower max_samples",
     # These counts are those of one batch, and every batch would repeat the warning with its own.

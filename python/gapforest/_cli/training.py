@@ -16,14 +16,19 @@ from numpy.typing import NDArray
 import gapforest as gf
 from gapforest._cli.terminal import count, is_watched
 from gapforest._data.notation import Notation
+from gapforest._report.checks import Checks
 from gapforest._report.findings import Findings, with_leaf_samples
+from gapforest._report.tasks import Classification, Figure, TwoClasses
 from gapforest._report.wording import number
+from gapforest._tuning.climb import PARAMETERS
 
 _ESTIMATORS = {
     "classify": "RandomForestClassifier",
     "regress": "RandomForestRegressor",
     "unsupervised": "UnsupervisedForest",
 }
+# Fewer rows than this cannot tell candidates apart, and may leave none out of bag.
+_MIN_TUNED_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Training:
     data: Dataset
     forest: Any
     seconds: float
+    # The parameters that a search chose.
+    tuned: Mapping[str, Any]
 
     @cached_property
     def findings(self) -> Findings:
@@ -58,6 +65,15 @@ class Training:
         if not forest.get_params().get("store_leaf_samples", True):
             forest = with_leaf_samples(forest, self.data.X, self.data.y)
         return Findings(forest, self.data.X, self.data.y)
+
+    @cached_property
+    def checks(self) -> Checks:
+        return Checks(self.findings)
+
+    @cached_property
+    def oob_auc(self) -> Figure | None:
+        task, rows = self.findings.task, self.findings.oob
+        return task.auc(rows) if isinstance(task, TwoClasses) and rows is not None else None
 
     @property
     def oob_score(self) -> float | None:
@@ -90,22 +106,29 @@ class Training:
 
     def print_outcome(self) -> None:
         n_rows, n_features = self.data.X.shape
+        if self.tuned:
+            choice = ", ".join(f"{name}={value}" for name, value in self.tuned.items())
+            print(f"Tuned out of bag: {choice} (--no-tune skips this)")
         print(
             f"Trained {count(self.forest.n_estimators_, 'tree')} on {count(n_rows, 'row')} x "
             f"{count(n_features, 'feature')} in {self.seconds:.2f} s"
         )
+        if self.oob_auc is not None:
+            print(f"OOB AUC: {self.oob_auc.text} ({self.oob_auc.meaning})")
         if self.oob_error is not None:
-            print(self._verdict(self.oob_error, self.oob_score))
+            print(f"OOB error: {self._error_in_context(self.oob_error)}")
 
-    def _verdict(self, error: float, score: float | None) -> str:
-        y = self.data.y
-        if y is None:
-            return f"OOB error: {error:.2%} (near 50% if the columns are unrelated)"
-        if self.data.task == "classify":
-            guessing = 1 - np.unique(y, return_counts=True)[1].max() / len(y)
-            return f"OOB error: {error:.2%} (guessing the commonest class: {guessing:.2%})"
-        r2 = "" if score is None else f", R^2 {score:.3f}"
-        return f"OOB error: MSE {number(error)}, RMSE {number(error**0.5)}{r2}"
+    def _error_in_context(self, error: float) -> str:
+        task, rows = self.findings.task, self.findings.oob
+        if task is None:
+            return f"{error:.2%} (near 50% if the columns are unrelated)"
+        if not isinstance(task, Classification):
+            r2 = "" if self.oob_score is None else f", R^2 {self.oob_score:.3f}"
+            return f"MSE {number(error)}, RMSE {number(error**0.5)}{r2}"
+        if rows is None:
+            return f"{error:.2%}"
+        name, share = task.commonest(rows)
+        return f"{error:.2%} (guessing the commonest class, {name!r}: {1 - share:.2%})"
 
 
 def _finite(value: float) -> float | None:
@@ -120,25 +143,32 @@ def parameters_of(options: Namespace) -> dict[str, Any]:
     return usual | given
 
 
-def train(data: Dataset, parameters: dict[str, Any]) -> Training:
+def train(data: Dataset, parameters: dict[str, Any], *, tune: bool) -> Training:
+    """`tune` searches over what `parameters` leave open, if there are OOB rows to judge by."""
     _check_names(parameters, data.task)
     forest = getattr(gf, _ESTIMATORS[data.task])(verbose=is_watched())
     if "oob_score" in forest.get_params():
         forest.set_params(oob_score=bool(parameters.get("bootstrap", True)))
     forest.set_params(**parameters)
+    has_oob = data.y is not None and forest.bootstrap and len(data.X) >= _MIN_TUNED_ROWS
+    open_names = [name for name in PARAMETERS if name not in parameters]
+    search = gf.OOBSearch(forest, open_names) if tune and has_oob and open_names else None
     extra = {} if data.groups is None else {"groups": data.groups}
     start = time.perf_counter()
     with warnings.catch_warnings():
         # The dataset has these already, with options for remedies.
         warnings.simplefilter("ignore", gf.AmbiguousColumnWarning)
         try:
-            forest.fit(data.X, data.y, **extra)
+            (forest if search is None else search).fit(data.X, data.y, **extra)
         except ValueError as error:
             # A column may have too many levels only because it was misread.
             causes = [message for name, message in data.warnings if f"olumn {name!r}" in str(error)]
             raise ValueError(" ".join([str(error).partition("\n")[0], *causes[:1]])) from error
+    forest, tuned = (
+        (forest, {}) if search is None else (search.best_estimator_, search.best_params_)
+    )
     # Only the fit is long enough to need a bar of its own.
-    return Training(data, forest.set_params(verbose=0), time.perf_counter() - start)
+    return Training(data, forest.set_params(verbose=0), time.perf_counter() - start, tuned)
 
 
 def _check_names(given: dict[str, Any], task: str) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 SHADES = 7
 CLASS_COLOURS = 10
 _MARGIN = 0.03
-_MAX_TICKS = 6
+_MAX_TICKS, _MAX_DATE_TICKS = 6, 4
 _SWARM_BINS = 80
 
 
@@ -23,7 +23,7 @@ class Axis:
     is_share: bool = False
 
     @classmethod
-    def around(cls, *values: ArrayLike, is_share: bool = False) -> "Axis":
+    def around(cls, *values: ArrayLike, is_share: bool = False) -> Self:
         cells = np.concatenate([np.ravel(each) for each in values]).astype(np.float64)
         low, high = float(np.nanmin(cells)), float(np.nanmax(cells))
         # A span that rounding would swallow is no span.
@@ -51,6 +51,22 @@ class Axis:
             if unit <= 2 * step < 1000 * unit and unit * 10 <= max(-self.low, self.high) and value:
                 return f"{value / unit:,.12g}{suffix}"
         return f"{value:,.12g}"
+
+
+class DateAxis(Axis):
+    """Of seconds since 1970."""
+
+    def ticks(self, least_step: float = 0) -> list[tuple[float, str]]:
+        """The starts of a few years, or else months, days, and so on."""
+        ends = np.array([self.low, self.high]).astype("datetime64[s]")
+        for unit in ("Y", "M", "D", "m", "s"):
+            first, last = ends.astype(f"datetime64[{unit}]")
+            if (n_steps := int((last - first).astype(np.int64))) >= 2:
+                break
+        starts = first + np.arange(1, n_steps + 1, max(1, math.ceil(n_steps / _MAX_DATE_TICKS)))
+        places = self.place(starts.astype("datetime64[s]").astype(np.int64)).tolist()
+        names = [str(start).rpartition("T")[2] for start in starts]
+        return list(zip(places, names, strict=True))
 
 
 def dots(across: Axis, up: Axis, x: ArrayLike, y: ArrayLike) -> list[tuple[float, float]]:

@@ -5,24 +5,32 @@ Each finding is computed on first use, and is None for a forest that it does not
 
 import copy
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from scipy.stats import norm
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import Bunch
 
 from gapforest import AmbiguousColumnWarning, RandomTreesEmbedding
 from gapforest._analysis.labels import UnauditedClassesWarning
+from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.oob import oob_means
 from gapforest._fit.strata import Strata
+from gapforest._report.measures import Scored
 from gapforest._report.table import Table
+from gapforest._report.tasks import task_of
 from gapforest._report.warning_log import holding_warnings
 
-ROWS_LISTED = 8
+_ROWS_LISTED = 8
 _NEIGHBOURS = 3
+# Rows are encoded in blocks of about this many cells.
+_BLOCK_CELLS = 4_000_000
 # A gain beats chance if its z-score passes this, and if idle columns reach it in at most this share
 # of tables of that width (Bonferroni's bound).
 _MIN_Z_SCORE = 3.0
@@ -59,6 +67,14 @@ def ambiguities(X: Any, categorical_features: Any = "from_dtype") -> list[Ambigu
     return [each.message for each in caught if isinstance(each.message, AmbiguousColumnWarning)]
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a fit of our own, whose warnings would speak of a forest that the user never made."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        yield
+
+
 def with_leaf_samples(forest: Any, X: Any, y: Any) -> Any:
     """A copy that has proximities. Refuses data that the forest was not fitted on."""
     twin = copy.copy(forest)
@@ -72,7 +88,7 @@ class Findings:
         self._X, self._y = X, y
         self._parameters = forest.get_params()
         self.is_classifier: bool = is_classifier(forest)
-        self.is_supervised = self.is_classifier or is_regressor(forest)
+        self.is_supervised = isinstance(forest, SupervisedForest)
         # Sections on single rows need one target.
         self.y = np.asarray(y).ravel() if self.is_supervised and forest.n_outputs_ == 1 else None
         self._has_proximities = hasattr(forest, "proximity")
@@ -81,6 +97,9 @@ class Findings:
         )
         self._training = forest._fitted().training
         self.sample_weight: NDArray[np.float64] | None = self._training.sample_weight
+        self.weights: NDArray[np.float64] = self._training.row_weights()
+        self.groups: NDArray[np.int32] | None = self._training.bags.groups
+        self.task = task_of(forest, y, self.weights)
         self._kind = "gap" if self._has_oob else "original"
 
     @cached_property
@@ -94,10 +113,24 @@ class Findings:
         rows = self.counted
         return np.sort(np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False))
 
-    @cached_property
+    def encoded(self, position: int, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        """One column as the trees read it: times as seconds, and levels by their number."""
+        n_blocks = 1 + len(rows) * len(self.table.names) // _BLOCK_CELLS
+        parts = []
+        for block in np.array_split(rows, min(n_blocks, len(rows))):
+            cells = self.forest._read(self.table.take(block))[:, [position]]
+            parts.append(cells.toarray() if issparse(cells) else cells)
+        return np.concatenate(parts).ravel().astype(np.float64)
+
+    @property
     def codes(self) -> NDArray[np.intp]:
         """The place of each row's label in `classes_`."""
-        return np.searchsorted(self.forest.classes_, np.asarray(self.y))
+        assert self.task is not None
+        return self.task.given
+
+    def commonest_classes(self, limit: int) -> NDArray[np.intp]:
+        """In the order of `classes_`."""
+        return np.sort(np.argsort(-np.bincount(self.codes), kind="stable")[:limit])
 
     @cached_property
     def oob_values(self) -> NDArray[np.float64] | None:
@@ -119,10 +152,25 @@ class Findings:
         return self.counted[~np.isnan(firsts[self.counted])]
 
     @cached_property
-    def judged_weights(self) -> NDArray[np.float64]:
-        """What each of the `judged` rows counts for in an OOB figure, as in `oob_score_`."""
-        is_judged = np.isin(np.arange(len(self.table)), self.judged)
-        return Strata.of(self._training).row_weights(is_judged)[self.judged]
+    def oob(self) -> Scored | None:
+        """The `judged` rows, each weighted as in `oob_score_`."""
+        rows = self.judged
+        if self.oob_values is None or len(rows) < 2:
+            return None
+        weights = Strata.of(self._training).row_weights(np.isin(np.arange(len(self.table)), rows))
+        return self.scored(rows, self.oob_values[rows], weights)
+
+    def scored(
+        self,
+        rows: NDArray[np.intp],
+        predicted: NDArray[np.float64],
+        weights: NDArray[np.float64] | None = None,
+    ) -> Scored:
+        """`weights` are by training row, and default to the sample weights."""
+        assert self.task is not None
+        weights = (self.weights if weights is None else weights)[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return Scored(self.task.given[rows], predicted, weights / weights.sum(), groups)
 
     @cached_property
     def oob_predictions(self) -> NDArray[Any] | None:
@@ -139,12 +187,21 @@ class Findings:
 
     @cached_property
     def gains(self) -> Bunch | None:
-        """The result of `oob_importance`, and for each column whether it `beats_chance`."""
+        """The result of `oob_importance`, and for each column whether it `beats_chance`.
+
+        A gain is in the target's unit squared, so people are shown `shares` of the whole gain.
+        """
         if not self.is_supervised or not self._has_oob:
             return None
         gains = self.forest.oob_importance()
         least = max(_MIN_Z_SCORE, norm.isf(_FALSE_ALARMS / len(self.table.names)))
-        return Bunch(**gains, beats_chance=gains.z_scores > least)
+        whole = np.abs(gains.importances_mean).sum() or 1
+        return Bunch(
+            **gains,
+            beats_chance=gains.z_scores > least,
+            shares=gains.importances_mean / whole,
+            share_errors=gains.standard_errors / whole,
+        )
 
     @cached_property
     def is_at_chance(self) -> NDArray[np.bool_]:
@@ -208,6 +265,12 @@ class Findings:
         return is_judged & ~np.isin(self.forest.classes_, self.label_issues.unaudited)[self.codes]
 
     @cached_property
+    def can_audit(self) -> bool:
+        """A wrong label shows only if its class and the true one are both recognised."""
+        codes = self.codes[self.is_audited]
+        return len(codes) > 0 and bool(np.ptp(codes))
+
+    @cached_property
     def is_suspect(self) -> NDArray[np.bool_]:
         rows = [] if self.label_issues is None else self.label_issues.rows
         return np.isin(np.arange(len(self.table)), rows)
@@ -235,27 +298,45 @@ class Findings:
         """`most_outlying`, without the rows that cannot be audited."""
         return self.most_outlying[self.is_audited[self.most_outlying]]
 
-    def nearest(self, rows: NDArray[np.intp]) -> list[list[int]]:
-        """For each row, the other training rows closest to it, the closest first."""
-        if not self._has_proximities:
-            return [[] for _ in rows]
-        # One more, since a row may be among its own nearest.
-        found = self.forest.proximity(rows=rows, kind=self._kind, top_k=_NEIGHBOURS + 1).tolil()
-        ordered = [
-            [others[i] for i in np.argsort(np.negative(weights), kind="stable") if others[i] != row]
-            for row, others, weights in zip(rows, found.rows, found.data, strict=True)
-        ]
-        return [others[:_NEIGHBOURS] for others in ordered]
+    @cached_property
+    def listed_suspects(self) -> NDArray[np.intp]:
+        issues = self.label_issues
+        return np.array([] if issues is None else issues.rows[:_ROWS_LISTED], np.intp)
+
+    @cached_property
+    def listed_outliers(self) -> NDArray[np.intp]:
+        """The worst of the rows that are not `listed_suspects`."""
+        worst = self.most_doubtful[: 2 * _ROWS_LISTED]
+        return worst[~np.isin(worst, self.listed_suspects)][:_ROWS_LISTED]
+
+    @cached_property
+    def listed(self) -> NDArray[np.intp]:
+        return np.append(self.listed_suspects, self.listed_outliers)
+
+    @cached_property
+    def nearest(self) -> dict[int, list[int]]:
+        """For each `listed` row, the closest training rows that are shown nowhere else."""
+        rows = self.listed.tolist()
+        if not self._has_proximities or not rows:
+            return {row: [] for row in rows}
+        n_shown = len(rows) * (_NEIGHBOURS + 1)
+        found = self.forest.proximity(rows=rows, kind=self._kind, top_k=n_shown).tolil()
+        shown, nearest = set(rows), {}
+        for row, others, weights in zip(rows, found.rows, found.data, strict=True):
+            ordered = (others[i] for i in np.argsort(np.negative(weights), kind="stable"))
+            nearest[row] = [other for other in ordered if other not in shown][:_NEIGHBOURS]
+            shown.update(nearest[row])
+        return nearest
 
     @cached_property
     def map(self) -> Bunch | None:
-        """The `coordinates` of some `rows`, among them the listed outliers."""
+        """The `coordinates` of some `rows`, among them the `listed` ones."""
         if not self._has_proximities or len(self.table) < _MIN_MAP_ROWS:
             return None
         rows = self.sample(MAX_DOTS)
         is_sampled = len(rows) < len(self.counted)
         if is_sampled:
-            rows = np.union1d(rows, self.most_doubtful[:ROWS_LISTED])
+            rows = np.union1d(rows, self.listed)
             coordinates = self._sample_coordinates(rows)
         else:
             coordinates = self._coordinates(self.forest)
@@ -272,9 +353,7 @@ class Findings:
         changes = {k: v for k, v in _FOR_A_SAMPLE.items() if k in self._parameters}
         forest = clone(self.forest).set_params(n_estimators=_MAP_TREES, **changes)
         y = np.asarray(self._y)[rows] if self.is_supervised else None
-        with warnings.catch_warnings():
-            # They would speak of a table and a forest that the user never made.
-            warnings.simplefilter("ignore", UserWarning)
+        with quietly():
             return self._coordinates(forest.fit(self.table.take(rows), y))
 
     def _coordinates(self, forest: Any) -> NDArray[np.float64] | None:

@@ -7,20 +7,23 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from gapforest import IsolationForest, __version__
 from gapforest._analysis.labels import UnauditedClassesWarning
+from gapforest._estimators.supervised import SupervisedForest
 from gapforest._report.charts import SHADES
+from gapforest._report.checks import Checks
 from gapforest._report.findings import Findings, ambiguities, with_leaf_samples
-from gapforest._report.sections import SECTIONS, Origin
+from gapforest._report.sections import SECTIONS, Origin, Subject
+from gapforest._report.tasks import Figure
 from gapforest._report.warning_log import WarningLog, holding_warnings
 from gapforest._report.wording import percent, shortened
 from gapforest._system import replacing
+from gapforest._tuning.climb import PARAMETERS
 
-__all__ = ["Origin", "Report", "render", "report"]
+__all__ = ["Origin", "Report", "Subject", "render", "report"]
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,13 @@ class Report:
 def report(forest: Any, X: Any, y: Any = None) -> Report:
     """Describe a fitted forest and its training data in one page of HTML.
 
-    The page shows the columns as they were read, the out-of-bag score and errors, OOB gains,
-    SHAP values, suspect labels, outliers and a map. A section that does not apply to the forest is
-    left out. The costly sections use a sample of the rows, and say so. The page quotes some rows of
-    the data.
+    The page shows the out-of-bag scores and errors, which columns matter and how they act, suspect
+    labels, outliers, a map, and the columns as they were read. It says so if the forest has learnt
+    nothing, or if one column gives the target away. If X has dates, a copy of the forest is fitted
+    on the earlier four fifths of the rows, and scored on the rest.
+
+    A section that does not apply to the forest is left out. The costly sections use a sample of the
+    rows, and say so. The page quotes some rows of the data.
 
     Parameters
     ----------
@@ -70,7 +76,7 @@ def report(forest: Any, X: Any, y: Any = None) -> Report:
             f"A report needs one of gapforest's forests, not a {type(forest).__name__}."
         )
     check_is_fitted(forest)
-    is_supervised = is_classifier(forest) or is_regressor(forest)
+    is_supervised = isinstance(forest, SupervisedForest)
     if is_supervised and y is None:
         raise ValueError(f"A report on a {type(forest).__name__} needs its training targets as y.")
     twin = with_leaf_samples(forest, X, y if is_supervised else None).set_params(verbose=0)
@@ -79,17 +85,18 @@ def report(forest: Any, X: Any, y: Any = None) -> Report:
     name = getattr(y, "name", None) if is_supervised else None
     origin = Origin(None, str(name) if name else None, np.arange(len(findings.table)), doubts)
     with holding_warnings() as log:
-        page = render(findings, origin, log, show_progress=bool(forest.verbose))
+        subject = Subject(findings, Checks(findings), origin)
+        page = render(subject, log, show_progress=bool(forest.verbose))
     log.release()
     return page
 
 
-def render(findings: Findings, origin: Origin, log: WarningLog, *, show_progress: bool) -> Report:
+def render(subject: Subject, log: WarningLog, *, show_progress: bool) -> Report:
     """`log` must be recording: the page shows what the forest warns of while it is asked."""
-    steps = tqdm(
-        SECTIONS.items(), "Reporting", unit=" sections", leave=False, disable=not show_progress
-    )
-    sections = {name: section for name, build in steps if (section := build(findings, origin))}
+    findings, origin = subject.findings, subject.origin
+    entries = [entry for entry in SECTIONS if isinstance(findings.task, entry.task)]
+    steps = tqdm(entries, "Reporting", unit=" sections", leave=False, disable=not show_progress)
+    sections = {name: section for name, build, _ in steps if (section := build(subject))}
     environment = Environment(
         loader=PackageLoader("gapforest._report"),
         autoescape=True,
@@ -100,15 +107,19 @@ def render(findings: Findings, origin: Origin, log: WarningLog, *, show_progress
     environment.filters |= {"count": "{:,}".format, "percent": percent, "short": shortened}
     page = environment.get_template("page.html").render(
         sections=sections,
+        figures=_figures(findings),
+        verdicts=subject.checks.verdicts,
         origin=origin,
         caveats=_caveats(log, origin),
         target=origin.target or "target",
         estimator=type(findings.forest).__name__,
+        settings={k: v for k, v in findings.forest.get_params().items() if k in PARAMETERS},
         n_trees=findings.forest.n_estimators_,
         n_rows=len(findings.table),
         n_columns=len(findings.table.names),
         n_counted=len(findings.counted),
         is_weighted=findings.sample_weight is not None,
+        is_grouped=findings.groups is not None,
         n_judged=len(findings.judged),
         is_classifier=findings.is_classifier,
         is_supervised=findings.is_supervised,
@@ -116,6 +127,14 @@ def render(findings: Findings, origin: Origin, log: WarningLog, *, show_progress
         version=__version__,
     )
     return Report(page)
+
+
+def _figures(findings: Findings) -> list[Figure]:
+    if findings.task is not None and findings.oob is not None:
+        return findings.task.figures(findings.oob)
+    score = getattr(findings.forest, "oob_score_", np.nan)
+    meaning = "" if findings.is_supervised else "near 0.5 if the columns are unrelated"
+    return [] if np.isnan(score) else [Figure("score", score, f"{score:.3f}", meaning)]
 
 
 def _caveats(log: WarningLog, origin: Origin) -> list[str]:

@@ -15,13 +15,10 @@ def number(value: float) -> str:
     return f"{value + 0.0:.4g}"
 
 
-def with_error(value: float, error: float) -> tuple[str, str]:
-    """An estimate and its standard error, both to the error's second significant digit."""
-    if not 1e-7 <= error < 1e12:
-        return f"{value + 0.0:.3g}", f"{error:.2g}"
-    places = 1 - math.floor(math.log10(error))
-    shown = [f"{round(each, places) + 0.0:,.{max(places, 0)}f}" for each in (value, error)]
-    return shown[0], shown[1]
+def percent_with_error(share: float, error: float) -> tuple[str, str]:
+    """A share and its standard error, both to a tenth of a per cent."""
+    value, spread = (f"{round(each, 3) + 0.0:.1%}" for each in (share, error))
+    return value, spread if math.isfinite(error) else "?"
 
 
 def first_few(names: Sequence[str], limit: int = 5) -> str:
@@ -42,6 +39,11 @@ def cell(value: Any) -> str:
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d}" if value.time() == time() else f"{value:%Y-%m-%d %H:%M:%S}"
     return str(value)
+
+
+def moment(seconds: float) -> str:
+    """Seconds since 1970 as a date in UTC, with the time of day unless it is midnight."""
+    return str(np.datetime64(math.floor(seconds), "s")).removesuffix("T00:00:00").replace("T", " ")
 
 
 def shortened(text: str, length: int = 60) -> str:
