@@ -43,6 +43,13 @@ def test_a_fit_in_memory_equals_a_local_one(kind, patience):
     assert_array_equal(remote.proximity().toarray(), local.proximity().toarray())
 
 
+def test_workers_grow_the_local_forest_on_a_wide_table():
+    X = np.random.default_rng(0).normal(size=(600, 64))
+    local = gf.RandomForestRegressor(11, max_features=16, random_state=0)
+    remote = gf.dask.fit(clone(local), X, X[:, 0])
+    assert_array_equal(remote.apply(X), local.fit(X, X[:, 0]).apply(X))
+
+
 def test_weights_and_groups_reach_the_workers():
     X, y = table(gf.RandomForestRegressor)
     weights, groups = np.arange(120) % 3, np.arange(120) // 4
