@@ -11,17 +11,21 @@ namespace {
 constexpr std::size_t kRowsPerBlock = 2048;
 constexpr int kNotSketched = -1;
 
-// Tree::ranks inverted: in order o, the level of rank r is at order_offsets[o] + r - 1.
-std::vector<model::Level> ranked_levels(const model::Tree& tree) {
-  std::vector<model::Level> levels(tree.ranks.size());
-  for (std::size_t number = 0; number + 1 < tree.order_offsets.size(); ++number) {
+// An order of Tree::ranks inverted: the level of rank r is at r - 1.
+using RankedLevels = std::vector<model::Level>;
+
+std::vector<RankedLevels> ranked_levels(const model::Tree& tree) {
+  std::vector<RankedLevels> orders(tree.order_offsets.size() - 1);
+  for (std::size_t number = 0; number < orders.size(); ++number) {
     const Span<const model::Rank> ranks = tree.order(number);
+    RankedLevels& levels = orders[number];
     for (std::size_t level = 0; level < ranks.size; ++level) {
       if (ranks[level] == model::kUnranked) continue;
-      levels[tree.order_offsets[number] + ranks[level] - 1] = static_cast<model::Level>(level);
+      levels.resize(std::max<std::size_t>(levels.size(), ranks[level]));
+      levels[ranks[level] - 1] = static_cast<model::Level>(level);
     }
   }
-  return levels;
+  return orders;
 }
 
 // What the splits on a row's paths say of one of its features: low < value <= high for a number;
@@ -32,6 +36,10 @@ struct Bounds {
   double high = -kInfinity;
   double level = kNaN;
   std::size_t level_set_size = std::numeric_limits<std::size_t>::max();
+  // The path that is being followed has left the row the levels (*order)[begin .. end).
+  const RankedLevels* order = nullptr;
+  std::size_t begin = 0;
+  std::size_t end = 0;
 
   void tighten(const model::Tree& tree, const model::Node& split, bool went_right) {
     if (split.kind() == model::NodeKind::subset) {
@@ -49,17 +57,18 @@ struct Bounds {
     }
   }
 
-  // The level next to the cut stands for a child, which has no more levels than rows.
-  void tighten_by_rank(const model::Tree& tree, const std::vector<model::Level>& ranked,
-                       const model::Node& split, NodeId child) {
-    const std::size_t rank = split.rank_cut() + (child - split.left);
-    const std::size_t n_ranks = tree.order(split.order()).size;
-    if (rank == 0 || rank > n_ranks) return;
-    const std::size_t size = std::min<std::size_t>(tree.row_counts[child],
-                                                   child == split.left ? rank : n_ranks + 1 - rank);
-    if (size >= level_set_size) return;
-    level = ranked[tree.order_offsets[split.order()] + rank - 1];
-    level_set_size = size;
+  // Cuts lie midway between a node's levels, so the middle of the range is the likeliest. A range
+  // without levels holds only NaN.
+  void tighten_by_rank(const RankedLevels& levels, std::size_t cut, bool went_right) {
+    if (order != &levels) {
+      order = &levels;
+      begin = 0;
+      end = levels.size();
+    }
+    (went_right ? begin : end) = std::clamp(cut, begin, end);
+    if (end - begin >= level_set_size) return;
+    level = begin < end ? levels[(begin + end) / 2] : kNaN;
+    level_set_size = end - begin;
   }
 
   // The middle is not finite if no threshold cuts the feature, or after a split on "missing or
@@ -130,7 +139,8 @@ class Sketcher {
       const int column = column_of_[split.feature];
       if (column == kNotSketched) continue;
       if (split.kind() == model::NodeKind::rank) {
-        bounds[column].tighten_by_rank(tree, ranked_levels_[t], split, id);
+        bounds[column].tighten_by_rank(ranked_levels_[t][split.order()], split.rank_cut(),
+                                       id != split.left);
       } else {
         bounds[column].tighten(tree, split, id != split.left);
       }
@@ -144,7 +154,7 @@ class Sketcher {
   // By column, the bounds that every row starts from.
   std::vector<Bounds> outermost_;
   std::vector<std::vector<NodeId>> parents_;
-  std::vector<std::vector<model::Level>> ranked_levels_;
+  std::vector<std::vector<RankedLevels>> ranked_levels_;
 };
 
 }  // namespace

@@ -79,6 +79,31 @@ def test_a_sketch_is_the_middle_of_the_tightest_bounds():
     assert_allclose(sketch, expected)
 
 
+def test_a_sketch_finds_the_level_from_rank_splits():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(41, size=1000)
+    X = np.where(levels == 40, np.nan, levels)[:, None]
+    forest = gf.RandomForestRegressor(30, categorical_features=[0], random_state=0)
+    model = forest.fit(X, rng.permutation(41)[levels])._model
+    assert model.forest.to_arrays()["order_counts"].all()
+    sketch = _core.sketch_rows(model.forest, model.leaves, [0], 3, _core.Execution(2))
+    # Some paths end at a level set, whose other side names no level.
+    assert (sketch == X)[levels < 40].mean() > 0.9
+    assert np.isnan(sketch[levels == 40]).mean() > 0.8
+
+
+def test_intervals_follow_the_noise_of_many_levels():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(60, size=4000), rng.normal(size=4000)]
+    is_noisy = X[:, 0] % 2 == 0
+    y = 3 * rng.normal(size=60)[X[:, 0].astype(int)] + X[:, 1]
+    y += np.where(is_noisy, 2, 0.3) * rng.normal(size=4000)
+    forest = gf.RandomForestRegressor(50, categorical_features=[0], random_state=0)
+    lower, upper = forest.fit(X[:3000], y[:3000]).predict_interval(X[3000:])
+    widths = upper - lower
+    assert widths[is_noisy[3000:]].mean() > 2.5 * widths[~is_noisy[3000:]].mean()
+
+
 def test_intervals_widen_for_a_noisy_level():
     generator = np.random.default_rng(0)
     X = pd.DataFrame({"x": generator.random(1500), "site": generator.choice(list("abcde"), 1500)})
