@@ -78,6 +78,8 @@ bool SplitFinder::is_worth_derived_columns(const Responses& node) {
   const Problem& problem = contest_.problem();
   if (problem.options.derived_from.empty()) return false;
   const double size = problem.format.weights_are_repeats ? node.weight : node.rows->count;
+  // Growth by depth starts a subtree at each depth, and is never chosen for a small table.
+  if (problem.draws_by_depth()) return size >= kEnoughRows;
   largest_node_ = std::max(largest_node_, size);
   return size >= std::min(kEnoughRows, kEnoughShare * largest_node_);
 }

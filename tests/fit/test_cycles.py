@@ -16,6 +16,7 @@ from gapforest._data.columns import Columns
 from gapforest._data.survey import Survey
 from gapforest._data.tables import as_table
 from helpers import outputs
+from paths import code_paths
 
 HOUR, DAY, WEEK, YEAR = 3600, 86_400, 604_800, 31_556_952
 
@@ -135,6 +136,17 @@ def test_small_nodes_search_cycles_only_in_a_small_table(forest):
     X = dates(DAY * np.arange(28))
     y = X["when"].dt.day_of_week >= 5
     assert gf.RandomForestClassifier(30, random_state=0).fit(X[:21], y[:21]).score(X, y) == 1
+
+
+def test_small_nodes_of_a_wide_table_search_no_cycles():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1000, 70))).add_prefix("x").join(dates(DAY * np.arange(1000)))
+    y = (X["when"].dt.day_of_week >= 5) + rng.normal(size=1000)
+    with code_paths() as taken:
+        forest = gf.RandomForestRegressor(10, max_features=0.5, random_state=0).fit(X, y)
+    assert taken["split.panel"]
+    sizes = [tree["row_counts"][tree["feature"] >= 71] for tree in trees_of(forest)]
+    assert np.concatenate(sizes).min() >= 16
 
 
 @pytest.mark.parametrize("n_rows", [20, 200])
