@@ -15,6 +15,7 @@ from sklearn.base import is_classifier
 
 import gapforest as gf
 from gapforest._io import onnx as export
+from gapforest._io import onnx_pieces
 from gapforest._io.onnx_orders import Orders
 from gapforest._io.onnx_trees import Trees
 from helpers import CLASSIFIERS, SUPERVISED, assert_alike, full_tree, outputs, table
@@ -169,7 +170,7 @@ def test_long_sets_of_levels_make_short_paths(kind, n_levels):
     y = np.append(np.tile(np.random.default_rng(0).permutation(n_levels) % 2, 4), 0)
     forest = kind(2, max_depth=3, categorical_features=[0], random_state=0).fit(levels, y)
     assert forest._model.forest.to_arrays()["level_set_lengths"].max() > n_levels / 4
-    assert Trees(Orders(forest._model.forest).arrays).longest_path() < 60
+    assert Trees(Orders(forest._model.forest).arrays).tests_by_node().max() < 20
     assert_reproduced(forest, levels)
 
 
@@ -187,15 +188,25 @@ def test_a_rank_split_is_one_node_of_the_graph(kind):
     assert_reproduced(forest, X)
 
 
-def test_the_longest_path_that_is_exported_loads_on_a_small_stack(run_python, tmp_path):
-    def chain(length):
-        """With alternating labels, each split takes off one row."""
-        rows = np.arange(length)
-        return full_tree(gf.RandomForestClassifier).fit(rows[:, None], rows % 2)
+@pytest.mark.parametrize("kind", KINDS)
+def test_trees_that_are_cut_into_pieces_predict_the_same(kind, monkeypatch):
+    monkeypatch.setattr(onnx_pieces, "MAX_PATH", 4)
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(30, size=300), rng.random(300), rng.integers(6, size=300)]
+    y = (X[:, ::2] % 3).astype(int)
+    X[::20] = np.nan
+    forest = kind(n_estimators=3, categorical_features=[0, 2], random_state=0).fit(X[:250], y[:250])
+    assert onnx_pieces.Pieces(Trees(Orders(forest._model.forest).arrays)).n_exits > 1
+    assert_reproduced(forest, X)
 
-    with pytest.raises(ValueError, match=r"1,001 tests.*max_depth"):
-        chain(1001).to_onnx()
-    onnx.save(chain(1000).to_onnx(), tmp_path / "model")
+
+def test_a_very_deep_tree_loads_on_a_small_stack(run_python, tmp_path):
+    # With alternating labels, each split takes off one row.
+    X = np.arange(3000)[:, None]
+    forest = full_tree(gf.RandomForestClassifier).fit(X, X[:, 0] % 2)
+    assert forest[0].get_depth() > 2 * onnx_pieces.MAX_PATH
+    assert_reproduced(forest, X)
+    onnx.save(forest.to_onnx(), tmp_path / "model")
     script = f"""
         import threading
         from onnxruntime import InferenceSession

@@ -1,5 +1,6 @@
 """A fitted forest as an ONNX model: columns, then one tree ensemble, then the outputs."""
 
+import math
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from gapforest._data.columns import Columns
 from gapforest._data.levels import Levels
 from gapforest._io.onnx_orders import Orders
+from gapforest._io.onnx_pieces import Pieces
 from gapforest._io.onnx_trees import Entries, Trees
 from gapforest._model import FittedForest
 
@@ -22,9 +24,6 @@ _ML = "ai.onnx.ml"
 # the leaves under 2^24, so that a float holds their numbers.
 _MAX_BYTES = 2**31
 _NODE_BYTES, _ENTRY_BYTES = 56, 24
-# ONNX Runtime loads a tree by recursion, with up to 800 bytes of stack for each node of a path. A
-# thread may have as little as 1 MB.
-_MAX_PATH = 1_000
 
 
 def to_onnx(model: FittedForest, hard_voting: bool) -> "ModelProto":
@@ -40,7 +39,13 @@ def to_onnx(model: FittedForest, hard_voting: bool) -> "ModelProto":
     if hard_voting:
         assert model.forest.n_classes is not None
         entries = entries.votes(model.forest.n_classes)
-    _require_expressible(trees, entries, orders)
+    pieces = Pieces(trees)
+    n_slots = sum(model.forest.n_classes or [model.n_outputs])
+    # The operator's floats would round large targets, and it cannot follow a tree across pieces.
+    # In both cases the leaves' values are looked up in a table.
+    has_table = model.classes is None or pieces.n_exits > 0
+    table_shape = (len(trees.leaf_trees) if has_table else 0, n_slots)
+    _require_expressible(trees, entries, orders, table_shape)
 
     inputs = _input_names(model.columns)
     outputs = _output_names(model)
@@ -58,32 +63,37 @@ def to_onnx(model: FittedForest, hard_voting: bool) -> "ModelProto":
         features = _with_cycles(graph, model.columns, features)
     features = orders.widen(graph, features)
 
+    if has_table:
+        table = np.zeros(table_shape)
+        table[entries.leaves, entries.slots] = entries.values
+        values = graph.apply("Gather", graph.constant(table), pieces.leaves(graph, features))
+        sums = graph.apply("ReduceSum", values, graph.constant(np.array([1], np.int64)), keepdims=0)
+    else:
+        sums = graph.cast(trees.sums(graph, entries, n_slots, features), np.float64)
+    means = graph.apply("Div", sums, graph.constant(float(len(model.forest))))
     if model.classes is not None:
-        _classify(graph, model, trees, entries, features)
+        _output_labels(graph, model, sums)
+        graph.output("probabilities", means, np.float64, [n_slots])
     elif model.isolation is not None:
-        lengths = _means(graph, model, trees, entries, features)
-        anomaly = graph.apply("Pow", graph.constant(2.0), graph.apply("Neg", lengths))
+        anomaly = graph.apply("Pow", graph.constant(2.0), graph.apply("Neg", means))
         graph.output("score", graph.apply("Neg", anomaly), np.float64, [])
     else:
-        means = _means(graph, model, trees, entries, features)
         graph.output("prediction", means, np.float64, _row_shape(model))
     return graph.model
 
 
-def _require_expressible(trees: Trees, entries: Entries, orders: Orders) -> None:
+def _require_expressible(
+    trees: Trees, entries: Entries, orders: Orders, table_shape: tuple[int, int]
+) -> None:
     if trees.has_oblique_splits:
         raise ValueError("ONNX has no oblique splits; refit with another splitter to export.")
-    n_bytes = trees.n_onnx_nodes * _NODE_BYTES + len(entries.leaves) * _ENTRY_BYTES
-    if n_bytes + orders.n_bytes > _MAX_BYTES:
+    leaf_bytes = max(
+        len(entries.leaves) * _ENTRY_BYTES, math.prod(table_shape) * np.float64().itemsize
+    )
+    if trees.n_onnx_nodes * _NODE_BYTES + leaf_bytes + orders.n_bytes > _MAX_BYTES:
         raise ValueError(
             f"This forest would be {trees.n_onnx_nodes:,} nodes, too many for the 2 GB of an ONNX "
             "model. Refit with fewer trees, or with a larger min_samples_leaf."
-        )
-    if (length := trees.longest_path()) > _MAX_PATH:
-        raise ValueError(
-            f"A path through a tree would be {length:,} tests: one for each split on a number, and "
-            f"up to 22 for one on levels. ONNX Runtime can crash on more than {_MAX_PATH:,}. "
-            "Set max_depth, and refit."
         )
 
 
@@ -181,33 +191,9 @@ def _number_levels(graph: "Graph", column: str, keys: NDArray[Any], numbers: Any
     return graph.apply("Gather", graph.constant(np.array([*numbers, np.nan], np.float64)), found)
 
 
-def _sums(graph: "Graph", trees: Trees, entries: Entries, n_slots: int, features: str) -> str:
-    """The operator compares and adds doubles, but gives floats."""
-    attributes: dict[str, Any] = {"n_targets": n_slots, **trees.attributes(entries)}
-    return graph.apply("TreeEnsembleRegressor", features, domain=_ML, **attributes)
-
-
-def _means(
-    graph: "Graph", model: FittedForest, trees: Trees, entries: Entries, features: str
-) -> str:
-    """Floats would round large targets, so each tree gives only the number of its leaf."""
-    leaves = np.arange(len(trees.leaf_trees))
-    numbering = Entries(leaves, trees.leaf_trees, leaves.astype(np.float64))
-    reached = graph.cast(_sums(graph, trees, numbering, len(model.forest), features), np.int64)
-    table = np.zeros((len(leaves), model.n_outputs))
-    table[entries.leaves, entries.slots] = entries.values
-    values = graph.apply("Gather", graph.constant(table), reached)
-    sums = graph.apply("ReduceSum", values, graph.constant(np.array([1], np.int64)), keepdims=0)
-    return graph.apply("Div", sums, graph.constant(float(len(model.forest))))
-
-
-def _classify(
-    graph: "Graph", model: FittedForest, trees: Trees, entries: Entries, features: str
-) -> None:
+def _output_labels(graph: "Graph", model: FittedForest, sums: str) -> None:
     assert model.classes is not None
     bounds = np.cumsum([0, *map(len, model.classes)], dtype=np.int64)
-    n_slots = int(bounds[-1])
-    sums = graph.cast(_sums(graph, trees, entries, n_slots, features), np.float64)
     classes = _labels(model.classes)
     table, winners = graph.constant(classes), []
     for first, last in pairwise(bounds):
@@ -217,8 +203,6 @@ def _classify(
         )
     labels = graph.apply("Gather", table, graph.apply("Concat", *winners, axis=1))
     graph.output("label", labels, classes.dtype, _row_shape(model))
-    shares = graph.apply("Div", sums, graph.constant(float(len(model.forest))))
-    graph.output("probabilities", shares, np.float64, [n_slots])
 
 
 def _labels(classes: list[NDArray[Any]]) -> NDArray[Any]:

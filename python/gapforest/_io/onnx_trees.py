@@ -10,10 +10,13 @@ merging the chain with a next one whose child has the same weights, even for oth
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from gapforest._io.onnx_graph import Graph
 
 # As in docs/file-format.md.
 _SUBSET, _PURE_LEAF, _VECTOR_LEAF = 1, 4, 5
@@ -62,7 +65,7 @@ class Trees:
 
     def __init__(self, arrays: dict[str, NDArray[Any]]) -> None:
         """`arrays` have no rank splits: see onnx_orders."""
-        self._arrays = arrays
+        self.arrays = arrays
         self._counts = arrays["node_counts"].astype(np.int64)
         self._trees = np.repeat(np.arange(len(self._counts)), self._counts)
         self._leaves = np.flatnonzero(arrays["left"] == 0)
@@ -87,23 +90,15 @@ class Trees:
     def n_onnx_nodes(self) -> int:
         return int(self._widths.sum())
 
-    def longest_path(self) -> int:
-        """In ONNX nodes, counting each chain whole."""
-        left, roots = self._arrays["left"], _starts(self._counts)
-        steps = np.ones(len(left), np.int64)
-        steps[self._subsets] += self._search_depths - (-self._set_lengths // self._n_groups)
-        nodes, lengths, longest = roots, steps[roots], 0
-        while len(nodes):
-            longest = max(longest, int(lengths.max()))
-            is_split = left[nodes] > 0
-            lefts = (roots[self._trees[nodes]] + left[nodes])[is_split]
-            nodes = np.concatenate([lefts, lefts + 1])
-            lengths = np.tile(lengths[is_split], 2) + steps[nodes]
-        return longest
+    def tests_by_node(self) -> Indices:
+        """The longest way through each of our nodes, in ONNX nodes."""
+        tests = np.ones(len(self._trees), np.int64)
+        tests[self._subsets] += self._search_depths - (-self._set_lengths // self._n_groups)
+        return tests
 
     def entries(self) -> Entries:
         """What the leaves predict, by leaf and then by slot."""
-        kinds, values = (self._arrays[name][self._leaves] for name in ("kinds", "values"))
+        kinds, values = (self.arrays[name][self._leaves] for name in ("kinds", "values"))
         is_vector, is_pure = kinds == _VECTOR_LEAF, kinds == _PURE_LEAF
         lengths = np.ones(len(kinds), np.int64)
         lengths[is_vector], items = self._lists(
@@ -112,12 +107,16 @@ class Trees:
         leaves = np.repeat(np.arange(len(kinds)), lengths)
         slots = np.where(is_pure, values, 0).astype(np.int64)[leaves]
         amounts = np.where(is_pure, 1.0, values)[leaves]
-        slots[is_vector[leaves]] = self._arrays["vector_slots"][items]
-        amounts[is_vector[leaves]] = self._arrays["vector_values"][items]
+        slots[is_vector[leaves]] = self.arrays["vector_slots"][items]
+        amounts[is_vector[leaves]] = self.arrays["vector_values"][items]
         return Entries(leaves, slots, amounts)
 
-    def attributes(self, entries: Entries) -> Attributes:
-        """Of an ensemble whose targets are the sums of `entries` over the trees, by slot."""
+    def sums(self, graph: "Graph", entries: Entries, n_slots: int, features: str) -> str:
+        """Of `entries` over the trees, by slot. The operator adds doubles, but gives floats."""
+        attributes: dict[str, Any] = {"n_targets": n_slots, **self._attributes(entries)}
+        return graph.apply("TreeEnsembleRegressor", features, domain="ai.onnx.ml", **attributes)
+
+    def _attributes(self, entries: Entries) -> Attributes:
         attributes = self._node_attributes()
         trees, numbers = attributes["nodes_treeids"], attributes["nodes_nodeids"]
         dummies = np.flatnonzero(attributes["nodes_modes"] == _MODES[_UNEQUAL]) + 1
@@ -130,7 +129,7 @@ class Trees:
         }
 
     def _node_attributes(self) -> Attributes:
-        arrays = self._arrays
+        arrays = self.arrays
         is_split, is_subset = arrays["left"] > 0, arrays["kinds"] == _SUBSET
         nan_goes_right = arrays["missing_goes_right"] > 0
         left = _starts(self._counts)[self._trees] + arrays["left"]
@@ -163,7 +162,7 @@ class Trees:
 
     def _write_level_sets(self, tests: _Tests, numbers: Indices, if_unlisted: Indices) -> None:
         """Fills in `tests`, where each node of a set starts out as a link of a chain."""
-        levels = self._arrays["levels"][self._levels]
+        levels = self.arrays["levels"][self._levels]
         # These go by group, through all sets.
         sets = np.repeat(np.arange(len(self._subsets)), self._n_groups)
         groups = _ranges(np.zeros_like(self._n_groups), self._n_groups)
@@ -193,9 +192,9 @@ class Trees:
 
     def _lists(self, nodes: Indices, counts: str, lengths: str) -> tuple[Indices, Indices]:
         """The lengths of the lists that `nodes` name, and the indices of all their items."""
-        first_lists = _starts(self._arrays[counts])[self._trees[nodes]]
-        lists = first_lists + self._arrays["values"][nodes].astype(np.int64)
-        sizes = self._arrays[lengths].astype(np.int64)
+        first_lists = _starts(self.arrays[counts])[self._trees[nodes]]
+        lists = first_lists + self.arrays["values"][nodes].astype(np.int64)
+        sizes = self.arrays[lengths].astype(np.int64)
         return sizes[lists], _ranges(_starts(sizes)[lists], sizes[lists])
 
 
