@@ -50,6 +50,20 @@ def test_trees_that_would_not_fit_in_memory_are_refused_after_one(kind, monkeypa
     assert_array_equal(small.fit(X, y).apply(X), leaves)
 
 
+def test_a_model_that_just_fits_in_memory_is_not_refused(monkeypatch):
+    X, y = table(gf.RandomForestRegressor, 1000)
+    forest = gf.RandomForestRegressor(20, random_state=0).fit(X, y)
+    size = sum(each.nbytes for each in forest._model.forest.to_arrays().values())
+    monkeypatch.setattr(budget, "memory_limit", lambda: size + forest._model.leaves.nbytes)
+    assert len(forest.fit(X, y)) == 20
+    # In a warm start, the earlier trees count at their own size.
+    forest.set_params(n_estimators=60, max_depth=1).fit(X, y)
+    forest.set_params(n_estimators=62, max_depth=None, warm_start=True)
+    assert len(forest.fit(X, y)) == 62
+    with pytest.raises(MemoryError, match="30 trees"):
+        forest.set_params(n_estimators=92).fit(X, y)
+
+
 def test_labels_of_many_classes_are_predicted_in_blocks():
     X = np.arange(6000.0)[:, None]
     forest = gf.RandomForestClassifier(1, bootstrap=False).fit(X, np.arange(6000) // 2)

@@ -3,14 +3,13 @@
 import numpy as np
 from tqdm import tqdm
 
+from gapforest import _core
 from gapforest._fit.grower import Grower
 from gapforest._model import Training
 from gapforest._runtime import memory_limit, require_memory
 
-# Of the memory, what the trees and their leaf samples may take. The rest is the data's.
-_MODEL_SHARE = 0.75
-# A tree has at most a split and a leaf for each of its rows, and a leaf's entry for each output.
-_ROW_BYTES, _ENTRY_BYTES = 80, 12
+# In a `model::Tree`: a node with its statistics, and an entry of a leaf vector.
+_NODE_BYTES, _ENTRY_BYTES = 36, 12
 
 
 def require_room_for_leaves(training: Training, n_trees: int) -> None:
@@ -22,20 +21,30 @@ def require_room_for_leaves(training: Training, n_trees: int) -> None:
 
 
 def require_room_for_trees(
-    grower: Grower, training: Training, trees: range, with_leaves: bool
+    grower: Grower,
+    training: Training,
+    trees: range,
+    earlier: _core.Forest | None,
+    with_leaves: bool,
 ) -> None:
-    """Only the data decides how large trees get, so in case of doubt one is grown and measured."""
+    """Refuses only a model that would pass all of the memory by itself.
+
+    Only the data decides how large trees get, so in case of doubt one is grown and measured.
+    """
     assert training.y is not None
-    room = _MODEL_SHARE * memory_limit() / trees.stop - with_leaves * _leaf_bytes(training)
-    if training.n_rows * (_ROW_BYTES + _ENTRY_BYTES * training.y.shape[1]) <= room:
+    n_nodes = 0 if earlier is None else int(np.sum(earlier.node_counts))
+    known = n_nodes * _NODE_BYTES + with_leaves * trees.stop * _leaf_bytes(training)
+    # A tree has at most a split and a leaf for each row, and an entry for each of its outputs.
+    most = training.n_rows * (2 * _NODE_BYTES + _ENTRY_BYTES * training.y.shape[1])
+    if known + len(trees) * most <= memory_limit():
         return
     trial, _ = grower.grow(trees[:1], False)
-    tree_bytes = sum(array.nbytes for array in trial.to_arrays().values())
-    if tree_bytes > room:
-        total = trees.stop * (tree_bytes + with_leaves * _leaf_bytes(training))
+    n_nodes, n_entries = int(trial.node_counts[0]), len(trial.to_arrays()["vector_values"])
+    total = known + len(trees) * (n_nodes * _NODE_BYTES + n_entries * _ENTRY_BYTES)
+    if total > memory_limit():
         raise MemoryError(
-            f"{trees.stop:,} trees of about {trial.node_counts[0]:,} nodes would take "
-            f"{tqdm.format_sizeof(total, 'B')}, more than {_MODEL_SHARE:.0%} of the "
+            f"{len(trees):,} trees of about {n_nodes:,} nodes would make a model of "
+            f"{tqdm.format_sizeof(total, 'B')}, more than the "
             f"{tqdm.format_sizeof(memory_limit(), 'B')} of memory that this process may use. Grow "
             "fewer trees, or smaller ones: raise min_samples_leaf, or lower max_samples."
         )

@@ -63,7 +63,7 @@ def add_trees(
                 run.add(earlier.forest, blocks[0], may_stop=False)
         grower = make_grower(plan, X, trees, runtime, bar) if trees else None
         if grower is not None and grows_all:
-            budget.require_room_for_trees(grower, training, trees, with_leaves)
+            budget.require_room_for_trees(grower, training, trees, forest, with_leaves)
         while grower is not None and trees and not (run is not None and run.stopped):
             size = len(trees) if run is None else run.next_batch(len(trees))
             batch, block = grower.grow(trees[:size], with_leaves)
