@@ -60,6 +60,41 @@ def test_only_levels_that_recur_are_kept():
     assert gf.RandomForestClassifier(2).fit(X, y).categories_[0].tolist() == ["unknown"]
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "user{}@example.org",
+        "Ann Lee <ann{}@example.org>",
+        "123e4567-e89b-12d3-a456-42661417{}",
+        "d41d8cd98f00b204e9800998ecf8{}",
+        "4111 1111 1111 {}",
+        "+44 20 7946 {}",
+        "(202) 555-{}",
+        "078-05-{}",
+    ],
+)
+@pytest.mark.parametrize("n_people", [8, 100])
+@pytest.mark.filterwarnings("ignore::gapforest.AmbiguousColumnWarning")
+def test_what_identifies_by_its_form_is_left_out_however_many_recur(form, n_people):
+    people = [form.format(1000 + k) for k in range(n_people)]
+    X = pd.DataFrame({"who": people + people[: n_people // 4]})
+    forest = gf.RandomForestRegressor(1).fit(X, range(len(X)))
+    assert forest.categories_[0].tolist() == people[: n_people // 4]
+
+
+@pytest.mark.parametrize("form", ["{:05}", "02134-{:04}", "SW{} 1AA", "town {}"])
+def test_postal_codes_that_recur_as_seldom_are_kept(form):
+    X = pd.DataFrame({"zip": [form.format(k % 100) for k in range(125)]})
+    assert len(gf.RandomForestRegressor(1).fit(X, range(125)).categories_[0]) == 100
+
+
+def test_a_few_stray_values_do_not_silence_the_warning_of_unseen_levels():
+    X = pd.DataFrame({"town": ["Bath", "Ayr"] * 100 + [f"typo {k}" for k in range(30)]})
+    forest = gf.RandomForestRegressor(1).fit(X, range(230))
+    with pytest.warns(UserWarning, match="where fit saw"):
+        forest.predict(pd.DataFrame({"town": ["bath", "ayr"] * 20}))
+
+
 def test_an_identifier_may_hold_numbers_and_text():
     X, y = customers(60)
     X["mail"] = pd.Series([7, 7, *X["mail"][2:]], dtype=object)

@@ -20,7 +20,7 @@ def unseen_levels(
     coded: Coded, numbers: list[int | None], levels: Levels, label: Any
 ) -> str | None:
     """The evidence, if much of a column is unseen. `numbers` has each value's level, if any."""
-    if levels.is_identifier or None not in numbers:
+    if levels.is_mostly_left_out or None not in numbers:
         return None
     unmatched = [place for place, number in enumerate(numbers) if number is None]
     unseen = [place for place in unmatched if family_of(coded.values[place]) != "missing"]

@@ -162,10 +162,7 @@ class Columns:
     @property
     def identifiers(self) -> list[int]:
         """The columns of which most values occurred once, and were not stored."""
-        found = self.levels.items()
-        return [
-            column for column, each in found if each.is_identifier and each.singleton_share > 0.5
-        ]
+        return [column for column, each in self.levels.items() if each.is_mostly_left_out]
 
     @property
     def categories(self) -> Categories | None:

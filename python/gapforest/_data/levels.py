@@ -1,6 +1,7 @@
 """The levels of a categorical column, and how later values are matched to them."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -25,6 +26,18 @@ Categories: TypeAlias = list[list[Level] | None]
 NEARLY_ALL = 0.9
 # In fewer rows, real categories may well all differ.
 _IDENTIFIER_ROWS = 30
+# Text whose form shows that it names a person or a record.
+_IDENTIFYING = re.compile(
+    r"""[^@\s]@[\w-]+\.\w                             # an e-mail address
+    | [0-9a-f]{8}(-[0-9a-f]{4}){3}                   # a UUID
+    | [0-9a-f]{16}                                   # a hash, or a card's number
+    | \d{4}([ -]\d{4}){3}                            # the same in groups
+    | ^\+\d[\d ().-]{8,}$ | \d{3}[ ).-]+\d{3}[ .-]\d{4}  # a telephone number
+    | ^\d{3}-\d\d-\d{4}$                             # a US social security number
+    | ^\d{1,3}(\.\d{1,3}){3}$                        # an IP address
+    """,
+    re.IGNORECASE | re.VERBOSE,
+).search
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -93,13 +106,23 @@ class Tally:
     def is_identifier(self) -> bool:
         """Also if many rows share a few placeholders, such as "unknown", and the rest differ; or
         if only the levels that recur are few enough to be stored.
+
+        Counts cannot tell returning customers from postal codes, whose single rows are worth
+        keeping. So there the form of the text decides.
         """
         n_levels = len(self.counts)
         return (
             self.is_nearly_distinct
             or self.n_singletons >= max(_IDENTIFIER_ROWS, NEARLY_ALL * n_levels)
             or n_levels - self.n_singletons <= _core.MAX_LEVELS < n_levels
+            or self._singletons_identify
         )
+
+    @cached_property
+    def _singletons_identify(self) -> bool:
+        once = (level for level, n in self.counts.items() if n == 1 and isinstance(level, str))
+        # Its start shows a text's form, and a long one would take long to search.
+        return 2 * sum(bool(_IDENTIFYING(text[:100])) for text in once) > self.n_singletons
 
 
 @dataclass(frozen=True)
@@ -142,6 +165,11 @@ class Levels:
         spelt = {text: numbers[each] for text, each in tally.spellings.items() if each in numbers}
         share = tally.n_singletons / max(tally.counts.total(), 1)
         return type(self)(values, is_identifier, share, self.spellings | spelt)
+
+    @property
+    def is_mostly_left_out(self) -> bool:
+        """Whether most training values occurred once, and were not stored."""
+        return self.is_identifier and self.singleton_share > 0.5
 
     def as_array(self) -> NDArray[Any]:
         """Of numbers if they are all of one type, and else of objects."""
