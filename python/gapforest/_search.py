@@ -84,6 +84,12 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     # Groups that are routed to a splitter reach the search only if it asks for them too.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
+    best_estimator_: Any
+    best_params_: dict[str, Any]
+    best_score_: float
+    best_index_: int
+    results_: dict[str, Any]
+
     def __init__(self, estimator: Any, param_grid: Any = None, *, scoring: Any = None) -> None:
         self.estimator = estimator
         self.param_grid = param_grid
@@ -174,7 +180,8 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     ) -> tuple[dict[str, Any], int, FittedForest, Predictions, float]:
         all_options = [self._checked_options(each) for each in candidates]
         # Candidates are compared on the same bags, even if the estimator has no seed.
-        seed = check_random_state(None).randint(2**31)
+        is_unseeded = any(each.random_state is None for each in all_options)
+        seed = check_random_state(None).randint(2**31) if is_unseeded else None
         varies_reading = any("categorical_features" in each for each in candidates)
         shared = None if varies_reading else read(all_options[0])
         scores: list[float] = []
@@ -252,8 +259,6 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         if (scorer := read_scoring(self.scoring)) is None:
             return float(self.best_estimator_.score(X, y, **extra))
         return float(scorer(self.best_estimator_, X, y, **extra))
-
-    best_estimator_: Any
 
     @property
     def classes_(self) -> Any:

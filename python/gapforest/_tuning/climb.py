@@ -145,5 +145,7 @@ def _next(here: Point, heading: Point, shape: Point, tried: Collection[Point]) -
 def _beats_chance(leading: Trial, first: Trial, trials: Trials) -> bool:
     """The best of a dozen noisy scores is partly luck, so it must lead by a standard error."""
     gain = leading.expected_score - first.expected_score
+    if not gain > 0:
+        return False
     margin = 1 + _FEW_ROWS / int(np.count_nonzero(first.predictions.weights))
-    return gain > 0 and gain > margin * trials.standard_error(leading, first)
+    return gain > margin * trials.standard_error(leading, first)
