@@ -20,6 +20,9 @@
 namespace gapforest::task {
 namespace {
 
+// `is_event` as 1 or 0. Compilers turn a comparison into a branch, which could not be predicted.
+double event_count(double stage) { return 1 - (2 * (stage - last_event_time(stage))); }
+
 class Survival final : public Task {
  public:
   Survival(const ResponseFormat& format, SurvivalOptions options)
@@ -30,21 +33,22 @@ class Survival final : public Task {
   NodeSummary measure(const NodeRows& rows) override {
     rows_ = rows.is_ascending ? &rows : &sorted(rows);
     const double* stages = rows_->targets(0);
-    weight_ = 0;
+    double total = 0;
     double events = 0;
     double exposure = 0;
-    bool has_earlier_event = false;
+    // Positive if some row outlived an event. Otherwise every score is 0.
+    double outlived = 0;
     for (int i = 0; i < rows.count; ++i) {
       const double weight = rows_->weights[i];
-      const bool event = is_event(stages[i]);
-      weight_ += weight;
-      events += static_cast<double>(event) * weight;
+      const double event = event_count(stages[i]);
+      total += weight;
+      events += event * weight;
       exposure += stages[i] * weight;
-      has_earlier_event |= event & (stages[i] < stages[0]);
+      outlived += event * (stages[0] - stages[i]);
     }
+    weight_ = total;
     const double impurity = events / weight_ * (1 + simd::log_of_ratio(exposure, events));
-    // Unless some row outlived an event, every score is 0.
-    return {weight_, impurity, !has_earlier_event};
+    return {weight_, impurity, outlived == 0};
   }
 
   const Responses& responses() override { return derive_responses(options_.keeps_weights); }
@@ -80,7 +84,7 @@ class Survival final : public Task {
     double hazard = 0;
     for (int i = count; i-- > 0;) {
       hazards[i] = hazard += steps[i];
-      responses[i] = static_cast<double>(is_event(stages[i])) - hazard;
+      responses[i] = event_count(stages[i]) - hazard;
     }
     fitted_ = *rows_;
     fitted_.all_targets = responses;
@@ -165,10 +169,11 @@ void hazard_steps(const double* stages, const double* weights, std::size_t count
   for (std::size_t i = 0; i < count; ++i) {
     at_risk += weights[i];
     tied += weights[i];
-    const bool is_last = i + 1 == count || stages[i + 1] != stages[i];
-    // A product, because whether a row is censored cannot be predicted.
-    steps[i] = static_cast<double>(is_last & is_event(stages[i])) * (tied / at_risk);
-    if (is_last) tied = 0;
+    // 1 for the last row of its stage, and else 0. No stage is 0.
+    const double next = i + 1 < count ? stages[i + 1] : 0;
+    const double is_last = std::min(static_cast<std::int32_t>(2 * (stages[i] - next)), 1);
+    steps[i] = is_last * event_count(stages[i]) * (tied / at_risk);
+    tied *= 1 - is_last;
   }
 }
 

@@ -34,6 +34,7 @@ each row is judged by the trees that did not see it ("out of bag", OOB).
 examples:
   gapforest fit customers.csv --target plan --model plan.gapforest --report plan.html
   gapforest fit visits.parquet --target cost --groups patient --drop visit_id
+  gapforest fit trial.csv --target days --event died --model trial.gapforest
   gapforest fit preise.csv --target Preis --encoding cp1252"""
 
 _PREDICT = """\
@@ -44,7 +45,8 @@ The table goes through in batches, so it may be larger than memory.
 
 examples:
   gapforest predict plan.gapforest new.csv --keep customer_id --output predictions.csv
-  gapforest predict cost.gapforest new.parquet --coverage 0.9"""
+  gapforest predict cost.gapforest new.parquet --coverage 0.9
+  gapforest predict trial.gapforest new.csv --at 365 --at 730"""
 
 _AUDIT = """\
 List the rows of a table that are most likely to be wrong, worst first.
@@ -138,6 +140,9 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         help="add an interval, or a set of classes, that holds the truth this often, such as 0.9",
     )
     add("--calibrated", action="store_true", help="calibrate the probabilities of a classifier")
+    _add_list(
+        add, "--at", "TIME", "add the chance of no event by then, after a fit with --event", _time
+    )
     _add_list(add, "--keep", "COLUMN", "copy this column, such as an identifier, to the output")
 
 
@@ -161,6 +166,11 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         "--task",
         choices=("classify", "regress"),
         help="default: classify text, and whole numbers of few distinct values",
+    )
+    add(
+        "--event",
+        metavar="COLUMN",
+        help="for a target that is a time to an event: yes if it happened, no if still awaited",
     )
     _add_list(add, "--drop", "COLUMN", "leave this column out")
     add(
@@ -226,6 +236,16 @@ def _share(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.9")
+
+
+def _time(text: str) -> str:
+    """As it was typed, since it names a column."""
+    try:
+        if 0 <= float(text) < float("inf"):
+            return text.strip()
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a time in the target's unit, such as 365")
 
 
 def _character(text: str) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gapforest._cli.cells import Column, has, is_empty, is_missing, is_text, kind_of
+from gapforest._cli.cells import Column, has, is_empty, is_missing, is_text, kind_of, without
 from gapforest._cli.numbers import plain_numbers
 from gapforest._cli.reading import Reader, sample
 from gapforest._cli.row_numbers import numbers_rows, words_of
@@ -20,6 +20,7 @@ from gapforest._cli.terminal import count, flag, progress
 from gapforest._cli.times import from_serials
 from gapforest._cli.training import Dataset
 from gapforest._data.levels import Tally
+from gapforest._data.lifetimes import as_lifetimes
 
 # Whole numbers of at most this many distinct values are taken for classes.
 _MAX_NUMBERED_CLASSES = 20
@@ -31,25 +32,35 @@ _SERIALS = (36_526, 49_310)
 
 def read_dataset(options: Namespace) -> Dataset:
     """Also issues the dataset's warnings."""
-    if options.target is None and (options.task or options.groups):
-        raise ValueError(f"{'--task' if options.task else '--groups'} needs --target.")
+    for option in ("task", "groups", "event"):
+        if options.target is None and getattr(options, option):
+            raise ValueError(f"--{option} needs --target.")
+    if options.task and options.event:
+        raise ValueError("With --event the task is survival; leave --task out.")
     with open_source(options, [] if options.target is None else [options.target]) as source:
         target = None if options.target is None else source.find(options.target)
         groups = None if options.groups is None else source.find(options.groups)
+        event = None if options.event is None else source.find(options.event)
         dropped = set(map(source.find, options.drop))
         kinds = {source.find(name): kind for name, kind in options.read_as}
         if target is not None and target in {groups, *dropped, *kinds}:
             raise ValueError(f"The target {target!r} cannot be in --drop, --groups or --read-as.")
+        if event is not None and event in {target, groups, *dropped, *kinds}:
+            raise ValueError(
+                f"The event {event!r} cannot be in --target, --drop, --groups or --read-as."
+            )
         reader = Reader(source, options)
         names = [name for name in source.names if name not in dropped or name == groups]
         cells = _all_cells(source, reader, names)
 
+    # A time is read as a regression target is.
+    asked = options.task if event is None else "regress"
     is_used = ~is_empty(cells).to_numpy()
     n_filled = int(is_used.sum())
     if target is not None:
         is_used &= ~is_missing(cells[target]).to_numpy()
-        if options.task:
-            kinds[target] = "number" if options.task == "regress" else "category"
+        if asked:
+            kinds[target] = "number" if asked == "regress" else "category"
     rows = np.flatnonzero(is_used)
     _check_size(source, target, rows)
     cells = cells.take(rows) if len(rows) < len(cells) else cells
@@ -57,17 +68,26 @@ def read_dataset(options: Namespace) -> Dataset:
 
     task, y = "unsupervised", None
     if target is not None:
-        task, y = _target(reader, target, cells[target], columns.pop(target), options.task)
+        task, y = _target(reader, target, cells[target], columns.pop(target), asked)
+    events = None if event is None else columns.pop(event)
+    if y is not None and events is not None:
+        # A time says nothing without its event.
+        task, y = "survival", without(y, is_missing(events))
     left_out = _sift(source, reader, columns, kinds)
     X = pa.table(columns)
     members = None if groups is None else cells[groups]
     if y is not None and not (has_target := ~is_missing(y).to_numpy()).all():
         X, y, rows = X.filter(has_target), y.filter(has_target), rows[has_target]
         members = None if members is None else members.filter(has_target)
+        events = None if events is None else events.filter(has_target)
         _check_size(source, target, rows)
     if target is not None and (n_without := n_filled - len(rows)):
-        note = f"Left out {count(n_without, 'row')} with no value of {target!r}."
-        reader.notes[target].append(note)
+        note = f"Left out {count(n_without, 'row')} with no value of {target!r}"
+        reader.notes[target].append(f"{note}." if event is None else f"{note} or of {event!r}.")
+    targets = None if y is None else y.to_numpy()
+    if events is not None:
+        pairs = pa.table([events, y], names=[event, target])
+        targets = as_lifetimes(pairs, len(rows), "--event", may_swap=False)
 
     messages: list[tuple[str | None, str]] = [(None, note) for note in source.notes]
     messages += [(name, note) for name in names for note in reader.notes[name]]
@@ -78,13 +98,14 @@ def read_dataset(options: Namespace) -> Dataset:
         task,
         target,
         X,
-        None if y is None else y.to_numpy(),
+        targets,
         rows,
         None if members is None else _groups(str(groups), members),
         n_filled - len(rows),
         messages,
         left_out={name: "--drop" for name in source.names if name not in names} | left_out,
         notations=[reader.notation(name) for name in columns],
+        event=event,
     )
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
-from gapforest import load
+from gapforest import RandomSurvivalForest, load
 from gapforest._cli.cells import Column, is_empty, is_missing
 from gapforest._cli.output import as_json, check_destinations, records, write_table
 from gapforest._cli.reading import Reader
@@ -54,6 +54,8 @@ def _load(options: Namespace) -> Any:
         raise ValueError(f"--coverage needs a classifier or a regressor, not the {name}.")
     if options.calibrated and not (is_classifier(forest) and forest.n_outputs_ == 1):
         raise ValueError(f"--calibrated needs a classifier with one target, not the {name}.")
+    if options.at and not isinstance(forest, RandomSurvivalForest):
+        raise ValueError(f"--at needs a model that was fitted with --event, not the {name}.")
     return forest.set_params(n_jobs=options.jobs, verbose=0)
 
 
@@ -156,6 +158,9 @@ def _find_features(forest: Any, source: Source) -> list[str]:
 
 def _results(forest: Any, X: Any, options: Namespace) -> dict[str, Any]:
     coverage = options.coverage
+    if isinstance(forest, RandomSurvivalForest):
+        # Not "prediction", which would be taken for a time.
+        return {"risk": forest.predict(X)} | _chances(forest, X, options.at)
     if is_classifier(forest) and forest.n_outputs_ == 1:
         shares = forest.predict_proba(X)
         results = {"prediction": forest.classes_[shares.argmax(axis=1)]}
@@ -175,6 +180,13 @@ def _results(forest: Any, X: Any, options: Namespace) -> dict[str, Any]:
     if hasattr(forest, "score_samples"):
         results["outlier_score"] = -forest.score_samples(X)
     return results
+
+
+def _chances(forest: RandomSurvivalForest, X: Any, times: list[str]) -> dict[str, Any]:
+    if not times:
+        return {}
+    curves = forest.predict_survival_function(X, True, times=list(map(float, times)))
+    return {f"survival_{time}": chances for time, chances in zip(times, curves.T, strict=True)}
 
 
 def _by_output(name: str, values: NDArray[Any]) -> dict[str, Any]:

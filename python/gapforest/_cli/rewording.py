@@ -10,6 +10,9 @@ _REWORDINGS = {
     r"\bpredict_calibrated_proba\b": "--calibrated",
     r"\bcoverage=(?=\d)": "--coverage ",
     r"Grow more trees, or lower max_samples": "Give more --trees, or --set a lower max_samples",
+    r"(?<=['\"]) of y\b": "",
+    r"\by has no event": "--event marks no row",
+    r"Compare it with the value that marks the event;": "Recode it;",
     # These counts are those of one batch, and every batch would repeat the warning with its own.
     r"[\d,]+ of [\d,]+(?= rows lie after the last training date)": "many",
 }

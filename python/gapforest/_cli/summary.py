@@ -42,6 +42,8 @@ def summary(training: Training, log: WarningLog) -> dict[str, Any]:
     }
     if data.task == "classify":
         entries["classes"] = forest.classes_.tolist()
+    if data.event is not None and data.y is not None:
+        entries |= {"event": data.event, "n_events": int(data.y["event"].sum())}
     return entries | {"warnings": list(log.so_far())}
 
 
@@ -135,6 +137,10 @@ def _purpose(training: Training) -> str:
     data = training.data
     if data.y is None:
         return "tell the table from a copy with shuffled columns"
+    if data.event is not None:
+        n_events = int(data.y["event"].sum())
+        counts = f"{count(n_events, 'event')}, {len(data.y) - n_events:,} censored"
+        return f"predict the time {data.target!r} until {data.event!r} ({counts})"
     if data.task == "regress":
         return f"predict the number {data.target!r}"
     n_classes = len(training.forest.classes_)

@@ -25,6 +25,7 @@ from gapforest._tuning.climb import PARAMETERS
 _ESTIMATORS = {
     "classify": "RandomForestClassifier",
     "regress": "RandomForestRegressor",
+    "survival": "RandomSurvivalForest",
     "unsupervised": "UnsupervisedForest",
 }
 # Fewer rows than this cannot tell candidates apart, and may leave none out of bag.
@@ -49,6 +50,8 @@ class Dataset:
     left_out: Mapping[str, str] = field(default_factory=dict)
     # By feature, how the file wrote it.
     notations: Sequence[Notation] = ()
+    # For survival, the column that says whether the event happened. `y` then holds lifetimes.
+    event: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Training:
     @cached_property
     def findings(self) -> Findings:
         forest = self.forest
-        if not forest.get_params().get("store_leaf_samples", True):
+        if forest._fitted().leaves is None:
             forest = with_leaf_samples(forest, self.data.X, self.data.y)
         return Findings(forest, self.data.X, self.data.y)
 
@@ -93,8 +96,10 @@ class Training:
                 "An audit needs rows that are out of bag; do not --set bootstrap=False."
             )
         columns: dict[str, Any] = {"row": self.data.rows, "outlier_score": findings.outlier_scores}
-        if findings.oob_predictions is not None:
-            columns |= {"given": self.data.y, "predicted": findings.oob_predictions}
+        if (y := self.data.y) is not None and findings.is_survival:
+            columns |= {"given": y["time"], "event": y["event"], "risk": findings.oob_predictions}
+        elif findings.oob_predictions is not None:
+            columns |= {"given": y, "predicted": findings.oob_predictions}
         return columns
 
     def save(self, path: str) -> None:
@@ -115,7 +120,9 @@ class Training:
         )
         if self.oob_auc is not None:
             print(f"OOB AUC: {self.oob_auc.text} ({self.oob_auc.meaning})")
-        if self.oob_error is not None:
+        if self.data.task == "survival" and self.oob_score is not None:
+            print(f"OOB concordance: {self.oob_score:.3f} (chance is 0.5)")
+        elif self.oob_error is not None:
             print(f"OOB error: {self._error_in_context(self.oob_error)}")
 
     def _error_in_context(self, error: float) -> str:
@@ -138,7 +145,8 @@ def _finite(value: float) -> float | None:
 def parameters_of(options: Namespace) -> dict[str, Any]:
     """Checked at once, so that a mistyped name does not wait for a large file to be read."""
     given = dict(options.set)
-    _check_names(given, options.task or ("classify" if options.target else "unsupervised"))
+    task = options.task or ("classify" if options.target else "unsupervised")
+    _check_names(given, "survival" if options.event else task)
     usual = {"n_estimators": options.trees, "random_state": options.seed, "n_jobs": options.jobs}
     return usual | given
 

@@ -23,7 +23,7 @@ _FORMS = (
     "a structured array, a frame or an array with two columns: whether the event happened, and the "
     "time of the event or of censoring"
 )
-_ANSWERS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0, "y": 1.0, "n": 0.0}
+_ANSWERS = {"yes": 1, "y": 1, "true": 1, "t": 1, "no": 0, "n": 0, "false": 0, "f": 0}
 _MAX_SHOWN_VALUES = 4
 
 
@@ -85,8 +85,8 @@ def looks_like_lifetimes(y: Any) -> bool:
     return kinds in (["b", "f"], ["b", "i"], ["b", "u"])
 
 
-def as_lifetimes(y: Any, n_rows: int, who: str) -> NDArray[Any]:
-    """An array of LIFETIME. The event may also come second, if the first column cannot be one."""
+def as_lifetimes(y: Any, n_rows: int, who: str, *, may_swap: bool = True) -> NDArray[Any]:
+    """An array of LIFETIME. With `may_swap`, the event may come second, if its values show that."""
     names, columns = _two_columns(y, who)
     numbers = [_as_numbers(each, name) for each, name in zip(columns, names, strict=True)]
     if len(numbers[0]) != n_rows:
@@ -98,7 +98,7 @@ def as_lifetimes(y: Any, n_rows: int, who: str) -> NDArray[Any]:
         (getattr(cells, "dtype", None) == np.bool_, _is_binary(each), _has_few_values(each))
         for cells, each in zip(columns, numbers, strict=True)
     ]
-    event = int(claims[1] > claims[0])
+    event = int(may_swap and claims[1] > claims[0])
     lifetimes = np.empty(n_rows, LIFETIME)
     lifetimes["event"] = _checked_events(numbers[event], columns[event], names[event])
     lifetimes["time"] = _checked_times(numbers[1 - event], columns[1 - event], names[1 - event])

@@ -45,14 +45,18 @@ def hazard_steps(stages: NDArray[np.float64], weights: NDArray[np.float64]) -> N
     return steps
 
 
-def numeric_targets(training: Training) -> NDArray[np.float64]:
-    """Rows x outputs that rise with a good prediction: the targets, or their log-rank scores.
+def log_rank_scores(
+    stages: NDArray[np.float64], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """By row, event - H(time), with H the Nelson-Aalen hazard of all the rows."""
+    hazards = hazard_steps(stages, weights).cumsum()
+    scores: NDArray[np.float64] = are_events(stages) - hazards[stages.astype(np.intp)]
+    return scores
 
-    A score is event - H(time), with H the Nelson-Aalen hazard of all training rows.
-    """
+
+def numeric_targets(training: Training) -> NDArray[np.float64]:
+    """Rows x outputs that a good prediction rises with: the targets, or their log-rank scores."""
     assert training.y is not None
     if training.timeline is None:
         return training.y
-    hazards = hazard_steps(training.y[:, 0], training.row_weights()).cumsum()
-    scores: NDArray[np.float64] = are_events(training.y) - hazards[training.y.astype(np.intp)]
-    return scores
+    return log_rank_scores(training.y[:, 0], training.row_weights())[:, None]

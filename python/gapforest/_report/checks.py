@@ -117,7 +117,7 @@ class Checks:
             random_state=0,
         )
         groups = None if findings.groups is None else findings.groups[rows]
-        if groups is not None and not np.ptp(groups):
+        if (groups is not None and not np.ptp(groups)) or findings.lacks_events(rows):
             return None
         with quietly():
             alone = Findings(lone.fit(X, y, findings.weights[rows], groups), X, y)
@@ -151,7 +151,7 @@ class Checks:
         position, seconds = self.clock
         start = _start_of_last_fifth(seconds[np.isfinite(seconds)])
         earlier, later = findings.counted[seconds < start], findings.counted[seconds >= start]
-        if not _MIN_LATER_ROWS <= len(later) <= len(earlier):
+        if not _MIN_LATER_ROWS <= len(later) <= len(earlier) or findings.lacks_events(later):
             return None
         try:
             predicted = self._forecast(task, earlier, later)

@@ -23,8 +23,9 @@ from gapforest._estimators.supervised import SupervisedForest
 from gapforest._fit.oob import oob_means
 from gapforest._fit.strata import Strata
 from gapforest._report.measures import Scored
+from gapforest._report.survival import deviances
 from gapforest._report.table import Table
-from gapforest._report.tasks import task_of
+from gapforest._report.tasks import Survival, task_of
 from gapforest._report.warning_log import holding_warnings
 
 _ROWS_LISTED = 8
@@ -51,6 +52,7 @@ _FOR_A_SAMPLE = {
     "oob_target_error": None,
     "n_iter_no_change": None,
     "store_leaf_samples": True,
+    "low_memory": False,
     "random_state": 0,
     "verbose": 0,
 }
@@ -89,8 +91,6 @@ class Findings:
         self._parameters = forest.get_params()
         self.is_classifier: bool = is_classifier(forest)
         self.is_supervised = isinstance(forest, SupervisedForest)
-        # Sections on single rows need one target.
-        self.y = np.asarray(y).ravel() if self.is_supervised and forest.n_outputs_ == 1 else None
         self._has_proximities = hasattr(forest, "proximity")
         self._has_oob = self._has_proximities and bool(
             self._parameters.get("bootstrap", hasattr(forest, "oob_score_"))
@@ -100,6 +100,11 @@ class Findings:
         self.weights: NDArray[np.float64] = self._training.row_weights()
         self.groups: NDArray[np.int32] | None = self._training.bags.groups
         self.task = task_of(forest, y, self.weights)
+        self.is_survival = isinstance(self.task, Survival)
+        # Sections on single rows need one target.
+        self.y: NDArray[Any] | None = None
+        if self.task is not None:
+            self.y = self.task.given if self.is_survival else np.asarray(y).ravel()
         self._kind = "gap" if self._has_oob else "original"
 
     @cached_property
@@ -112,6 +117,10 @@ class Findings:
         """At most that many of the `counted` rows, in order; always the same ones."""
         rows = self.counted
         return np.sort(np.random.default_rng(0).choice(rows, min(size, len(rows)), replace=False))
+
+    def lacks_events(self, rows: NDArray[np.intp]) -> bool:
+        """Whether the forest is a survival forest, and could not be fitted on these rows."""
+        return self.y is not None and self.is_survival and not self.y["event"][rows].any()
 
     def encoded(self, position: int, rows: NDArray[np.intp]) -> NDArray[np.float64]:
         """One column as the trees read it: times as seconds, and levels by their number."""
@@ -279,6 +288,8 @@ class Findings:
     def outlier_scores(self) -> NDArray[np.float64] | None:
         if hasattr(self.forest, "score_samples"):
             return np.asarray(-self.forest.score_samples(self._X))
+        if self.is_survival:
+            return deviances(self.forest) if self._has_oob else None
         if not hasattr(self.forest, "outlier_scores") or (self.is_supervised and self.y is None):
             return None
         if self._has_oob:
@@ -352,7 +363,9 @@ class Findings:
         """Too few of a sample's rows share the leaves of the whole, so it gets its own forest."""
         changes = {k: v for k, v in _FOR_A_SAMPLE.items() if k in self._parameters}
         forest = clone(self.forest).set_params(n_estimators=_MAP_TREES, **changes)
-        y = np.asarray(self._y)[rows] if self.is_supervised else None
+        y = np.asarray(self._y if self.y is None else self.y)[rows] if self.is_supervised else None
+        if self.lacks_events(rows):
+            return None
         with quietly():
             return self._coordinates(forest.fit(self.table.take(rows), y))
 

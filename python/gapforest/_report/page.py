@@ -64,7 +64,7 @@ def report(forest: Any, X: Any, y: Any = None) -> Report:
     X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
         The training data.
     y : array-like, optional
-        The training targets of a classifier or a regressor.
+        The training targets of a supervised forest.
 
     Returns
     -------
@@ -111,7 +111,7 @@ def render(subject: Subject, log: WarningLog, *, show_progress: bool) -> Report:
         verdicts=subject.checks.verdicts,
         origin=origin,
         caveats=_caveats(log, origin),
-        target=origin.target or "target",
+        target=origin.target or ("time" if findings.is_survival else "target"),
         estimator=type(findings.forest).__name__,
         settings={k: v for k, v in findings.forest.get_params().items() if k in PARAMETERS},
         n_trees=findings.forest.n_estimators_,
@@ -123,6 +123,7 @@ def render(subject: Subject, log: WarningLog, *, show_progress: bool) -> Report:
         n_judged=len(findings.judged),
         is_classifier=findings.is_classifier,
         is_supervised=findings.is_supervised,
+        is_survival=findings.is_survival,
         n_shades=SHADES,
         version=__version__,
     )

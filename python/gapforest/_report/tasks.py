@@ -12,14 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
+from gapforest._data.lifetimes import as_lifetimes
 from gapforest._fit.magnify import r_squared
-from gapforest._report import measures
+from gapforest._report import measures, survival
 from gapforest._report.measures import Floats, Scored
 from gapforest._report.wording import cell, number, percent, shortened
 
 _MAX_SHOWN_CLASSES = 6
 # The share of the baseline's squared error that a column must remove to give the target away.
 _NEARLY_ALL_OF_CLASSES, _NEARLY_ALL_OF_NUMBERS = 0.9, 0.95
+# The concordance that does so.
+_NEARLY_ALL_PAIRS = 0.95
 
 
 class Figure(NamedTuple):
@@ -158,8 +161,29 @@ class TwoClasses(Classification):
         return [accuracy] if area is None else [area, accuracy]
 
 
+class Survival(Task):
+    def score(self, rows: Scored) -> float:
+        return survival.concordance(rows)
+
+    def figures(self, rows: Scored) -> list[Figure]:
+        score = self.score(rows)
+        text = "unknown" if np.isnan(score) else f"{score:.3f}"
+        return [Figure("concordance", score, text, "pairs in the right order; chance is 0.5")]
+
+    def skill(self, rows: Scored) -> float:
+        return float(np.nan_to_num(2 * self.score(rows) - 1))
+
+    def evidence(self, rows: Scored) -> list[float]:
+        return [measures.rank_evidence(rows, survival.log_rank_scores(rows), rows.predicted)]
+
+    def is_nearly_perfect(self, rows: Scored) -> bool:
+        return self.score(rows) >= _NEARLY_ALL_PAIRS
+
+
 def task_of(forest: Any, y: Any, weights: Floats) -> Task | None:
     """None without a target, or with several."""
+    if hasattr(forest, "predict_survival_function"):
+        return Survival(as_lifetimes(y, len(weights), type(forest).__name__), [Output(0, None)])
     if is_regressor(forest) and forest.n_outputs_ == 1:
         return Regression(np.asarray(y, np.float64).ravel(), [Output(0, None)])
     if not is_classifier(forest) or forest.n_outputs_ != 1:

@@ -28,6 +28,8 @@ def first_few(names: Sequence[str], limit: int = 5) -> str:
 
 def cell(value: Any) -> str:
     """Empty for a missing value."""
+    if isinstance(value, np.void):
+        return number(value["time"]) + ("" if value["event"] else ", censored")
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     if value is None or (isinstance(value, float) and math.isnan(value)):

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gapforest._report.sections import features, performance, rows
+from gapforest._report.sections import features, performance, rows, survival
 from gapforest._report.sections.subject import Origin, Section, Subject
-from gapforest._report.tasks import Classification, Regression, Task, TwoClasses
+from gapforest._report.tasks import Classification, Regression, Survival, Task, TwoClasses
 
 __all__ = ["SECTIONS", "Origin", "Subject"]
 
@@ -22,6 +22,7 @@ SECTIONS = (
     Entry("ranking", performance.ranking, TwoClasses),
     Entry("reliability", performance.reliability, TwoClasses),
     Entry("residuals", performance.residuals, Regression),
+    Entry("risk-groups", survival.risk_groups, Survival),
     Entry("later", performance.later, Task),
     Entry("importances", features.importances),
     Entry("contributions", features.contributions),

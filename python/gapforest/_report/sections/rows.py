@@ -42,7 +42,9 @@ def outliers(subject: Subject) -> Section:
         ]
     }
     if findings.oob_predictions is not None:
-        notes["Predicted"] = [cell(value) for value in findings.oob_predictions[rows]]
+        notes["Risk" if findings.is_survival else "Predicted"] = [
+            cell(value) for value in findings.oob_predictions[rows]
+        ]
     return {
         "listing": _listing(subject, rows, notes),
         "follows_suspects": len(findings.listed_suspects) > 0,
@@ -90,8 +92,14 @@ def proximity_map(subject: Subject) -> Section:
         legend = [(style, cell(findings.forest.classes_[code])) for code, style in style_of.items()]
         legend += [("none", "other classes")] if "none" in styles else []
     elif findings.y is not None:
-        values = findings.y[rows].astype(np.float64)
-        styles, scale = shades(values), (number(values.min()), number(values.max()))
+        values = findings.y[rows]
+        if findings.is_survival:
+            values, legend = (
+                np.where(values["event"], values["time"], np.nan),
+                [("none", "censored")],
+            )
+        ends = np.fmin.reduce(values := values.astype(np.float64)), np.fmax.reduce(values)
+        styles, scale = shades(values), tuple(map(number, ends))
     places = dots(Axis.around(x), Axis.around(y), x, y)
     is_ringed = np.isin(rows, findings.listed)
     return {
