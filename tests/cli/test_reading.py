@@ -19,10 +19,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gapforest as gf
-from gapforest._cli import sources
+from gapforest._cli import fit, sources
 from gapforest._cli.arguments import parse
 from gapforest._cli.dataset import read_dataset
 from gapforest._cli.numbers import numbers
+from gapforest._report.warning_log import holding_warnings
 
 FIT = "fit t.csv --target y --trees 10 --model m"
 APRIL = dt.datetime(2015, 4, 24)
@@ -62,6 +63,7 @@ COLUMNS = [
     (["$1,200.50", "-$3", "($4)", "5"], [1200.5, -3, -4, 5]),
     (["(13.0)", "2.5-", "\N{MINUS SIGN}1", "\uff11\uff12"], [-13, -2.5, -1, 12]),
     (["5%", "12,5 %", "0"], [5, 12.5, 0]),
+    (["1E5", "01234"], [100_000, 1234]),
     (["1 year", "3 years"], [1, 3]),
     (["1", "?", "#DIV/0!", "Unknown", "-"], [1, None, None, None, None]),
     (["April 24th, 2015", "Fri, 24 Apr 2015", "24-Apr-15", "2015/4/24"], [APRIL] * 4),
@@ -83,6 +85,8 @@ COLUMNS = [
             ["1.2.10", "1.3.11"],
             ["3-day", "5-day"],
             ["10²", "10³"],
+            ["1E5", "10E4", "123"],
+            ["59:10", "1:02:03"],
             ["31/02/2024", "30/02/2024"],
             ["none", "some", "-"],
             ["AA"] * 9 + ["Aa"],
@@ -133,7 +137,8 @@ def test_date_formats_are_obeyed_and_no_zone_is_guessed():
     serials = table(42118 + np.arange(30) * 3)
     assert "--read-as x=time" in read(serials)[1]
     assert read(serials, "--read-as x=time")[0].X["x"][0].as_py() == APRIL
-    assert read(table([42118, 42120], "OrderDate"))[0].X["OrderDate"][0].as_py() == APRIL
+    for name in ("OrderDate", "day"):
+        assert read(table([42118, 42120], name))[0].X[name][0].as_py() == APRIL
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -181,6 +186,9 @@ def test_a_row_is_not_taken_for_totals_by_its_name_alone():
     data, notes = read(f"{PLAIN}Total,15,2\n")
     assert len(data.y) == 5
     assert "marks rows as totals" in notes
+    assert (
+        len(read("grade,year,y\ngood,2019,1\nbad,2021,0\ngood,2020,1\naverage,2020,0\n")[0].y) == 4
+    )
 
 
 def test_names_are_the_files_own():
@@ -216,6 +224,9 @@ UP = np.arange(40)
         ("ID", UP + 1001, "left out"),
         ("member", UP + 1001, "left out"),
         ("PassengerId", UP * 7, "left out"),
+        ("visit_id", UP + 1, "left out"),
+        ("id", ["", *(UP[1:] * 1.0)], "left out"),
+        ("yearID", UP + 1980, "kept"),
         ("Row No.", UP[::-1], "left out"),
         ("", UP * 7 % 40, "left out"),
         ("Unnamed: 0", UP % 25, "left out"),
@@ -237,6 +248,30 @@ def test_a_row_number_is_left_out_and_a_quantity_that_ascends_is_not(name, cells
     assert (name in data.X.column_names, name in notes) == (fate != "left out", fate != "kept")
     if fate == "left out":
         assert name in read(content, f"--read-as '{name}=number'")[0].X.column_names
+
+
+@pytest.mark.parametrize("y", [UP // 14 * 5 % 3, np.where(UP < 9, "b", "a"), np.sqrt(50 - UP)])
+def test_a_count_of_any_name_cannot_give_a_sorted_target_away(y):
+    counts = {"ref": UP + 5000 + UP // 7, "Jahr": UP + 1980, "dose": UP + 1}
+    frame = pd.DataFrame(counts | {"y": y})
+    assert read(frame.to_csv(index=False))[0].left_out == {"ref": "row number"}
+    assert read(frame.assign(y=y[UP * 17 % 40]).to_csv(index=False))[0].left_out == {}
+
+
+def test_classes_are_kept_as_written_or_said_to_be_missing():
+    assert read("x,y\n5,1E5\n2,2E3\n")[0].y.tolist() == ["1E5", "2E3"]
+    marks = "x,y\n5,!\n2,?\n7,.\n4,\n"
+    assert "? is one of its classes, give --no-usual-na" in read(marks)[1]
+    assert read(marks, "--no-usual-na")[0].y.tolist() == ["!", "?", "."]
+
+
+def test_parquet_text_becomes_numbers_only_if_no_level_is_lost():
+    columns = {"version": ["1.1", "1.10"], "x": ["1.5", "2"], "z": [np.nan] * 2}
+    pq.write_table(pa.table(columns | {"y": ["1.1", "1.2"]}), "t.parquet")
+    data, notes = read(name="t.parquet")
+    assert data.X.to_pydict() == {"version": ["1.1", "1.10"], "x": [1.5, 2]}
+    assert (data.task, data.y.tolist()) == ("classify", ["1.1", "1.2"])
+    assert "--read-as x=category" in notes
 
 
 def test_json_says_what_was_left_out(run):
@@ -367,6 +402,14 @@ def test_predict_refuses_another_unit(run):
     assert "knows its numbers in '%'" in run("predict m t.parquet", status=1).err
 
 
+def test_predict_sets_aside_no_unit_but_money_that_the_fit_lacked(run):
+    write(table([5, 70] * 5))
+    run(FIT)
+    assert predicted(run, "x\n$70\n").prediction.tolist() == ["b"]
+    write("x\n5k\n")
+    assert "knows its numbers without a unit" in run("predict m t.csv", status=1).err
+
+
 @pytest.mark.slow
 def test_no_later_batch_changes_a_notation_and_a_footer_ends_the_last(run, monkeypatch):
     write(table(["24/04/2015", "01/02/2015"] * 5))
@@ -394,6 +437,17 @@ def test_a_terminal_gets_no_control_codes(run, monkeypatch):
     run(FIT)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert run("predict m t.csv").out.splitlines()[1].startswith("\\x1b[31mred,")
+
+
+def test_the_model_is_saved_although_nobody_reads_the_output(monkeypatch):
+    def refuse(_):
+        raise BrokenPipeError
+
+    write(PLAIN)
+    monkeypatch.setattr(sys.stdout, "write", refuse)
+    with pytest.raises(BrokenPipeError), holding_warnings(str) as log:
+        fit.run(parse(shlex.split(f"{FIT} --jobs 1")), log)
+    assert gf.load("m").n_estimators_ == 10
 
 
 def test_the_output_cannot_replace_standard_input(run, monkeypatch):

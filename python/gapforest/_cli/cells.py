@@ -64,6 +64,18 @@ def is_empty(table: pa.Table) -> Column:
     return empty
 
 
+def as_floats(column: Column) -> Column:
+    return column.cast(pa.float64(), safe=False)
+
+
+def n_distinct(column: Column) -> int:
+    return int(pc.count_distinct(column).as_py())
+
+
+def is_ascii(text: Column) -> bool:
+    return bool(pc.all(pc.string_is_ascii(text), min_count=0).as_py())
+
+
 def is_among(text: Column, words: Iterable[str]) -> Column:
     return pc.is_in(text, pa.array(list(words), text.type))
 

@@ -10,7 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gapforest._cli.cells import Column, has, is_empty, is_missing, is_text, kind_of, without
+from gapforest._cli.cells import (
+    Column,
+    as_floats,
+    has,
+    is_empty,
+    is_missing,
+    is_text,
+    kind_of,
+    n_distinct,
+    without,
+)
 from gapforest._cli.numbers import plain_numbers
 from gapforest._cli.reading import Reader, sample
 from gapforest._cli.row_numbers import numbers_rows, words_of
@@ -28,6 +38,7 @@ _MAX_NUMBERED_CLASSES = 20
 _ROWS_JUDGED = 20_000
 # A spreadsheet's numbers for the days from 2000 to 2034.
 _SERIALS = (36_526, 49_310)
+_DATE_WORDS = {"date", "day", "datetime", "timestamp", "created", "updated", "datum", "fecha"}
 
 
 def read_dataset(options: Namespace) -> Dataset:
@@ -61,6 +72,9 @@ def read_dataset(options: Namespace) -> Dataset:
         is_used &= ~is_missing(cells[target]).to_numpy()
         if asked:
             kinds[target] = "number" if asked == "regress" else "category"
+        elif not source.separator and _are_few_texts(cells[target]):
+            # In a file that has types these are classes, even if they look like 1.1.
+            kinds[target] = "category"
     rows = np.flatnonzero(is_used)
     _check_size(source, target, rows)
     cells = cells.take(rows) if len(rows) < len(cells) else cells
@@ -73,7 +87,7 @@ def read_dataset(options: Namespace) -> Dataset:
     if y is not None and events is not None:
         # A time says nothing without its event.
         task, y = "survival", without(y, is_missing(events))
-    left_out = _sift(source, reader, columns, kinds)
+    left_out = _sift(source, reader, columns, kinds, y)
     X = pa.table(columns)
     members = None if groups is None else cells[groups]
     if y is not None and not (has_target := ~is_missing(y).to_numpy()).all():
@@ -83,7 +97,10 @@ def read_dataset(options: Namespace) -> Dataset:
         _check_size(source, target, rows)
     if target is not None and (n_without := n_filled - len(rows)):
         note = f"Left out {count(n_without, 'row')} with no value of {target!r}"
-        reader.notes[target].append(f"{note}." if event is None else f"{note} or of {event!r}.")
+        note += "." if event is None else f" or of {event!r}."
+        if source.separator and y is not None and is_text(y) and not options.no_usual_na:
+            note += " If NA or ? is one of its classes, give --no-usual-na"
+        reader.notes[target].append(note)
     targets = None if y is None else y.to_numpy()
     if events is not None:
         pairs = pa.table([events, y], names=[event, target])
@@ -131,21 +148,24 @@ def _check_size(source: Source, target: str | None, rows: NDArray[np.intp]) -> N
 
 
 def _sift(
-    source: Source, reader: Reader, columns: dict[str, Column], kinds: dict[str, str]
+    source: Source,
+    reader: Reader,
+    columns: dict[str, Column],
+    kinds: dict[str, str],
+    y: Column | None,
 ) -> dict[str, str]:
     """Mend the features in place, and note doubts. Returns those that it took out, and why."""
     left_out = {}
+    # A table's only column is meant as a feature, however the rows are sorted.
+    target = y if len(columns) > 1 else None
     for name, values in list(columns.items()):
         if name in kinds:
             continue
-        notes, drop, keep = (
-            reader.notes[name],
-            flag("drop", name),
-            flag("read-as", f"{name}=number"),
-        )
+        notes = reader.notes[name]
+        drop, keep = flag("drop", name), flag("read-as", f"{name}=number")
         is_unnamed = name in source.unnamed
-        is_number = numbers_rows(name, values, is_unnamed and name == source.names[0])
-        if values.null_count == len(values):
+        is_number = numbers_rows(name, values, is_unnamed and name == source.names[0], target)
+        if pc.all(is_missing(values)).as_py():
             del columns[name]
             # A separator at the end of every line makes a column without a name or a value.
             if not is_unnamed:
@@ -160,7 +180,7 @@ def _sift(
         elif is_number is None:
             notes.append(
                 f"Column {name!r} counts up with the rows, and is kept. If it only numbers them, "
-                f"a sorted file makes the score too good: give {drop}; if it is a quantity, {keep}"
+                f"give {drop}; if it is a quantity, {keep}"
             )
         elif source.separator and _is_named_a_date(name) and _may_be_serials(values, 1):
             columns[name] = from_serials(values)
@@ -192,7 +212,7 @@ def _sift(
 
 
 def _is_named_a_date(name: str) -> bool:
-    return not {"date", "datetime", "timestamp", "datum", "fecha"}.isdisjoint(words_of(name))
+    return not _DATE_WORDS.isdisjoint(words_of(name))
 
 
 def _may_be_serials(values: Column, n_values: int) -> bool:
@@ -200,7 +220,11 @@ def _may_be_serials(values: Column, n_values: int) -> bool:
         return False
     ends = pc.min_max(values).as_py()
     is_within = _SERIALS[0] <= ends["min"] and ends["max"] < _SERIALS[1]
-    return bool(is_within and pc.count_distinct(values).as_py() > n_values)
+    return bool(is_within and n_distinct(values) > n_values)
+
+
+def _are_few_texts(cells: Column) -> bool:
+    return is_text(cells) and n_distinct(cells) <= _MAX_NUMBERED_CLASSES
 
 
 def _are_identifiers(text: Column) -> bool:
@@ -212,7 +236,7 @@ def _target(
 ) -> tuple[str, Column]:
     """The task and the target, from its cells and from what `reader` made of them."""
     if task == "regress":
-        return task, values.cast(pa.float64(), safe=False)
+        return task, as_floats(values)
     if pa.types.is_dictionary(cells.type):
         cells, task = cells.cast(cells.type.value_type), "classify"
     if task:
@@ -224,12 +248,12 @@ def _target(
         return "classify", values.cast(pa.string()) if is_text(cells) else values
     if is_text(values):
         return "classify", _labels(reader, name, values, task)
-    numbers = values.cast(pa.float64(), safe=False)
+    numbers = as_floats(values)
     try:
         whole = pc.if_else(is_missing(values), None, values).cast(pa.int64())
     except pa.ArrowInvalid:
         return ("classify", cells.cast(pa.string())) if task else ("regress", numbers)
-    n_values, ends = pc.count_distinct(whole).as_py(), pc.min_max(whole).as_py()
+    n_values, ends = n_distinct(whole), pc.min_max(whole).as_py()
     # In a short table, amounts have few values too; but those hardly repeat, and lie far apart.
     are_amounts = n_values > max(2, len(whole) / 2) and (
         ends["max"] - ends["min"] > _MAX_NUMBERED_CLASSES
@@ -238,9 +262,9 @@ def _target(
         return "regress", numbers
     if not is_text(cells):
         return "classify", whole
-    # Labels such as 007, "3 stars" and "none" are predicted as they were written.
-    is_padded = has(cells, r"^0\d") and pc.count_distinct(cells).as_py() == n_values
-    if is_padded or reader.notation(name).unit or has(cells, "(?i)^none$"):
+    # Labels such as 007, 1E5, "3 stars" and "none" are predicted as they were written.
+    are_codes = has(cells, r"^0\d|^\d+E\d") and n_distinct(cells) == n_values
+    if are_codes or reader.notation(name).unit or has(cells, "(?i)^none$"):
         reader.notes[name].clear()
         return "classify", cells
     return "classify", whole
@@ -248,7 +272,7 @@ def _target(
 
 def _labels(reader: Reader, name: str, text: Column, task: str | None) -> Column:
     # A note from the reader says that many of the cells are numbers.
-    are_amounts = reader.notes[name] and pc.count_distinct(text).as_py() > min(50, len(text) / 2)
+    are_amounts = reader.notes[name] and n_distinct(text) > min(50, len(text) / 2)
     if task is None and (are_amounts or _are_identifiers(text)):
         raise ValueError(
             f"The target {name!r} seems not to hold labels (one is {text[0].as_py()!r}). "

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gapforest._cli.cells import Column
+from gapforest._cli.cells import Column, as_floats
 from gapforest._cli.numbers import numbers
 from gapforest._cli.spellings import folded
 from gapforest._cli.terminal import count
@@ -38,6 +38,7 @@ class _Record(NamedTuple):
     start: int
     stop: int
     cells: list[str]
+    is_quoted: bool
 
 
 @dataclass
@@ -68,9 +69,9 @@ def find_layout(
         records = _records(lines, first, each)
         if not records:
             continue
-        at = 0 if is_fixed else _header_place(records, lines, words, each)
+        at = 0 if is_fixed else _header_place(records, words, each)
         header, below = records[at].cells, records[at + 1 :]
-        has_labels = not options.no_header and _has_row_labels(records[at:], lines, each)
+        has_labels = not options.no_header and _has_row_labels(records[at:], each)
         n_held = len(words.intersection(map(folded, header)))
         width = len(header) + has_labels
         regular = np.mean([len(row.cells) == width for row in below] or [True])
@@ -84,14 +85,14 @@ def find_layout(
     head, rows = records[at], [record.cells for record in records[at + 1 :]]
     widest = max(map(len, rows), default=0)
     if options.no_header:
-        width = max(len(head.cells), _usual_width(records))
+        width = max(len(head.cells), _usual_width([head.cells, *rows]))
         return Layout(separator, _names([""] * width), head.start, widest)
 
     header = [""] * has_labels + head.cells
     layout = Layout(separator, _names(header), head.stop, widest, header)
     layout.unnamed = [name for name, cell in zip(layout.names, header, strict=True) if not cell]
     for name, cell in zip(layout.names, header, strict=True):
-        if cell and header.count(cell) > 1 and name != unicodedata.normalize("NFC", cell):
+        if cell and name != unicodedata.normalize("NFC", cell):
             if words == {folded(cell)}:
                 raise ValueError(f"several columns are named {cell!r}. Rename all but one.")
             layout.notes.append(f"A further column named {cell!r} is called {name!r}.")
@@ -117,27 +118,26 @@ def _records(lines: Sequence[str], first: int, separator: str) -> list[_Record]:
     with suppress(csv.Error):
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
-                records.append(_Record(start, first + reader.line_num, stripped))
+                is_quoted = lines[start].startswith('"')
+                records.append(_Record(start, first + reader.line_num, stripped, is_quoted))
             start = first + reader.line_num
     return records
 
 
-def _usual_width(records: Sequence[_Record]) -> int:
-    widths = Counter(len(record.cells) for record in records)
+def _usual_width(rows: Iterable[list[str]]) -> int:
+    widths = Counter(map(len, rows))
     return max(widths, key=lambda width: (widths[width] * width, width))
 
 
-def _header_place(
-    records: Sequence[_Record], lines: Sequence[str], words: set[str], separator: str
-) -> int:
+def _header_place(records: Sequence[_Record], words: set[str], separator: str) -> int:
     held = [len(words.intersection(map(folded, record.cells))) for record in records]
     most = max(held)
     places = [place for place, n_held in enumerate(held) if n_held == most]
     # A title may hold the target's name too, but does not span the table.
-    width = _usual_width([r._replace(cells=_filled(r.cells)) for r in records[places[0] :]])
+    width = _usual_width(_filled(record.cells) for record in records[places[0] :])
     for place in places:
         cells = records[place].cells
-        spans = len(cells) >= width or _has_row_labels(records[place:], lines, separator)
+        spans = len(cells) >= width or _has_row_labels(records[place:], separator)
         if spans and 2 * sum(map(bool, cells)) > width - (cells[0] == ""):
             return place
     return places[0]
@@ -148,10 +148,10 @@ def _filled(cells: list[str]) -> list[str]:
     return cells[: max(place for place, cell in enumerate(cells) if cell) + 1]
 
 
-def _has_row_labels(records: Sequence[_Record], lines: Sequence[str], separator: str) -> bool:
+def _has_row_labels(records: Sequence[_Record], separator: str) -> bool:
     """Whether, as R's write.table has it, each row starts with a label that the header lacks."""
     head, rows = records[0], [record.cells for record in records[1:]]
-    is_r = lines[head.start].startswith('"') or (separator in "\t " and len(head.cells) > 1)
+    is_r = head.is_quoted or (separator in "\t " and len(head.cells) > 1)
     return (
         is_r
         and all(len(row) == len(head.cells) + 1 for row in rows)
@@ -280,10 +280,13 @@ def _sums_up(column: Column, summary: Callable[..., Any], is_whole: bool, n_last
     """Whether the last cell is, but for rounding, the summary of all except the `n_last`."""
     for decimal in DECIMAL_MARKS:
         values, _ = numbers(pc.utf8_trim_whitespace(column), decimal)
-        floats = values.cast(pa.float64(), safe=False).to_numpy()
+        floats = as_floats(values).to_numpy()
         above, total = floats[:-n_last][np.isfinite(floats[:-n_last])], floats[-1]
         if np.count_nonzero(above) > 1 and total != 0:
-            if abs(total - summary(above)) <= 0.002 * abs(total):
+            rounding = 0.002 * abs(total)
+            # Any row is near the mean of a column that hardly varies, such as a year.
+            is_telling = summary is np.sum or np.ptp(above) > 10 * rounding
+            if is_telling and abs(total - summary(above)) <= rounding:
                 return True
             # The earlier batches are gone, and would only add to a sum.
             if not is_whole and summary is np.sum and total > above.sum() > 0:

@@ -6,7 +6,7 @@ import unicodedata
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gapforest._cli.cells import Column, fields, has, is_among, without
+from gapforest._cli.cells import Column, fields, has, is_among, is_ascii, without
 
 TRUTHS = {"true": True, "false": False}
 ANSWERS = TRUTHS | {"yes": True, "no": False, "y": True, "n": False, "t": True, "f": False}
@@ -62,7 +62,7 @@ def numbers(text: Column, decimal: str, thousands: str = "") -> tuple[Column, st
 
 def _in_ascii(text: Column) -> Column:
     """Full-width digits, no-break spaces and typographic marks as a keyboard has them."""
-    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+    if is_ascii(text):
         return text
     # NFKC would also make 102 of ten squared.
     text = pc.utf8_normalize(without(text, pc.match_substring_regex(text, r"\d\p{No}")), "NFKC")
@@ -92,9 +92,11 @@ def _one_unit(units: Column) -> tuple[str, list[str]]:
     counts = sorted(pc.value_counts(units).to_pylist(), key=lambda each: -each["counts"])
     ranked = [each["values"] for each in counts] or [""]
     named = next(filter(None, ranked), "")
-    if named and (named in _CURRENCY_CODES or unicodedata.category(named[-1]) == "Sc"):
-        return named, [named, ""]
-    return ranked[0], ranked[:1]
+    return (named, [named, ""]) if named and is_money(named) else (ranked[0], ranked[:1])
+
+
+def is_money(unit: str) -> bool:
+    return unit in _CURRENCY_CODES or unicodedata.category(unit[-1]) == "Sc"
 
 
 def booleans(text: Column, words: dict[str, bool]) -> Column:

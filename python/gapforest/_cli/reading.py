@@ -19,15 +19,17 @@ import pyarrow.compute as pc
 from gapforest._cli import times
 from gapforest._cli.cells import (
     Column,
+    as_floats,
     has,
     has_bytes_within,
     is_among,
     is_text,
     kind_of,
+    n_distinct,
     strays,
     without,
 )
-from gapforest._cli.numbers import ANSWERS, TRUTHS, booleans, numbers, plain_numbers
+from gapforest._cli.numbers import ANSWERS, TRUTHS, booleans, is_money, numbers, plain_numbers
 from gapforest._cli.sources import Source
 from gapforest._cli.spellings import composed
 from gapforest._cli.terminal import flag
@@ -42,7 +44,13 @@ _SAMPLE = 1000
 _FEW_VALUES, _MANY_VALUES = 5, 20
 _FLAGS = {".": "--decimal .", ",": "--decimal ,", "ymd": "--date-format %y/%m/%d"}
 _FLAGS |= {"dmy": "--date-format %d/%m/%Y", "mdy": "--date-format %m/%d/%Y"}
-_TYPES = {"number": pa.float64(), "time": pa.timestamp("us"), "category": pa.string()}
+# By the kind that is asked for, in the order in which they are tried.
+_FAMILIES: dict[str | None, list[Sequence[str]]] = {
+    None: [DECIMAL_MARKS, ["boolean"], DATE_ORDERS, ["clock"]],
+    "number": [DECIMAL_MARKS, ["boolean"]],
+    "time": [DATE_ORDERS, ["clock"], ["serial"]],
+}
+_TYPES = {"number": pa.float64(), "time": pa.timestamp("us")}
 
 
 class _Reading(NamedTuple):
@@ -143,16 +151,20 @@ class Reader:
             nulls = pa.chunked_array([pa.nulls(len(text), _TYPES[kind or "number"])])
             return text, [_Reading(stated, nulls)]
         readings = self._fitting(name, text, kind, plain)
-        # In a file that has types, text that holds whole numbers or truths is so on purpose.
-        is_typed = not (kind or self._source.separator)
-        if readings and not (is_typed and _are_codes(readings[0])):
-            if text is not marked:
-                marks = ", ".join(map(repr, pc.unique(strays(text, marked)).to_pylist()))
-                self.notes[name].append(f"In column {name!r}, {marks} counts as missing.")
-            return text, readings
         if not readings:
             self._explain(name, text, kind)
-        return marked, [_Reading(stated, marked)]
+        is_typed = not self._source.separator
+        if not readings or (not kind and _are_codes(readings[0], text, is_typed)):
+            return marked, [_Reading(stated, marked)]
+        if is_typed and not kind:
+            self.notes[name].append(
+                f"Column {name!r} is stored as text, and read as {kind_of(readings[0].values)}s. "
+                f"For levels, give {self._option_for_levels(name)}"
+            )
+        if text is not marked:
+            marks = ", ".join(map(repr, pc.unique(strays(text, marked)).to_pylist()))
+            self.notes[name].append(f"In column {name!r}, {marks} counts as missing.")
+        return text, readings
 
     def _families(self, name: str, kind: str | None) -> Iterator[list[Notation]]:
         stated = self._stated(name)
@@ -165,10 +177,7 @@ class Reader:
             for formats in dict.fromkeys([*((each,) for each in stated.formats), stated.formats]):
                 if formats:
                     yield [replace(stated, style="formats", formats=formats)]
-        families: list[Sequence[str]] = [] if kind == "time" else [DECIMAL_MARKS, ["boolean"]]
-        families += [] if kind == "number" else [DATE_ORDERS, ["clock"]]
-        families += [["serial"]] if kind == "time" else []
-        for styles in families:
+        for styles in _FAMILIES[kind]:
             yield [replace(stated, style=style, formats=()) for style in styles]
 
     def _parse(self, name: str, text: Column, notation: Notation) -> _Reading:
@@ -194,33 +203,42 @@ class Reader:
         """The readings of the first family that has any. One has no style if all agree."""
         first = text[: _FIRST * _FIRST].drop_null()[:_FIRST]
         is_wordy = plain is None and len(first) > 0 and not has(first, r"\p{Nd}")
+
+        def attempt(notation: Notation) -> _Reading | None:
+            style = notation.style
+            if is_wordy and style not in ("boolean", "formats"):
+                return None
+            # Plain numbers need no second parse, and whole ones are the same under either mark.
+            if plain is not None and (style == "." or (style == "," and plain.type == pa.int64())):
+                return _Reading(replace(notation, unit=""), plain)
+            if len(text) > _FIRST and self._parse(name, first, notation).values.null_count:
+                return None
+            reading = self._parse(name, text, notation)
+            return reading if reading.values.null_count == text.null_count else None
+
         for family in self._families(name, kind) if text.null_count < len(text) else ():
-            if is_wordy and family[0].style not in ("boolean", "formats"):
-                continue
-            readings = []
-            for notation in family:
-                is_point = notation.style == "."
-                is_whole = plain is not None and pa.types.is_integer(plain.type)
-                if plain is not None and (is_point or (notation.style == "," and is_whole)):
-                    readings.append(_Reading(replace(notation, unit=""), plain))
-                elif self._parse(name, first, notation).values.null_count == 0:
-                    readings.append(self._parse(name, text, notation))
-            readings = [each for each in readings if each.values.null_count == text.null_count]
-            if len(readings) > 1 and all(r.values.equals(readings[0].values) for r in readings[1:]):
-                return [_Reading(replace(readings[0].notation, style=""), readings[0].values)]
-            if len(readings) > 1 and readings[-1].notation.style == "ymd":
-                # 29/08/24 is in 2029 only if that brings the column's dates closer together.
-                is_meant = "ymd" in (*self._given, self._stated(name).style)
-                if not is_meant and _span(readings[-1].values) >= _span(readings[0].values):
-                    readings.pop()
-            if len(readings) == 1:
-                self._shown.add(style := readings[0].notation.style)
-                saved = self._stated(name).style
-                if saved != style and any(saved == each.style for each in family):
-                    self._outdated.add(saved)
-            if readings:
-                return readings
+            if readings := list(filter(None, map(attempt, family))):
+                return self._distinct(name, readings, family)
         return []
+
+    def _distinct(
+        self, name: str, readings: list[_Reading], family: list[Notation]
+    ) -> list[_Reading]:
+        """The readings that differ. If only one style fits, the file has shown it."""
+        (notation, values), *others = readings
+        if others and all(each.values.equals(values) for each in others):
+            return [_Reading(replace(notation, style=""), values)]
+        saved = self._stated(name).style
+        # 29/08/24 is in 2029 only if that brings the column's dates closer together.
+        has_ymd = others and others[-1].notation.style == "ymd"
+        is_meant = "ymd" in (*self._given, saved)
+        if has_ymd and not is_meant and _span(others[-1].values) >= _span(values):
+            readings = readings[:-1]
+        if len(readings) == 1:
+            self._shown.add(notation.style)
+            if saved != notation.style and any(saved == each.style for each in family):
+                self._outdated.add(saved)
+        return readings
 
     def _choose(self, name: str, text: Column, readings: list[_Reading]) -> _Reading:
         if len(readings) == 1:
@@ -257,7 +275,7 @@ class Reader:
             # --na=-999 also stands for -999.0.
             for mark in notation.na:
                 if (number := plain_numbers(pa.chunked_array([[mark]]))) is not None:
-                    floats = values.cast(pa.float64(), safe=False)
+                    floats = as_floats(values)
                     values = without(values, pc.equal(floats, float(number[0].as_py())))
             if pc.any(is_infinite := pc.is_inf(values)).as_py():
                 spelling = str(text.filter(is_infinite)[0].as_py())
@@ -272,11 +290,12 @@ class Reader:
         unit = reading.notation.unit
         if not self._is_predicting or known.unit == unit or kind_of(reading.values) != "number":
             return
-        sizes = pc.abs(reading.values.cast(pa.float64(), safe=False))
+        sizes = pc.abs(as_floats(reading.values))
         # 5% may be 5 or 0.05, but a bare number over 1 is hardly a share.
         may_be_share = known.unit == "%" and 0 < pc.max(sizes).as_py() <= 1
-        if unit == "%" or may_be_share or (unit and known.unit):
-            earlier = f"in {known.unit!r}" if known.unit else "without that sign"
+        # Only money may come with a sign that the fit lacked: 5k is not 5.
+        if may_be_share or (unit and (known.unit or not is_money(unit))):
+            earlier = f"in {known.unit!r}" if known.unit else "without a unit"
             raise ValueError(
                 f"Column {name!r} holds {text.drop_null()[0].as_py()!r}, but the model knows its "
                 f"numbers {earlier}. Write them as in the fit."
@@ -290,7 +309,7 @@ class Reader:
         styles = [notation for family in self._families(name, kind) for notation in family]
         tried = [self._parse(name, cells, notation) for notation in styles]
         notation, values = min(tried, key=lambda each: each.values.null_count)
-        share, n_values = 1 - values.null_count / len(cells), pc.count_distinct(values).as_py()
+        share, n_values = 1 - values.null_count / len(cells), n_distinct(values)
         zone = None if kind == "number" else times.unknown_zone(cells)
         if not (kind or zone or (share >= 0.4 and n_values > _FEW_VALUES)):
             return
@@ -310,19 +329,29 @@ class Reader:
         if kind:
             raise ValueError(f"Column {name!r} must hold {kind}s, but {cause}")
         if zone or (share >= NEARLY_ALL and n_values > _MANY_VALUES):
-            is_target = self._options.target and name == self._source.find(self._options.target)
-            option = "--task classify" if is_target else flag("read-as", f"{name}=category")
             raise ValueError(
-                f"Column {name!r} seems to hold {wanted}s, but {cause}; for levels, give {option}"
+                f"Column {name!r} seems to hold {wanted}s, but {cause}; for levels, give "
+                f"{self._option_for_levels(name)}"
             )
         self.notes[name].append(
             f"Column {name!r} is read as categories. If it holds {wanted}s, {cause}"
         )
 
+    def _option_for_levels(self, name: str) -> str:
+        is_target = self._options.target and name == self._source.find(self._options.target)
+        return "--task classify" if is_target else flag("read-as", f"{name}=category")
 
-def _are_codes(reading: _Reading) -> bool:
-    is_whole = pa.types.is_integer(reading.values.type) and not reading.notation.style
-    return (is_whole and not reading.notation.unit) or reading.notation.style == "boolean"
+
+def _are_codes(reading: _Reading, text: Column, is_typed: bool) -> bool:
+    """Whether text that reads as numbers is still meant as levels."""
+    notation, values = reading
+    is_whole = pa.types.is_integer(values.type) and not (notation.style or notation.unit)
+    # In a file that has types, text that holds whole numbers or truths is so on purpose.
+    if is_typed and (is_whole or notation.style == "boolean"):
+        return True
+    # As numbers, 1.1 and 1.10 would be one code, and so would 1E5 and 10E4.
+    may_merge = kind_of(values) == "number" and (is_typed or has(text[:_SAMPLE], r"^\d+E\d"))
+    return may_merge and n_distinct(values) < n_distinct(text)
 
 
 def _span(stamps: Column) -> int:

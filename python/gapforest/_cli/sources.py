@@ -17,7 +17,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -27,13 +27,17 @@ from gapforest._cli.arrays import read_arrays
 from gapforest._cli.numbers import plain_numbers
 from gapforest._cli.spellings import folded
 from gapforest._cli.text import Text
-from gapforest._cli.workbook import write_sheet
+from gapforest._cli.workbook import read_sheet
 
 # Enough to keep every thread busy, in some tens of megabytes.
 _CELLS_A_BATCH = 1 << 20
 # DuckDB's own unit of work.
 _MIN_ROWS_A_BATCH = 2048
 _NAMES_LISTED = 12
+# An ending such as .gzip tells how the pages inside are compressed.
+_is_named_parquet = re.compile(
+    r"(?i)\.(parquet|parq|pq)(\.(gz|gzip|zst|zstd|snappy|br|lz4))?$"
+).search
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _OTHER_FORMATS = (".json", ".jsonl", ".zip", ".7z", ".tar", ".tgz", ".feather", ".npy")
 _OPENERS: dict[str, Callable[[str], Any]] = {
@@ -104,12 +108,9 @@ def open_source(options: Namespace, wanted: Collection[str]) -> Iterator[Source]
 
 def _kind(path: Path) -> str:
     suffix = path.suffix.lower()
-    if path.is_dir() or suffix in (".parquet", ".pq", ".parq"):
-        return "Parquet"
-    if suffix in _OTHER_FORMATS:
+    if suffix in _OTHER_FORMATS and not path.is_dir():
         raise ValueError(f"cannot read {suffix} files. Save the table as CSV or Parquet.")
-    if ".parquet" in path.name.lower() and (suffix in _OPENERS or suffix == ".snappy"):
-        # Such a name tells how the pages inside are compressed.
+    if path.is_dir() or _is_named_parquet(path.name):
         return "Parquet"
     return "a workbook" if suffix in _WORKBOOKS else "an archive" if suffix == ".npz" else "text"
 
@@ -142,18 +143,16 @@ def _text(
     path: str, kind: str, stack: ExitStack, wanted: Collection[str], options: Namespace
 ) -> Source:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gapforest-")))
-    separator = options.separator
-    notes: list[str] = []
+    file: IO[str]
     if kind == "text":
         opener = _OPENERS.get(Path(path).suffix.lower(), partial(open, mode="rb"))
-        stream = sys.stdin.buffer if path == "-" else opener(path)
+        encoding = "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding
+        file = io.TextIOWrapper(sys.stdin.buffer if path == "-" else opener(path), encoding)
+        separator, notes = options.separator, list[str]()
     else:
-        with (folder / "sheet.tsv").open("w", encoding="utf-8", newline="") as sheet:
-            separator, notes = "\t", write_sheet(path, options.sheet, sheet)
-        stream = (folder / "sheet.tsv").open("rb")
-    encoding = "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding
+        separator, (file, notes) = "\t", read_sheet(path, options.sheet)
     try:
-        with io.TextIOWrapper(stream, encoding) as file:
+        with file:
             text = Text(file, folder / "rows.csv", wanted, separator, options)
     except UnicodeError as error:
         raise ValueError(
@@ -221,16 +220,12 @@ def _parts(folder: Path) -> list[Path]:
         file
         for file in folder.rglob("*")
         if file.is_file()
-        and (file.suffix == "" or _is_named_parquet(file))
+        and (file.suffix == "" or _is_named_parquet(file.name))
         and not any(name.startswith(("_", ".")) for name in file.relative_to(folder).parts)
     ]
     if not parts:
         raise ValueError("the folder holds no Parquet file.")
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), part.as_posix()))
-
-
-def _is_named_parquet(file: Path) -> bool:
-    return not {".parquet", ".pq", ".parq"}.isdisjoint(map(str.lower, file.suffixes))
 
 
 def _keys(root: Path, parts: Sequence[Path]) -> dict[str, pa.ChunkedArray]:

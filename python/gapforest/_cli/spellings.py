@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gapforest._cli.cells import Column, is_text, kind_of, once_each
+from gapforest._cli.cells import Column, is_ascii, is_text, kind_of, once_each
 from gapforest._cli.numbers import ANSWERS, booleans, numbers
 
 # Beyond this many, levels are not words that someone typed.
@@ -40,8 +40,7 @@ def composed(text: Column) -> Column:
         cells = [each and unicodedata.normalize("NFC", each) for each in distinct.to_pylist()]
         return pa.chunked_array([cells], pa.string())
 
-    is_ascii = pc.all(pc.string_is_ascii(text), min_count=0).as_py()
-    return text if is_ascii else once_each(compose, text)
+    return text if is_ascii(text) else once_each(compose, text)
 
 
 def mended(name: str, text: Column) -> tuple[Column, list[str]]:

@@ -5,13 +5,13 @@ from argparse import Namespace
 from collections.abc import Collection, Generator, Iterator
 from itertools import chain, dropwhile, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gapforest._cli.cells import Column, connect
+from gapforest._cli.cells import Column, connect, has_bytes_within
 from gapforest._cli.layout import find_layout, without_footer
 from gapforest._cli.terminal import count
 
@@ -88,32 +88,29 @@ class Text:
             yield rows
 
     def _split(self, n_rows: int) -> Iterator[pa.Table]:
-        # Columns go by number, so that no name of the user's enters the query.
-        settings: dict[str, Any] = {
-            "columns": {f"c{i}": "VARCHAR" for i in range(self._width)},
-            "delimiter": self.layout.separator,
-            "quote": '"',
-            "escape": self._escape,
-            # No cell is a carriage return, so only those that a line lacks are null.
-            "nullstr": "\r",
-            "null_padding": True,
-            # DuckDB cannot both pad rows and find line ends inside quotes in parallel.
-            "parallel": not self._has_quotes,
-        }
-        query = (
-            "SELECT * FROM read_csv($path, auto_detect=false, header=false, comment='', "
-            f"hive_partitioning=false, {', '.join(f'{name}=${name}' for name in settings)})"
-        )
         is_ended = False
-        settings["path"] = str(self._copy)
         try:
-            with (
-                connect(self._jobs) as database,
-                database.sql(query, params=settings).to_arrow_reader(n_rows) as batches,
-            ):
-                for batch in batches:
-                    is_ended = batch.columns[-1][-1].as_py() == _END
-                    yield self._checked(pa.table(batch[: len(batch) - is_ended]))
+            with connect(self._jobs) as database:
+                rows = database.read_csv(
+                    str(self._copy),
+                    auto_detect=False,
+                    header=False,
+                    hive_partitioning=False,
+                    columns={f"c{i}": "VARCHAR" for i in range(self._width)},
+                    delimiter=self.layout.separator,
+                    quotechar='"',
+                    escapechar=self._escape,
+                    comment="",
+                    # No cell is a carriage return, so only those that a line lacks are null.
+                    na_values="\r",
+                    null_padding=True,
+                    # DuckDB cannot both pad rows and find line ends inside quotes in parallel.
+                    parallel=not self._has_quotes,
+                )
+                with rows.to_arrow_reader(n_rows) as batches:
+                    for batch in batches:
+                        is_ended = batch.columns[-1][-1].as_py() == _END
+                        yield self._checked(pa.table(batch[: len(batch) - is_ended]))
         except (duckdb.Error, OSError, pa.ArrowException) as error:
             raise ValueError(self._broken_line(str(error))) from error
         if not is_ended:
@@ -137,9 +134,7 @@ class Text:
     def _check_quotes(self, place: int, column: Column) -> None:
         """Refuse a column whose cells of several lines all have the shape of whole rows."""
         separator, last = self.layout.separator, len(self.layout.names) - 1
-        if last < (1 if separator == "\t" else 2):
-            return
-        if not any(b"\n" in bytes(chunk.buffers()[2] or b"") for chunk in column.chunks):
+        if last < (1 if separator == "\t" else 2) or has_bytes_within(column, " ", "\xff"):
             return
         cells = column.filter(pc.match_substring(column, "\n"))[:100].to_pylist()
         shapes = [[line.count(separator) for line in cell.split("\n")] for cell in cells]

@@ -9,7 +9,16 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gapforest._cli.cells import Column, connect, fields, has, is_among, once_each
+from gapforest._cli.cells import (
+    Column,
+    as_floats,
+    connect,
+    fields,
+    has,
+    is_among,
+    once_each,
+    without,
+)
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = (
@@ -135,12 +144,15 @@ def durations(text: Column) -> Column:
 
     if not has(text, ":"):
         return pa.chunked_array([pa.nulls(len(text), pa.duration("us"))])
+    if has(text, ":.*:"):
+        # Beside 1:02:03, 59:10 may well be minutes and seconds.
+        text = without(text, pc.match_substring_regex(text, r"^(2[5-9]|[3-5]\d):\d\d$"))
     return once_each(parse, text)
 
 
 def from_serials(days: Column) -> Column:
     """A spreadsheet's numbers for the days from 1927 to 2119, to the second."""
-    days = days.cast(pa.float64(), safe=False)
+    days = as_floats(days)
     days = pc.if_else(pc.and_(pc.greater(days, 10_000), pc.less(days, 80_000)), days, None)
     seconds = pc.round(pc.multiply(pc.subtract(days, _SERIAL_EPOCH), 86_400))
     return seconds.cast(pa.int64()).cast(pa.timestamp("s")).cast(pa.timestamp("us"))

@@ -1,9 +1,9 @@
 """A sheet of a workbook as lines of text, which are then read as any others are."""
 
 import csv
+import io
 import re
 from datetime import timedelta
-from typing import IO
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -12,8 +12,8 @@ from gapforest._cli.spellings import folded
 _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
 
 
-def write_sheet(path: str, sheet: str | None, file: IO[str]) -> list[str]:
-    """Write the sheet, or the first visible one, with tabs. Returns what to tell the user."""
+def read_sheet(path: str, sheet: str | None) -> tuple[io.StringIO, list[str]]:
+    """The sheet, or the first visible one, with tabs; and what to tell the user."""
     try:
         with open(path, "rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
@@ -28,10 +28,12 @@ def write_sheet(path: str, sheet: str | None, file: IO[str]) -> list[str]:
         rows = cells.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(f"not a readable workbook ({error}).") from error
-    csv.writer(file, delimiter="\t", lineterminator="\n").writerows(map(_text, row) for row in rows)
-    if sheet is None and len(names) > 1:
-        return [f"Read the sheet {names[0]!r}. For another, such as {names[1]!r}, give --sheet."]
-    return []
+    file = io.StringIO(newline=None)
+    csv.writer(file, delimiter="\t").writerows(map(_text, row) for row in rows)
+    file.seek(0)
+    if sheet is not None or len(names) == 1:
+        return file, []
+    return file, [f"Read the sheet {names[0]!r}. For another, such as {names[1]!r}, give --sheet."]
 
 
 def _text(cell: object) -> str:
