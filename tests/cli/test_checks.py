@@ -118,6 +118,22 @@ def test_a_signal_in_a_few_rows_is_not_called_noise():
     assert not checks(X, X.b + 100 * (X.a > 2.2)).has_learnt_nothing
 
 
+def test_a_class_that_is_never_out_of_bag_is_not_taken_for_noise(run):
+    table = X.assign(y=np.where(NOISY > 2.8, "rare", "usual"))
+    (verdict,) = summary(run, table, "--set class_weight=balanced")["verdicts"]
+    assert verdict.startswith("Most rows of class 'rare' were never out of bag")
+
+
+def test_labels_that_cannot_be_audited_are_not_vouched_for(run):
+    X.assign(y=np.where(np.arange(N) % 20, "usual", "rare")).to_csv("t.csv", index=False)
+    printed = run("audit t.csv --target y --trees 30 --report r.html").out
+    assert "Suspect labels: unknown" in printed
+    assert "Suspect labels Unknown class rare cannot be audited" in words()
+    assert "none looks mislabelled" not in printed
+    assert "seldom the likelier class" in words()
+    assert not re.search("The rows that fit in least|enough trees", words())
+
+
 LEAKS = {
     "number": (np.exp(2 * NOISY), np.exp(2 * NOISY) * 1.19),
     "level": (RARE, np.where(RARE == "bad", "written off", r.choice(["paid", "open"], N))),

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from gapforest._report.findings import Findings, quietly
 from gapforest._report.measures import Floats, Scored
 from gapforest._report.tasks import Figure, Regression, Task
-from gapforest._report.wording import moment, shortened
+from gapforest._report.wording import cell, first_few, moment, shortened
 
 # A table of noise passes for more than that about this often.
 _FALSE_ALARMS = 0.01
@@ -61,7 +61,13 @@ class Checks:
     def verdicts(self) -> list[str]:
         """What a reader must know before trusting the headline, in plain words."""
         task, oob, said = self._findings.task, self._findings.oob, []
-        if self.has_learnt_nothing:
+        if self._unjudged_classes:
+            said.append(
+                f"Most rows of {first_few(self._unjudged_classes)} were never out of bag, so the "
+                "OOB scores and gains say little about them. Grow more trees, or weigh classes "
+                "with class_weight='balanced_subsample'."
+            )
+        elif self.has_learnt_nothing:
             said.append(
                 "The model has learnt nothing: on unseen rows it does no better than chance. It "
                 "needs other columns, or more rows."
@@ -89,10 +95,23 @@ class Checks:
         return said
 
     @cached_property
+    def _unjudged_classes(self) -> list[str]:
+        """Those that heavy weights put into nearly every bag."""
+        findings = self._findings
+        if not findings.is_classifier or findings.oob_values is None:
+            return []
+        classes = findings.forest.classes_
+        counted, judged = (
+            np.bincount(findings.codes[rows], minlength=len(classes))
+            for rows in (findings.counted, findings.judged)
+        )
+        return [f"class {cell(label)!r}" for label in classes[2 * judged < counted]]
+
+    @cached_property
     def has_learnt_nothing(self) -> bool:
         """Whether neither the OOB predictions nor any column's gain beats chance."""
         task, oob, gains = self._findings.task, self._findings.oob, self._findings.gains
-        if task is None or oob is None or gains is None:
+        if task is None or oob is None or gains is None or self._unjudged_classes:
             return False
         if gains.beats_chance.any() or task.skill(oob) > _EVIDENT_SKILL:
             return False
@@ -187,7 +206,7 @@ class Checks:
             forest.set_params(random_state=0)
         if isinstance(forest.max_samples, Integral):
             n_units = len(findings.table) if findings.groups is None else findings.groups.max() + 1
-            forest.set_params(max_samples=math.ceil(forest.max_samples * len(rows) / n_units))
+            forest.set_params(max_samples=math.ceil(int(forest.max_samples) * len(rows) / n_units))
         weights = None if findings.sample_weight is None else findings.sample_weight[rows]
         return forest.fit(findings.table.take(rows), findings.y[rows], weights)
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from scipy.stats import norm
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.utils import Bunch
@@ -128,7 +127,7 @@ class Findings:
         parts = []
         for block in np.array_split(rows, min(n_blocks, len(rows))):
             cells = self.forest._read(self.table.take(block))[:, [position]]
-            parts.append(cells.toarray() if issparse(cells) else cells)
+            parts.append(cells if isinstance(cells, np.ndarray) else cells.toarray())
         return np.concatenate(parts).ravel().astype(np.float64)
 
     @property
@@ -138,8 +137,8 @@ class Findings:
         return self.task.given
 
     def commonest_classes(self, limit: int) -> NDArray[np.intp]:
-        """In the order of `classes_`."""
-        return np.sort(np.argsort(-np.bincount(self.codes), kind="stable")[:limit])
+        """Their places in `classes_`, the commonest first."""
+        return np.argsort(-np.bincount(self.codes), kind="stable")[:limit]
 
     @cached_property
     def oob_values(self) -> NDArray[np.float64] | None:
@@ -189,10 +188,13 @@ class Findings:
         return np.asarray(self.forest.classes_[self.oob_values.argmax(axis=1)])
 
     def confirms(self, rows: NDArray[np.intp]) -> bool:
-        """Whether the forest is a classifier, and predicts each row's own label out of bag."""
+        """Whether the forest is a classifier, and predicts each row's own label out of bag.
+
+        That means nothing if it recognises only one class, and so predicts it for any row.
+        """
         if not self.is_classifier or self.y is None or self.oob_predictions is None:
             return False
-        return bool((self.oob_predictions[rows] == self.y[rows]).all())
+        return self.can_audit and bool((self.oob_predictions[rows] == self.y[rows]).all())
 
     @cached_property
     def gains(self) -> Bunch | None:
@@ -275,9 +277,11 @@ class Findings:
 
     @cached_property
     def can_audit(self) -> bool:
-        """A wrong label shows only if its class and the true one are both recognised."""
-        codes = self.codes[self.is_audited]
-        return len(codes) > 0 and bool(np.ptp(codes))
+        """False for a classifier that recognises at most one class out of bag.
+
+        A wrong label shows only if its class and the true one are both recognised.
+        """
+        return self.label_issues is None or len(np.unique(self.codes[self.is_audited])) > 1
 
     @cached_property
     def is_suspect(self) -> NDArray[np.bool_]:
@@ -317,7 +321,7 @@ class Findings:
     @cached_property
     def listed_outliers(self) -> NDArray[np.intp]:
         """The worst of the rows that are not `listed_suspects`."""
-        worst = self.most_doubtful[: 2 * _ROWS_LISTED]
+        worst = self.most_doubtful[: 2 * _ROWS_LISTED if self.can_audit else 0]
         return worst[~np.isin(worst, self.listed_suspects)][:_ROWS_LISTED]
 
     @cached_property

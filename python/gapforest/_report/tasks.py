@@ -74,6 +74,8 @@ class Task(ABC):
 
 class Regression(Task):
     def score(self, rows: Scored) -> float:
+        if not np.ptp(rows.given):
+            return 0.0  # The formula would give a ratio of rounding errors.
         return r_squared(rows.given, rows.predicted, sample_weight=rows.weights)
 
     def figures(self, rows: Scored) -> list[Figure]:
@@ -89,7 +91,7 @@ class Regression(Task):
         ]
 
     def skill(self, rows: Scored) -> float:
-        return self.score(rows) if np.ptp(rows.given) else 0.0
+        return self.score(rows)
 
     def evidence(self, rows: Scored) -> list[float]:
         return [measures.rank_evidence(rows, rows.given, rows.predicted)]

@@ -94,7 +94,7 @@ def effects(subject: Subject) -> Section:
     leading = [i for i in findings.ranked_features[:_MAX_EFFECTS] if not findings.is_at_chance[i]]
     if findings.task is None or not leading:
         return None
-    source, found = Effects(findings), []
+    source, found = Effects(findings), list[Effect]()
     for position in leading:
         found += source.of(position) if len(found) < _MAX_EFFECTS else []
     if not found:

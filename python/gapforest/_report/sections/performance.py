@@ -6,6 +6,7 @@ from gapforest._report import measures
 from gapforest._report.charts import Axis, dots
 from gapforest._report.findings import MAX_DOTS
 from gapforest._report.sections.subject import Section, Subject
+from gapforest._report.tasks import TwoClasses
 from gapforest._report.wording import cell
 
 _MAX_CLASSES = 12
@@ -14,13 +15,16 @@ _MAX_BINS, _ROWS_A_BIN = 10, 40
 # A reliability curve is off if this share of its bins miss the diagonal; chance makes it 5%.
 _MANY_BINS = 0.25
 _FLAGGED_SHARE = 0.1
+# A class is overlooked if it is predicted this much less often than it occurs.
+_SELDOM = 0.5
 
 
 def score(subject: Subject) -> Section:
     findings = subject.findings
     errors = np.asarray(getattr(findings.forest, "oob_error_curve_", ()))
     known = np.flatnonzero(np.isfinite(errors))
-    if len(known) < 2:
+    # A forest that always predicts one class has a flat error rate, however few its trees.
+    if len(known) < 2 or not findings.can_audit:
         return None
     known = known[np.unique(np.linspace(0, len(known) - 1, _MAX_CURVE_POINTS, dtype=np.intp))]
     is_share = not findings.is_supervised or findings.is_classifier
@@ -82,7 +86,7 @@ def confusion(subject: Subject) -> Section:
     if findings.oob_values is None or len(rows) == 0:
         return None
     classes = findings.forest.classes_
-    shown = findings.commonest_classes(_MAX_CLASSES)
+    shown = np.sort(findings.commonest_classes(_MAX_CLASSES))
     # The rarer classes share a last row and column.
     places = np.full(len(classes), len(shown))
     places[shown] = np.arange(len(shown))
@@ -93,7 +97,14 @@ def confusion(subject: Subject) -> Section:
     counts = np.zeros((len(labels), len(labels)), np.int64)
     np.add.at(counts, (places[given], places[predicted]), 1)
     hits = np.bincount(places[given], given == predicted, minlength=len(labels))
-    return {"labels": labels, "counts": counts.tolist(), "hits": hits.tolist()}
+    rare = findings.task.outputs[0] if isinstance(findings.task, TwoClasses) else None
+    is_overlooked = rare and counts[:, rare.slot].sum() < _SELDOM * counts[rare.slot].sum()
+    return {
+        "labels": labels,
+        "counts": counts.tolist(),
+        "hits": hits.tolist(),
+        "overlooked": rare if is_overlooked else None,
+    }
 
 
 def residuals(subject: Subject) -> Section:
