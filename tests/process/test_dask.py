@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 import gapforest as gf
 from helpers import SUPERVISED, oob_outputs, outputs, table
+from lifetimes import cohort
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -41,6 +42,14 @@ def test_a_fit_in_memory_equals_a_local_one(kind, patience):
     assert_array_equal(remote.oob_error_curve_, local.oob_error_curve_)
     assert_array_equal(oob_outputs(remote), oob_outputs(local))
     assert_array_equal(remote.proximity().toarray(), local.proximity().toarray())
+
+
+def test_a_survival_forest_grows_on_workers_but_not_on_partitions():
+    (X, y), local = cohort(), gf.RandomSurvivalForest(6, random_state=0)
+    forests = gf.dask.fit(clone(local), X, y), local.fit(X, y)
+    assert_array_equal(*(each.predict_survival_function(X, True) for each in forests))
+    with pytest.raises(ValueError, match="X is partitioned"):
+        gf.dask.fit(local, da.from_array(X, chunks=(50, 4)), y)
 
 
 def test_workers_grow_the_local_forest_on_a_wide_table():

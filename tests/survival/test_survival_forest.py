@@ -116,6 +116,7 @@ def test_bad_lifetimes_are_refused_by_name(events, times, message, order):
         ),
         (lambda f: f.rebuild_leaf_samples(X, Y[::-1]), "y is not the training data"),
         (lambda f: f.oob_permutation_importance(X, Y), "Use oob_importance"),
+        (lambda f: gf.plot.oob_curve(f), "only its oob_score_"),
         (lambda f: f.to_sklearn(), "no survival trees"),
         (lambda f: gf.OOBSearch(f, scoring="r2").fit(X, Y), "nothing of censoring"),
     ],

@@ -32,6 +32,8 @@ def oob_curve(forest: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     check_is_fitted(forest)
+    if hasattr(forest, "predict_survival_function"):
+        raise ValueError("A survival forest has no out-of-bag curve, only its oob_score_.")
     if not hasattr(forest, "oob_error_curve_"):
         raise ValueError("The forest has no out-of-bag curve; refit it with oob_score=True.")
     errors = forest.oob_error_curve_
