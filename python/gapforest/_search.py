@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.metrics import brier_score_loss, make_scorer
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -20,8 +21,9 @@ from gapforest._fit.magnify import Magnifier
 from gapforest._fit.oob import warn_never_out_of_bag
 from gapforest._fit.options import SupervisedOptions
 from gapforest._model import FittedForest, Training
+from gapforest._runtime import warn
 from gapforest._tuning import climb
-from gapforest._tuning.examples import Examples, require_bags
+from gapforest._tuning.examples import Examples, require_bags, why_unjudged
 from gapforest._tuning.scoring import Predictions, Score, by_scorer, read_scoring
 
 
@@ -63,6 +65,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
     best_params_ : dict
     best_score_ : float
         The out-of-bag score of `best_estimator_`. Having been chosen, it is a little flattering.
+        If weights put a whole class in every bag it is NaN, with a warning.
     best_index_ : int
         The winner's place in `results_`.
     results_ : dict of sequences
@@ -123,7 +126,11 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
             results, best, model, predictions, score = self._climb(names, read)
         else:
             results, best, model, predictions, score = self._try_all(self._candidates(), read)
-        if np.isnan(score):
+        if cause := why_unjudged(model):
+            if names is None:
+                raise ValueError(f"No candidate has an out-of-bag score: {cause}")
+            warn(f"The search has no out-of-bag score to choose by: {cause}")
+        elif np.isnan(score):
             raise ValueError(
                 f"No candidate has an out-of-bag score, with {model.training.n_rows:,} samples in "
                 f"{len(model.forest):,} trees: no row was left out, or `scoring` gives NaN."
@@ -131,7 +138,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         parameters = results["params"][best]
         forest = self._forest(parameters)
         options = forest._options()
-        if not options.oob_score:
+        if not options.oob_score and not cause:
             uncovered = np.flatnonzero(np.isnan(predictions.means[:, 0]))
             warn_never_out_of_bag(model, uncovered, "the search rests on the other rows")
         if not options.needs_oob:
@@ -185,7 +192,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         varies_reading = any("categorical_features" in each for each in candidates)
         shared = None if varies_reading else read(all_options[0])
         scores: list[float] = []
-        n_trees, leader = [], None
+        n_trees, leader, cause = [], None, None
         with self.estimator._runtime().bar("Trying candidates") as bar:
             for number, options in enumerate(all_options):
                 examples = shared or read(options)
@@ -194,12 +201,16 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
                 predictions = Predictions.of(model, options.votes_hard, options.runtime)
                 scores.append(predictions.scored(self._score(examples, model.training)))
                 n_trees.append(len(model.forest))
+                if np.isnan(scores[-1]):
+                    cause = cause or why_unjudged(model)
                 if leader is None or scores[-1] > leader[-1] or np.isnan(leader[-1]):
                     leader = number, model, predictions, scores[-1]
                 del model, predictions  # Only the leader is held while the next one grows.
                 if bar is not None:
                     bar.update((number + 1) / len(candidates) - bar.n)
         assert leader is not None
+        if cause and not np.isnan(leader[-1]):
+            warn(f"Some candidates have no out-of-bag score, and cannot win: {cause}")
         results = {
             "params": candidates,
             "oob_score": scores,
@@ -236,7 +247,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         if scorer is None or self._uses_own_measure():
             score: Score = self.estimator._own_measure(training)
             return score
-        return by_scorer(scorer, self.estimator, examples)
+        return by_scorer(scorer, self.estimator, examples, is_named=isinstance(self.scoring, str))
 
     def predict(self, X: Any) -> Any:
         """Call `predict` of `best_estimator_`."""
@@ -258,6 +269,13 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         extra = {} if sample_weight is None else {"sample_weight": sample_weight}
         if (scorer := read_scoring(self.scoring)) is None:
             return float(self.best_estimator_.score(X, y, **extra))
+        if self._uses_own_measure() and len(self.classes_) == 2:
+            scorer = make_scorer(
+                brier_score_loss,
+                response_method="predict_proba",
+                greater_is_better=False,
+                pos_label=self.classes_[1],
+            )
         return float(scorer(self.best_estimator_, X, y, **extra))
 
     @property

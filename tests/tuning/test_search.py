@@ -220,8 +220,40 @@ def test_progress_is_one_bar_and_only_if_asked_for(grid, capsys):
 def test_rows_that_are_never_out_of_bag_are_told_of_once():
     X, y = noisy(300)
     with pytest.warns(UserWarning, match="never out of bag") as caught:
-        gf.OOBSearch(classifier(class_weight="balanced"), LEAVES).fit(X, y > 3.5)
+        gf.OOBSearch(classifier(class_weight="balanced"), LEAVES).fit(X, y > 2.5)
     assert len(caught) == 1
+
+
+def test_no_candidate_wins_by_keeping_a_class_in_every_bag():
+    X, y = noisy(300)
+    y, balanced = y > np.sort(y)[-7], classifier(class_weight="balanced")
+    with pytest.warns(UserWarning, match="cannot win: the rows of class True"):
+        search = gf.OOBSearch(classifier(), {"class_weight": ["balanced", None]}).fit(X, y)
+    assert search.best_params_ == {"class_weight": None}
+    assert np.isnan(search.results_["oob_score"][0])
+    with pytest.raises(ValueError, match=r"No candidate .* class True .*balanced_subsample"):
+        gf.OOBSearch(balanced, LEAVES).fit(X, y)
+    with pytest.warns(UserWarning, match="no out-of-bag score to choose by"):
+        search = gf.OOBSearch(balanced, scoring="roc_auc").fit(X, y)
+    assert search.results_["params"] == [{"max_features": "sqrt", "min_samples_leaf": 1}]
+    assert np.isnan(search.best_score_)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_scorer_without_weights_sees_each_class_at_its_size(class_weight):
+    X, y = noisy(300)
+    forest = classifier(6, class_weight=class_weight)
+    search = gf.OOBSearch(forest, scoring=lambda estimator, rows, y: y.mean())
+    with pytest.warns(UserWarning, match="never out of bag"):
+        search.fit(X, y > 2)
+    assert search.best_score_ == pytest.approx(np.mean(y > 2), abs=0.003)
+
+
+def test_the_brier_score_of_new_rows_takes_two_named_classes():
+    X, y = noisy(100)
+    y = np.where(y > 0, "b", "a")
+    search = gf.OOBSearch(classifier(), LEAVES, scoring="neg_brier_score").fit(X, y)
+    assert search.score(X, y) == pytest.approx(brier(y, search.predict_proba(X)))
 
 
 @pytest.mark.parametrize(
@@ -240,6 +272,7 @@ def test_rows_that_are_never_out_of_bag_are_told_of_once():
         (gf.OOBSearch(regressor(), scoring=["r2"]), ValueError, "scoring must be"),
         (gf.OOBSearch(regressor(), scoring="roc_auc"), AttributeError, "Regressor has none"),
         (gf.OOBSearch(regressor(), scoring=lambda *_: np.nan), ValueError, "gives NaN"),
+        (gf.OOBSearch(regressor(), scoring=lambda e, *a: e.score(*a)), AttributeError, "stand-in"),
         (gf.OOBSearch(ensemble.RandomForestRegressor()), TypeError, "gapforest's supervised"),
         (gf.OOBSearch(gf.RandomForestRegressor), TypeError, "got the class"),
     ],

@@ -208,3 +208,10 @@ def test_bad_input_is_named(selector, error, message):
     with pytest.raises(error, match=message):
         selector.fit(*planted())
     assert not hasattr(selector, "support_")
+
+
+def test_a_class_that_is_in_every_bag_is_not_taken_for_noise():
+    X, y = planted()
+    forest = gf.RandomForestClassifier(20, class_weight="balanced")
+    with pytest.raises(ValueError, match=r"class True were never out of bag.*balanced_subsample"):
+        kept(X, y > np.sort(y)[-7], forest)

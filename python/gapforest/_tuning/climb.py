@@ -81,7 +81,9 @@ def climb(
         scores = {start: (first.oob_score, first.expected_score)}
         # Most tables gain from larger leaves, so that way is tried first.
         here, heading = start, tuple(int(name == "min_samples_leaf") for name in ladders)
-        while len(scores) < _MAX_CANDIDATES and (point := _next(here, heading, shape, scores)):
+        # Nothing can beat a start that has no score.
+        n_candidates = 1 if math.isnan(first.expected_score) else _MAX_CANDIDATES
+        while len(scores) < n_candidates and (point := _next(here, heading, shape, scores)):
             if bar is not None:
                 bar.update(1 / _MAX_CANDIDATES)
             trial = trials.run(replace(options, **candidate(point)))

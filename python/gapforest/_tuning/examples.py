@@ -13,6 +13,7 @@ from gapforest._data.targets import Classes
 from gapforest._data.weights import as_groups, as_weights
 from gapforest._fit import supervised
 from gapforest._fit.loop import read_table
+from gapforest._fit.oob import name_classes, oob_counts
 from gapforest._fit.options import SupervisedOptions
 from gapforest._model import FittedForest, Training
 
@@ -94,3 +95,25 @@ def require_bags(options: SupervisedOptions, who: str) -> None:
             f"{who} judges a forest by its out-of-bag rows, and there are none with "
             f"bootstrap=False. Give the {options.who} bootstrap=True."
         )
+
+
+def unjudged_classes(training: Training, is_covered: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The classes that weights put in every bag. A figure from the other rows would ignore them."""
+    if training.y is None or training.bags.weights is None or len(training.n_classes or ()) != 1:
+        return np.empty(0, np.intp)
+    given, weights = training.y[:, 0].astype(np.intp), training.row_weights()
+    whole, covered = np.bincount(given, weights), np.bincount(given, weights * is_covered)
+    return np.flatnonzero((whole > 0) & (covered == 0))
+
+
+def why_unjudged(model: FittedForest) -> str | None:
+    """The cause and its remedy, if the forest has `unjudged_classes`."""
+    assert model.leaves is not None
+    numbers = unjudged_classes(model.training, oob_counts(model.leaves) > 0)
+    if not numbers.size:
+        return None
+    return (
+        f"the rows of {name_classes(model, numbers)} were never out of bag. Heavy weights, as a "
+        "rare class has under class_weight='balanced', put a row in every bag; use "
+        "'balanced_subsample' or a lower max_samples."
+    )

@@ -17,7 +17,7 @@ from gapforest._fit.oob import oob_means
 from gapforest._fit.strata import Strata
 from gapforest._model import FittedForest, Training
 from gapforest._runtime import Runtime
-from gapforest._tuning.examples import Examples
+from gapforest._tuning.examples import Examples, unjudged_classes
 
 Floats: TypeAlias = NDArray[np.float64]
 # Scores rows x slots of predictions for the training rows, with a weight for each; higher is
@@ -64,17 +64,27 @@ def read_scoring(scoring: Any) -> Callable[..., Any] | None:
     return scorer
 
 
-def by_scorer(scorer: Callable[..., Any], estimator: BaseEstimator, examples: Examples) -> Score:
+def by_scorer(
+    scorer: Callable[..., Any], estimator: BaseEstimator, examples: Examples, *, is_named: bool
+) -> Score:
     """The scorer sees the targets as the user wrote them."""
     y, tags = without_bytes(examples.targets), get_tags(estimator)
     y = y[:, 0] if y.shape[1] == 1 else y
     classes = examples.classes and [without_bytes(each) for each in examples.classes]
     # A scorer's errors name the class of its estimator.
     stand_in = type(type(estimator).__name__, (_Answers,), {})
+    takes_weights = is_named or examples.sample_weight is not None
 
     def score(means: Floats, weights: Floats) -> float:
-        rows = np.flatnonzero(weights)
-        extra = {"sample_weight": weights[rows]} if np.ptp(weights[rows]) else {}
+        rows, extra = np.flatnonzero(weights), {}
+        if np.ptp(weights[rows]) and takes_weights:
+            extra["sample_weight"] = weights[rows]
+        elif np.ptp(weights[rows]):
+            # These weights only make up for rows that were never out of bag. The user gave none,
+            # so their own scorer need not take any, and gets some rows repeated instead.
+            rows = rows[np.argsort(weights[rows], kind="stable")]
+            ends = np.rint(np.cumsum(weights[rows] / weights[rows[0]])).astype(np.intp)
+            rows = np.sort(np.repeat(rows, np.diff(ends, prepend=0)))
         return float(scorer(stand_in(tags, classes, means), rows[:, None], y[rows], **extra))
 
     return score
@@ -90,6 +100,12 @@ class _Answers:
 
     def __sklearn_tags__(self) -> Tags:
         return self._tags
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"In a search, a scorer gets a stand-in for the forest, which has no {name!r}: only "
+            "predict and, for classes, predict_proba, with the out-of-bag predictions."
+        )
 
     def _shares(self, X: NDArray[np.intp]) -> list[Floats]:
         ends = np.cumsum([len(each) for each in self._classes or []])
@@ -122,7 +138,15 @@ class Predictions:
             means = recorded.reshape(len(recorded), -1)
         else:
             means = oob_means(model, hard_voting, runtime)
-        return cls(means, Strata.of(model.training).row_weights(~np.isnan(means[:, 0])))
+        return cls.weighed(means, model.training, Strata.of(model.training))
+
+    @classmethod
+    def weighed(cls, means: Floats, training: Training, strata: Strata) -> "Predictions":
+        """If a whole class has no prediction, no row counts, and the score is NaN."""
+        is_covered = ~np.isnan(means[:, 0])
+        if unjudged_classes(training, is_covered).size:
+            return cls(means, np.zeros(len(means)))
+        return cls(means, strata.row_weights(is_covered))
 
     def scored(self, score: Score) -> float:
         return score(self.means, self.weights) if self.weights.any() else np.nan

@@ -20,7 +20,7 @@ from gapforest._fit.counts import in_column_order
 from gapforest._fit.options import SupervisedOptions
 from gapforest._model import Training
 from gapforest._runtime import require_memory
-from gapforest._tuning.examples import Examples
+from gapforest._tuning.examples import Examples, why_unjudged
 
 # There is a shadow for each column, within these limits.
 _MIN_SHADOWS, _MAX_SHADOWS = 30, 1000
@@ -70,7 +70,10 @@ def _test(
     ]
     shadowed = _with_shadows(examples, tested, blocks, generator)
     options = _widened(options, examples.columns, np.concatenate([tested, *blocks]))
-    measured = oob_gain(shadowed.fit(options, training), options.runtime)
+    model = shadowed.fit(options, training)
+    if cause := why_unjudged(model):
+        raise ValueError(f"ForestSelector cannot test the columns: {cause}")
+    measured = oob_gain(model, options.runtime)
     z_scores, chance = np.split(np.nan_to_num(measured.z_scores), [len(tested)])
     gains, idle_gains = np.split(measured.importances_mean, [len(tested)])
     leads_clearly = (gains > _CLEAR_LEAD * np.abs(idle_gains).max()) & (z_scores > _CLEAR_Z)

@@ -49,7 +49,8 @@ class Trials:
             np.where(counts[1, :, None] > 0, second, first),
         )
         means = first + (second - first) * (counts[1] / np.maximum(total, 1))[:, None]
-        whole = Predictions(means, weights := self._strata.row_weights(total > 0))
+        whole = Predictions.weighed(means, self._training, self._strata)
+        weights = whole.weights
         score = expected = whole.scored(self._score)
         if counts.min(axis=0)[weights > 0].any():
             of_half = (self._score(first, weights) + self._score(second, weights)) / 2
