@@ -119,3 +119,11 @@ def test_what_cannot_be_drawn_is_refused(ax, features, options, cause):
 def test_only_supervised_forests_have_effects():
     with pytest.raises(TypeError, match="supervised forests; got IsolationForest"):
         gf.plot.effects(gf.IsolationForest(n_estimators=1).fit(np.eye(3)), np.eye(3), 0)
+
+
+def test_a_survival_forest_shows_its_risk(ax):
+    X = np.arange(40.0)[:, None]
+    y = pd.DataFrame({"event": True, "time": 50 - X[:, 0]})
+    forest = gf.RandomSurvivalForest(5, random_state=0).fit(X, y)
+    assert gf.plot.effects(forest, X, 0, ax=ax).get_ylabel() == "Risk"
+    assert_allclose(ax.lines[0].get_ydata(), forest.predict(X))

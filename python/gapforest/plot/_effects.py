@@ -58,7 +58,7 @@ def effects(
 
     Parameters
     ----------
-    forest : classifier or regressor
+    forest : classifier, regressor or survival forest
     X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
         The rows to average over, which also give the grid.
     features : str, int, tuple, or a list of them
@@ -270,7 +270,9 @@ def _items(columns: Columns, features: Any, kind: str) -> list[list[int]]:
 def _output(model: FittedForest, output: Any) -> tuple[int, str]:
     """The slot to draw, and what an axis calls it."""
     labels = None
-    if model.classes is None:
+    if model.training.timeline is not None:
+        measures = ["Risk"]
+    elif model.classes is None:
         targets = [f" of target {number}" for number in range(model.n_outputs)]
         measures = ["Prediction" + each * (model.n_outputs > 1) for each in targets]
     elif model.n_outputs == 1:
