@@ -13,21 +13,21 @@ from bench.tables.peers import OURS, PEERS
 from bench.tables.real import TABLES
 
 
-def relative_error(model: Any, X: Any, y: Any) -> float:
+def relative_error(models: list[Any], X: Any, y: Any) -> float:
     """The squared error of the predictions, or of the class shares, over that of the best constant.
 
-    Unlike a share of wrong labels, it tells models apart on a rare class too.
+    Unlike a share of wrong labels, it tells models apart on a rare class too. The answers of
+    several `models` are averaged.
     """
-    if hasattr(model, "classes_"):
-        truth, answers = y[:, None] == model.classes_, model.predict_proba(X)
-    else:
-        truth, answers = y, model.predict(X)
+    has_classes = hasattr(models[0], "classes_")
+    truth = y[:, None] == models[0].classes_ if has_classes else y
+    answers = np.mean([m.predict_proba(X) if has_classes else m.predict(X) for m in models], axis=0)
     return float(np.mean((answers - truth) ** 2) / np.mean((truth - truth.mean(axis=0)) ** 2))
 
 
 def loss(peer: Any) -> Iterator[Figures]:
     yield {
-        "loss": relative_error(peer.model, peer.data.X_test, peer.data.y_test),
+        "loss": relative_error([peer.model], peer.data.X_test, peer.data.y_test),
         "leaves": peer.leaves() / peer.task.trees,
     }
 
