@@ -215,6 +215,6 @@ class RandomSurvivalForest(SupervisedForest):
         raise AttributeError(_NO_TREES)
 
     def __sklearn_tags__(self) -> Tags:
-        tags: Tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.target_tags.required, tags.target_tags.multi_output = True, False
         return tags

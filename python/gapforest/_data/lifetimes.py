@@ -123,9 +123,9 @@ def _two_columns(y: Any, who: str) -> tuple[list[Any], list[NDArray[Any] | Coded
     if shape[1:] != (2,) or not shape[0] or hasattr(y, "tocsr"):
         raise ValueError(f"y must be {_FORMS}, for each row. Its shape is {shape}.")
     if isinstance(y, np.ndarray):
-        names = list(fields or (0, 1))
-        arrays = [np.asarray(y[name] if fields else np.asarray(y)[:, name]) for name in names]
-        return names, [each if each.dtype.kind in "biufMm" else Coded.of(each) for each in arrays]
+        arrays = [np.asarray(y[name]) for name in fields] if fields else list(np.asarray(y).T)
+        cells = [each if each.dtype.kind in "biufMm" else Coded.of(each) for each in arrays]
+        return list(fields or (0, 1)), cells
     table = as_table(y, who)
     return [table.label(0), table.label(1)], [table.cells(0), table.cells(1)]
 
