@@ -150,6 +150,13 @@ def _digest(block: Any) -> str:
     table = (
         block if isinstance(block, pd.DataFrame) else pd.DataFrame(np.asarray(block), copy=False)
     )
+    # pandas hashes a number's bytes, which pickling may swap, and it cannot hash a long double.
+    plain = {
+        name: np.float64 if dtype.char == "g" else dtype.newbyteorder("=")
+        for name, dtype in table.dtypes.items()
+        if isinstance(dtype, np.dtype) and (dtype.char == "g" or not dtype.isnative)
+    }
+    table = table.astype(plain) if plain else table
     return tokenize(pd.util.hash_pandas_object(table, index=False).to_numpy())
 
 
