@@ -2,8 +2,12 @@
 
 Such a class has no OOB shares to calibrate on. But each leaf can be counted again, without class
 weights, over all the training rows that reach it. A row's *rates* are the mean over its leaves.
-Sharing a leaf is mutual, so the rows of class c give class d as much in all as those of d give c.
-The rows that are out of bag thus tell how high the others' own rates would be on average.
+Sharing a leaf is mutual, so for any classes c and d
+
+    sum over the rows of c of their rate for d = sum over the rows of d of their rate for c.
+
+If the rows of c are out of bag, the left side is honest. It then gives the mean rates that the rows
+of d would have had out of bag.
 """
 
 from dataclasses import dataclass
