@@ -39,10 +39,11 @@ bool allows_implicit_labels(const SplitOptions& options, const task::ResponseFor
 }
 
 // An oblique split reads features besides those that were drawn.
-bool grows_by_depth(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,
-                    const task::ResponseFormat& format) {
+bool grows_by_depth(const Matrix& features, Span<const double> row_counts,
+                    const SplitOptions& options, const task::ResponseFormat& format,
+                    const Execution& execution) {
   return options.splitter != Splitter::oblique && uses_screen(options, format) &&
-         suits_panels(features, rows, options);
+         suits_panels(features, row_counts, options, execution);
 }
 
 Problem make_problem(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,

@@ -13,9 +13,10 @@ namespace gapforest::split {
 // Whether the split search can do without the label and the real weight of each row.
 bool allows_implicit_labels(const SplitOptions& options, const task::ResponseFormat& format);
 
-// Whether trees are best grown depth by depth, with the panel search (panel/search.hpp).
-bool grows_by_depth(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,
-                    const task::ResponseFormat& format);
+// Whether trees are best grown depth by depth, with the panel search. See suits_panels.
+bool grows_by_depth(const Matrix& features, Span<const double> row_counts,
+                    const SplitOptions& options, const task::ResponseFormat& format,
+                    const Execution& execution);
 
 // Encodes `rows` of `features` as the splitter needs them. Both must outlive the result.
 Problem make_problem(const Matrix& features, Span<const RowId> rows, const SplitOptions& options,

@@ -56,39 +56,51 @@ Trainer::Trainer(const Matrix& features, Targets targets, model::Sampling sampli
   require(shape_of(features).n_rows == targets_.n_rows,
           "The features and the targets differ in length.");
   if (sampling_.mean_rows_drawn() * kRowsPerDraw > order_.rows.size()) {
-    shared_set_ = encode(order_.rows, execution);
+    shared_set_ = encode(order_.rows, choose_access(execution.quiet()), execution);
     // The set has its own copy of the targets. Drawing a bag reads them only to balance classes.
     if (!format_.has_labels()) targets_.values = std::vector<double>();
   }
 }
 
-// The rows that a bag draws. If weights are repeats, each counts as often as it weighs.
-double Trainer::bag_size() const {
-  if (!format_.weights_are_repeats) return static_cast<double>(sampling_.mean_rows_drawn());
-  model::Bag bag;
-  draw_bag(0, bag);
-  return std::accumulate(bag.weights.begin(), bag.weights.end(), 0.0);
+// By row, how many training rows it stands for: 0 or 1, unless weights are repeats.
+std::vector<double> Trainer::row_counts() const {
+  std::vector<double> counts(targets_.n_rows);
+  if (format_.weights_are_repeats) {
+    model::Bag bag;
+    draw_bag(0, bag);
+    for (std::size_t i = 0; i < bag.rows.size(); ++i)
+      counts[order_.rows[bag.rows[i]]] = bag.weights[i];
+  } else {
+    for (const RowId row : order_.rows) counts[row] = 1;
+  }
+  return counts;
 }
 
-data::Access Trainer::choose_access(Span<const RowId> rows) const {
+data::Access Trainer::choose_access(const Execution& execution) const {
   // A smaller bag is in the cache whichever way it is read.
   constexpr double kMinBag = 512;
   // A panel has all the rows of the table, which pays only if a bag draws a good share of them.
   constexpr double kMinShare = 0.25;
+  const std::vector<double> counts = row_counts();
+  const double n_rows = std::reduce(counts.begin(), counts.end());
+  const double bag_size =
+      format_.weights_are_repeats ? n_rows : static_cast<double>(sampling_.mean_rows_drawn());
   const bool grows_best_first = options_.max_leaf_nodes != split::kUnlimited;
-  if (!grows_best_first && split::grows_by_depth(features_, rows, options_, format_) &&
-      bag_size() >= std::max(kMinBag, kMinShare * static_cast<double>(rows.size))) {
+  if (!grows_best_first && bag_size >= std::max(kMinBag, kMinShare * n_rows) &&
+      split::grows_by_depth(features_, {counts.data(), counts.size()}, options_, format_,
+                            execution)) {
     return data::Access::by_depth;
   }
   return data::Access::by_node;
 }
 
-TrainingSet Trainer::encode(const std::vector<RowId>& rows, const Execution& execution) const {
+TrainingSet Trainer::encode(const std::vector<RowId>& rows, data::Access access,
+                            const Execution& execution) const {
   const Span<const RowId> span{rows.data(), rows.size()};
   TrainingSet set{
       &options_,
       task::select_targets(targets_, rows, format_, options_.survival),
-      split::make_problem(features_, span, options_, format_, choose_access(span), execution),
+      split::make_problem(features_, span, options_, format_, access, execution),
   };
   set.problem.groups = {groups_.data(), groups_.size()};
   return set;
@@ -180,7 +192,7 @@ void Trainer::grow_on_own_tables(TreeRange trees, ForestSink& sink,
       for (RowId& row : rows) row = order_.rows[row];
       // In a table of its own, the bag's rows are numbered from 0.
       std::iota(bag.rows.begin(), bag.rows.end(), 0);
-      const TrainingSet set = encode(rows, tasks.nested(1));
+      const TrainingSet set = encode(rows, data::Access::by_node, tasks.nested(1));
       Grower grower(set, tasks);
       GrowingTree growing{Sample(set.targets), {}};
       start_tree(trees.first + *index, bag, growing);

@@ -40,10 +40,10 @@ class Trainer {
                                    const Execution& execution) const;
 
  private:
-  [[nodiscard]] double bag_size() const;
-  [[nodiscard]] data::Access choose_access(Span<const RowId> rows) const;
+  [[nodiscard]] std::vector<double> row_counts() const;
+  [[nodiscard]] data::Access choose_access(const Execution& execution) const;
   // `rows` must outlive the result.
-  [[nodiscard]] TrainingSet encode(const std::vector<RowId>& rows,
+  [[nodiscard]] TrainingSet encode(const std::vector<RowId>& rows, data::Access access,
                                    const Execution& execution) const;
   void draw_bag(std::size_t tree, model::Bag& bag) const;
   void start_tree(std::size_t tree, const model::Bag& bag, GrowingTree& growing) const;

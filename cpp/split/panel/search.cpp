@@ -1,10 +1,12 @@
 #include "split/panel/search.hpp"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <numeric>
 #include <variant>
 
 #include "base/code_path.hpp"
-#include "base/random.hpp"
 
 namespace gapforest::split {
 namespace {
@@ -17,42 +19,51 @@ const CodePath kUnconvincingPath("split.panel.unconvincing");
 
 constexpr BestLane kNoLane{kNoGain, 0, 0, {0, 0}, 0};
 
-// Whether at least one cell in this many is not zero, judged by a sample of the rows.
-// Below that, lists of entries are quicker, and a sparse matrix would take far more room.
-bool is_dense_enough(const Matrix& features, Span<const RowId> rows) {
-  constexpr std::size_t kCellsPerEntry = 32;
-  constexpr std::size_t kProbedRows = 128;
-  const std::size_t needed = kProbedRows * shape_of(features).n_columns / kCellsPerEntry;
-  // Even steps could fall in with a pattern of the rows. The seed is fixed: all trees must agree.
-  Rng rng(0, Stream::splits);
-  std::size_t n_entries = 0;
-  const auto count = [&](auto, auto, double value) { n_entries += value != 0 ? 1 : 0; };
-  for (std::size_t i = 0; i < kProbedRows && rows.size > 0 && n_entries < needed; ++i) {
-    const std::size_t row = rows[rng.below(rows.size)];
-    std::visit([&](const auto& matrix) { matrix.for_each_cell(row, row + 1, count); }, features);
-  }
-  return n_entries >= needed;
+// Whether at least `needed` cells are not zero, each counted as often as its row. A sample would
+// be quicker, but near the limit its answer would depend on the order of the rows.
+bool has_entries(const Matrix& features, Span<const double> row_counts, double needed,
+                 const Execution& execution) {
+  constexpr std::size_t kBlock = 128;
+  std::atomic<std::uint64_t> n_found{0};
+  const auto is_enough = [&] { return static_cast<double>(n_found.load()) >= needed; };
+  parallel_blocks(execution, {row_counts.size, kBlock}, [&](std::size_t begin, std::size_t end) {
+    if (is_enough()) return;
+    std::array<std::uint32_t, kBlock> by_row{};
+    const auto count = [&](std::size_t row, auto, auto value) {
+      by_row[row - begin] += value != 0 ? 1 : 0;
+    };
+    std::visit([&](const auto& matrix) { matrix.for_each_cell(begin, end, count); }, features);
+    n_found += static_cast<std::uint64_t>(
+        std::inner_product(&row_counts[begin], row_counts.data + end, by_row.begin(), 0.0));
+  });
+  return is_enough();
 }
 
 }  // namespace
 
-bool suits_panels(const Matrix& features, Span<const RowId> rows, const SplitOptions& options) {
+bool suits_panels(const Matrix& features, Span<const double> row_counts,
+                  const SplitOptions& options, const Execution& execution) {
   // In a narrower table, rows are short enough to be read whole, and nodes soon span few cells.
   constexpr std::size_t kMinFeatures = 64;
   // With fewer, most lanes would be idle.
   constexpr std::size_t kMinDrawn = 16;
   // Unless all features are drawn, each thread has a panel of its own. One of more than two strips
   // may have at most this many cells.
-  constexpr std::size_t kMaxCells = std::size_t{1} << 25U;
-  const std::size_t n_features = shape_of(features).n_columns - options.derived_from.size();
+  constexpr double kMaxCells = 1U << 25U;
+  // Where fewer cells are not zero, lists of those are quicker to read, and take less room.
+  constexpr double kMinDensity = 1.0 / 8;
+  const std::size_t n_columns = shape_of(features).n_columns;
+  const std::size_t n_features = n_columns - options.derived_from.size();
+  const double n_rows = std::reduce(row_counts.begin(), row_counts.end());
   const std::size_t n_drawn =
       std::min({n_features, options.max_features, options.max_features_per_tree});
   const auto n_categorical = static_cast<std::size_t>(
       std::count(options.categorical.begin(), options.categorical.end(), true));
   return n_features >= kMinFeatures && n_drawn >= kMinDrawn && 2 * n_categorical < n_features &&
          (n_drawn == n_features || n_drawn <= std::size_t{2} * kStripWidth ||
-          n_drawn * rows.size <= kMaxCells) &&
-         is_dense_enough(features, rows);
+          static_cast<double>(n_drawn) * n_rows <= kMaxCells) &&
+         has_entries(features, row_counts, kMinDensity * n_rows * static_cast<double>(n_columns),
+                     execution);
 }
 
 PanelSearch::PanelSearch(Contest& contest, RandomCuts* random_cuts)

@@ -19,9 +19,11 @@
 
 namespace gapforest::split {
 
-// Whether trees are grown sooner by panels, given a search that has QuantizedTargets. The answer
-// changes the trees, so it depends on the values of `features` but not on how they are stored.
-bool suits_panels(const Matrix& features, Span<const RowId> rows, const SplitOptions& options);
+// Whether trees are grown sooner by panels, given a search that has QuantizedTargets. `row_counts`
+// says how many training rows each row of `features` stands for. The answer changes the trees, so
+// it depends on neither the order of the rows nor the way in which they are stored.
+bool suits_panels(const Matrix& features, Span<const double> row_counts,
+                  const SplitOptions& options, const Execution& execution);
 
 // One for each thread.
 class PanelSearch {
