@@ -219,6 +219,16 @@ class Sweep : SweepVectors<kWidth> {
     });
   }
 
+  // Adds `term` in the lanes where that bit of `bits` is set.
+  static Reals add_if_set(Reals sum, Reals term, Bits bits, unsigned bit) {
+    if constexpr (kWidth == 1) {
+      // In a single lane, the selection below would become a branch that cannot be predicted.
+      return sum + bit_cast<Reals>(-((bits >> bit) & 1U) & bit_cast<Bits>(term));
+    } else {
+      return (bits & (std::uint64_t{1} << bit)) != 0 ? sum + term : sum;
+    }
+  }
+
   // sums[bit] is a side's weight in one class of one output. The recursion rounds `n_bits` up to an
   // even constant, so that the sums stay in registers. `lanes.terms` is reused for the indicators.
   template <int kBits>
@@ -241,7 +251,7 @@ class Sweep : SweepVectors<kWidth> {
         Reals squares{};
 #pragma GCC unroll 12
         for (unsigned bit = 0; bit < kBits; ++bit) {
-          sums[bit] = (bits & (std::uint64_t{1} << bit)) != 0 ? sums[bit] + added : sums[bit];
+          sums[bit] = add_if_set(sums[bit], added, bits, bit);
           squares += sums[bit] * sums[bit];
         }
         weight += added;
