@@ -166,6 +166,31 @@ def test_a_thin_slice_at_the_end_of_a_column_is_found():
     assert fitted(stump, X, y, path="split.panel.unconvincing")[0].tree_.feature[0] == 40
 
 
+@pytest.mark.parametrize("end", [1, -1])
+def test_a_node_without_a_signal_looks_at_the_ends_of_its_columns(end):
+    r = np.random.default_rng(0)
+    X, y = r.random((1000, WIDTH)), r.normal(size=1000)
+    in_slice = end * X[:, 40] >= np.sort(end * X[:, 40])[-4]
+    y[in_slice] = 3
+    stump = full_tree(gf.RandomForestRegressor, max_depth=1)
+    leaves = fitted(stump, X, y, path="split.panel.ends").apply(X)[:, 0]
+    assert_array_equal(leaves == leaves[in_slice][0], in_slice)
+
+
+@pytest.mark.slow
+def test_a_column_with_many_cycles_is_learnt_as_the_exact_search_learns_it():
+    r = np.random.default_rng(0)
+    X = r.random((22_000, WIDTH), np.float32)
+    y = np.sin(2 * np.pi * 150 * X[:, 0]) + r.normal(0, 0.1, len(X))
+
+    def error(forest):
+        return np.mean((forest.predict(X[20_000:]) - y[20_000:]) ** 2)
+
+    forest = gf.RandomForestRegressor(2, max_features=None, random_state=0)
+    found = error(fitted(forest, X[:20_000], y[:20_000]))
+    assert found < 1.3 * error(forest.set_params(splitter="exact").fit(X[:20_000], y[:20_000]))
+
+
 @pytest.mark.parametrize("kind", SUPERVISED)
 def test_the_draw_goes_on_until_a_feature_varies(kind):
     X = np.ones((512, WIDTH))
@@ -175,14 +200,42 @@ def test_the_draw_goes_on_until_a_feature_varies(kind):
     assert_array_equal(fitted(forest, X, y).predict(X), y)
 
 
-def test_a_table_that_is_nearly_all_zero_is_read_from_its_entries():
-    X = sparse.random_array((600, 300), density=0.01, random_state=0)
+def test_a_table_that_is_mostly_zero_is_read_from_its_entries():
+    X = sparse.random_array((600, 300), density=0.08, random_state=0)
     forest = gf.RandomForestClassifier(1, random_state=0)
     for table in (X, X.toarray()):
         with code_paths() as taken:
             forest.fit(table, np.arange(600) % 2)
         assert taken["split.fetch.entries"]
         assert not taken["split.panel"]
+
+
+@pytest.mark.parametrize("lacking", [0, 1])
+def test_at_the_limit_of_density_weights_and_shuffled_repeats_take_the_same_way(lacking):
+    # One row in eight is full, once its weight is counted.
+    r = np.random.default_rng(0)
+    repeats = np.repeat([4, 1], [20, 560])
+    X = (1 + r.random((len(repeats), WIDTH))) * (repeats == 4)[:, None]
+    X[0, :lacking] = 0
+    y = r.integers(0, 2, len(X))
+    rows = r.permutation(np.arange(len(X)).repeat(repeats))
+    forest = gf.RandomForestClassifier(1, bootstrap=False, max_features=16, random_state=0)
+    for data in [(X, y, repeats), (X[rows], y[rows]), (sparse.csr_array(X), y, repeats)]:
+        with code_paths() as taken:
+            forest.fit(*data)
+        assert bool(taken["split.panel"]) == (lacking == 0)
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_limits_and_subspaces_hold(kind):
+    X, y = wide_table(kind, 1100, "missing")
+    forest = kind(3, max_features=16, max_features_per_tree=0.3, random_state=0)
+    fitted(forest.set_params(min_weight_fraction_leaf=0.05, min_samples_leaf=40), X, y)
+    for estimator in forest:
+        tree = estimator.tree_
+        assert 1 < len(set(tree.feature[tree.feature >= 0])) <= 0.3 * WIDTH
+        assert tree.weighted_n_node_samples.min() >= 0.05 * len(X)
+        assert tree.n_node_samples.min() >= 40
 
 
 @pytest.mark.slow

@@ -53,7 +53,7 @@ def test_a_survival_forest_grows_on_workers_but_not_on_partitions():
 
 
 def test_workers_grow_the_local_forest_on_a_wide_table():
-    X = np.random.default_rng(0).normal(size=(600, 64))
+    X = np.random.default_rng(0).normal(size=(600, 70))
     local = gf.RandomForestRegressor(11, max_features=16, random_state=0)
     remote = gf.dask.fit(clone(local), X, X[:, 0])
     assert_array_equal(remote.apply(X), local.fit(X, X[:, 0]).apply(X))

@@ -12,8 +12,9 @@
 namespace gapforest::split::GAPFOREST_KERNEL_ISA::panel {
 namespace {
 
-// Where the spaced cuts lie, in 256ths of a lane's range. Up to a range of 8, that is every cut.
-constexpr Code kFractions[kPanelCuts] = {12, 48, 82, 114, 144, 176, 210, 244};
+// Where the spaced cuts lie, in 256ths of a lane's range. Up to a range of 8, kAcross is every cut.
+constexpr Code kAcross[kPanelCuts] = {12, 48, 82, 114, 144, 176, 210, 244};
+constexpr Code kAtEnds[kPanelCuts] = {0, 3, 7, 26, 230, 249, 253, 255};
 
 template <class Cell>
 StripRows<Cell> rows_of(Strip strip, const PanelNode& node, const Batch& batch) {
@@ -193,12 +194,13 @@ ColumnSet dense_lanes(const QuantizedNode& node, const Batch& batch,
 
 BestLane try_spaced_cuts(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes,
                          ColumnSet missing) {
+  const Code* fractions = node.looks_at_ends ? kAtEnds : kAcross;
   alignas(Ints) Code cuts[kPanelCuts][kStripWidth];
   for (int lane = 0; lane < kStripWidth; lane += kLanes) {
     const Ints low = load(batch.lows + lane);
     const Ints span = load(batch.highs + lane) - low;
     for (int cut = 0; cut < kPanelCuts; ++cut) {
-      store(&cuts[cut][lane], low + ((span * kFractions[cut]) >> 8));
+      store(&cuts[cut][lane], low + ((span * fractions[cut]) >> 8));
     }
     // A column that is mostly zero has that in cell 0, or in cell 1 after NaN. It is set apart.
     store(&cuts[0][lane], low <= 1 ? low : load(&cuts[0][lane]));

@@ -73,6 +73,8 @@ struct PanelNode {
   bool rounds_responses;
   // Whether spaced cuts are to set BestLane::dense.
   bool wants_dense;
+  // Whether spaced cuts lie near the two ends of a lane's range, and not across it.
+  bool looks_at_ends;
   // Scratch space, channels x kPanelStride.
   FixedPoint* sums;
 };

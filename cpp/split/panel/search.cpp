@@ -15,7 +15,11 @@ const CodePath kPanelPath("split.panel");
 const CodePath kSettledPath("split.panel.settled");
 const CodePath kFewCellsPath("split.panel.few_cells");
 const CodePath kDensePath("split.panel.dense_interval");
+const CodePath kEndsPath("split.panel.ends");
 const CodePath kUnconvincingPath("split.panel.unconvincing");
+
+// From this size on, the screen takes a second look at a node where nothing beats chance.
+constexpr int kLargeNode = 1024;
 
 constexpr BestLane kNoLane{kNoGain, 0, 0, {0, 0}, 0};
 
@@ -44,7 +48,7 @@ bool has_entries(const Matrix& features, Span<const double> row_counts, double n
 bool suits_panels(const Matrix& features, Span<const double> row_counts,
                   const SplitOptions& options, const Execution& execution) {
   // In a narrower table, rows are short enough to be read whole, and nodes soon span few cells.
-  constexpr std::size_t kMinFeatures = 64;
+  constexpr std::size_t kMinFeatures = (data::kShortRow / sizeof(std::uint16_t)) + 1;
   // With fewer, most lanes would be idle.
   constexpr std::size_t kMinDrawn = 16;
   // Unless all features are drawn, each thread has a panel of its own. One of more than two strips
@@ -119,9 +123,7 @@ PanelNode PanelSearch::start_node() {
 
 bool PanelSearch::settle() {
   const PanelNode node = start_node();
-  BestLane best = kNoLane;
-  std::size_t best_strip = 0;
-  bool has_rivals = false;
+  Winner winner{kNoLane, 0};
   for (std::size_t index = 0; index < strips_.size(); ++index) {
     contest_->checkpoint(kStripWidth);
     Lanes& lanes = strips_[index];
@@ -129,27 +131,62 @@ bool PanelSearch::settle() {
     kernels_->find_ranges(strip, node, lanes.batch);
     const BestLane found = random_cuts_ != nullptr ? try_random_cuts(strip, node, lanes)
                                                    : try_best_cuts(strip, node, lanes);
-    has_rivals |= lanes.listed != 0;
-    if (found.gain > best.gain || (found.gain == best.gain &&
-                                   place_of(index, found.lane) < place_of(best_strip, best.lane))) {
-      best = found;
-      best_strip = index;
-    }
+    keep_better(winner, {found, index});
   }
+  const BestLane& best = winner.best;
+  const bool is_weak = best.gain != kNoGain && !is_convincing(best.gain);
+  // In a large node the signal may be finer than the cells, so the contest gets all the features.
+  if (best.gain == kNoGain || (is_weak && size_ >= kLargeNode)) {
+    make_shortlist(true);
+    return false;
+  }
+  if (is_weak) search_ends(node, winner);
 
-  const bool has_winner = is_convincing(best.gain);
-  Lanes& winning = strips_[best_strip];
+  Lanes& winning = strips_[winner.strip];
   // The contest places NaN. In a small node, it also tries every cut of merged cells sooner than it
   // would refine one.
   const bool is_small = random_cuts_ == nullptr && size_ <= kFewRows;
   const ColumnSet for_contest = winning.missing | (is_small ? winning.merged : 0);
-  if (has_winner && !has_rivals && !contains(for_contest, best.lane)) {
-    award(best_strip, best, node.rounds_responses);
+  const auto has_rivals = [](const Lanes& lanes) { return lanes.listed != 0; };
+  if (!contains(for_contest, best.lane) &&
+      std::none_of(strips_.begin(), strips_.end(), has_rivals)) {
+    award(winner.strip, best, node.rounds_responses);
     return true;
   }
-  if (has_winner) winning.listed |= only(best.lane);
-  make_shortlist(!has_winner);
+  winning.listed |= only(best.lane);
+  make_shortlist(false);
   return false;
+}
+
+// Ties go to the feature that was drawn first.
+void PanelSearch::keep_better(Winner& winner, const Winner& rival) const {
+  const auto place = [&](const Winner& some) { return place_of(some.strip, some.best.lane); };
+  if (rival.best.gain > winner.best.gain ||
+      (rival.best.gain == winner.best.gain && place(rival) < place(winner))) {
+    winner = rival;
+  }
+}
+
+// Among idle features, the best cut mostly peels a few rows off one end, which keeps the rest
+// together for a better draw. The first cuts lie too far from the ends to see that.
+void PanelSearch::search_ends(PanelNode node, Winner& winner) {
+  // Where a node spans no more cells than this, they are too coarse for a few rows to be seen.
+  constexpr Code kCoarse = 32;
+  const Kernels& ranges = contest_->kernels();
+  kEndsPath.mark();
+  node.looks_at_ends = true;
+  node.wants_dense = false;
+  for (std::size_t index = 0; index < strips_.size(); ++index) {
+    Lanes& lanes = strips_[index];
+    lanes.listed |= lanes.searched & lanes.merged & ~ranges.wider_than(lanes.batch, kCoarse - 1);
+    const ColumnSet open =
+        lanes.searched & ~lanes.listed & ranges.wider_than(lanes.batch, kPanelCuts);
+    if (open == 0) continue;
+    const Strip strip = panel_.strip(index, contest_->rows());
+    keep_better(
+        winner,
+        {kernels_->try_spaced_cuts(strip, node, lanes.batch, open, lanes.missing & open), index});
+  }
 }
 
 void PanelSearch::make_shortlist(bool lists_searched) {
@@ -189,19 +226,15 @@ void PanelSearch::award(std::size_t strip, const BestLane& best, bool is_rough) 
   contest_->award(feature, column, cut);
 }
 
-// Where no spaced cut does much better than chance, the contest gets all the features. In a large
-// node the signal may be finer than the cuts. And among idle features, its closer search tends to
-// peel off a few rows at one end, which keeps the rest together for a better draw.
+// Whether a cut with this gain does clearly better than chance.
 bool PanelSearch::is_convincing(float gain) const {
   // By chance, the best of many cuts removes about ten rows' worth of impurity.
   constexpr double kRowsWorth = 12;
-  // From this size on, the screen takes a second look at anything under twice that.
-  constexpr int kLargeNode = 1024;
+  // In a large node, the screen takes a second look at anything under twice that.
   constexpr double kRowsWorthIfLarge = 20;
   // In a small node even a real gain is worth few rows, and a closer search changes little.
   constexpr int kSmallNode = 64;
   constexpr double kEnoughShare = 0.12;
-  if (gain == kNoGain) return false;
   if (random_cuts_ != nullptr || size_ < kSmallNode) return true;
   const double rows_worth = size_ < kLargeNode ? kRowsWorth : kRowsWorthIfLarge;
   const double share = std::min(rows_worth / size_, kEnoughShare);

@@ -59,7 +59,15 @@ class PanelSearch {
     ColumnSet listed;
   };
 
+  // The best cut of all strips so far.
+  struct Winner {
+    BestLane best;
+    std::size_t strip;
+  };
+
   PanelNode start_node();
+  void keep_better(Winner& winner, const Winner& rival) const;
+  void search_ends(PanelNode node, Winner& winner);
   ColumnSet find_missing(Strip strip, const PanelNode& node, Lanes& lanes, ColumnSet varying) const;
   BestLane try_best_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const;
   BestLane try_random_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const;

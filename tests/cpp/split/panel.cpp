@@ -31,7 +31,7 @@ class NodeInStrip {
         cells_[(2 * i * kStripWidth) + j] = batch.codes[j][i];
     }
     strip = {cells_.data(), sizeof(Cell), nullptr};
-    node = {&targets_.node(), &targets_.all_rows(), numbers_.data(), true, false, true,
+    node = {&targets_.node(), &targets_.all_rows(), numbers_.data(), true, false, true, false,
             sums_.data()};
   }
 
@@ -144,6 +144,20 @@ TEST_CASE("with few cells, the panel finds the best cut, in bytes as in 32 bits"
         gains.push_back(best.gain);
         CHECK(best.gain == gains.front());
       }
+    });
+  });
+}
+
+TEST_CASE("a look at the ends of few cells tries the outermost cuts") {
+  Rng rng = seeded_rng(6);
+  for_each_node(2, 600, rng, [&](RandomNode& random) {
+    const double least = random.least_loss();
+    for_each_build<PanelKernels>([&](const PanelKernels& kernels) {
+      NodeInStrip in(random);
+      in.node.looks_at_ends = true;
+      const BestLane best =
+          kernels.try_spaced_cuts(in.strip, in.node, in.batch, random.columns(), 0);
+      random.check(to_cut(best), least, kTolerance);
     });
   });
 }
