@@ -213,3 +213,9 @@ def test_a_partition_is_known_by_its_values_and_their_order(form):
     # What a block is after it has moved: the same values in other buffers.
     moved = pd.concat([block[:1], block[1:]]) if form == "text" else block.copy()
     assert _digest(block) == _digest(pickle.loads(pickle.dumps(moved))) != _digest(block[::-1])
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">i2", np.longdouble])
+def test_a_partition_of_unusual_numbers_is_known_after_it_moves(dtype):
+    block = np.arange(16).reshape(8, 2).astype(dtype)
+    assert _digest(block) == _digest(pickle.loads(pickle.dumps(block))) != _digest(block[::-1])
