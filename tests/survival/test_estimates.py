@@ -201,6 +201,8 @@ def test_concordance_counts_every_pair_and_tie(seed, n_rows, is_weighted):
     assert score_risks(y, risks, weights) == pytest.approx(concordance(y, risks, weights))
 
 
+# CI runs the quick tests beside a scikit-learn that scikit-survival does not support.
+@pytest.mark.slow
 def test_scikit_survival_agrees_and_takes_our_outputs():
     metrics = pytest.importorskip("sksurv.metrics")
     from sksurv.ensemble import RandomSurvivalForest
