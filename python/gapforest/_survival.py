@@ -43,7 +43,8 @@ class RandomSurvivalForest(SupervisedForest):
 
     It takes the place of scikit-survival's namesake. `y` holds, for each row, whether the event
     happened and the time of the event or of censoring: as a structured array, a frame, or any two
-    columns. `explain`, `partial_dependence` and `to_onnx` are of the risk that `predict` gives.
+    columns. Durations are read as days. `explain`, `partial_dependence` and `to_onnx` are of the
+    risk that `predict` gives.
 
     Parameters
     ----------
@@ -155,7 +156,7 @@ class RandomSurvivalForest(SupervisedForest):
         -------
         curves : ndarray of shape (n_queries, n_times), or (n_queries,) of step functions
             A function is called with times, and has its own as ``x`` and its values as ``y``.
-            Values are NaN for a training row that was never out of bag.
+            It steps only at `times`. Values are NaN for a training row never out of bag.
 
         Raises
         ------

@@ -63,6 +63,36 @@ def test_every_form_of_y_gives_the_same_forest(y):
     assert found.score(X, y) == pytest.approx(concordance(Y, expected.predict(X)))
 
 
+HOURS = np.ceil(100 * TIMES).astype("m8[h]")
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.rec.fromarrays([EVENTS, HOURS]),
+        pd.DataFrame({"followed": HOURS.astype("m8[ns]"), "died": EVENTS}),
+        pl.DataFrame({"died": EVENTS, "followed": HOURS.astype("m8[ms]")}),
+        pa.table({"died": EVENTS, "followed": HOURS.astype("m8[s]")}),
+        list(zip(EVENTS, HOURS.tolist(), strict=True)),
+    ],
+)
+def test_durations_are_read_as_days(y):
+    assert_array_equal(Forest(1).fit(X, y).unique_times_, np.unique(HOURS).astype(int) / 24)
+
+
+def test_an_event_that_is_named_for_its_opposite_is_doubted():
+    with pytest.warns(UserWarning, match="'is_censored' of y.*says the opposite"):
+        Forest(1).fit(X, pd.DataFrame({"is_censored": ~EVENTS, "days": TIMES}))
+    for name in ("cens", "uncensored", "not_censored"):
+        Forest(1).fit(X, pd.DataFrame({name: EVENTS, "days": TIMES}))
+
+
+def test_step_functions_are_equal_by_value(fitted):
+    forest, frame, _ = fitted
+    first, other, again = forest.predict_survival_function(frame.iloc[[0, 1, 0]])
+    assert first == again != other
+
+
 def changed(values, value):
     return [value, *values[1:].tolist()]
 
@@ -78,7 +108,9 @@ def changed(values, value):
         (changed(EVENTS, None), TIMES, "event, column 'e' of y, is missing in 1 of"),
         (EVENTS + 1, TIMES, r"event, column 'e' of y, must be yes or no.*holds 1, 2\."),
         (np.where(EVENTS, "dead", "alive"), TIMES, "column 'e' of y, must be yes or no.*'dead'"),
-        (EVENTS, pd.to_timedelta(TIMES, unit="D"), "'t' of y holds dates or durations"),
+        (EVENTS, pd.to_datetime(TIMES, unit="D"), "'t' of y holds dates"),
+        (EVENTS, pd.to_timedelta(changed(TIMES, None), unit="D"), "'t' of y, is missing in 1 of"),
+        (EVENTS, pd.to_timedelta(changed(TIMES, -1), unit="D"), "'t' of y.*not negative"),
         (EVENTS[1:], TIMES[1:], "150 rows and y has 149"),
     ],
 )

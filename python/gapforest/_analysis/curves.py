@@ -45,6 +45,15 @@ class StepFunction:
         places = np.searchsorted(self.x, asked, side="right") - 1
         return np.where(places < 0, self._start or 0.0, self.y[places])[()]
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, StepFunction):
+            return NotImplemented
+        return (
+            self.domain == other.domain
+            and np.array_equal(self.x, other.x)
+            and np.array_equal(self.y, other.y)
+        )
+
     def __repr__(self) -> str:
         return f"StepFunction(x={self.x!r}, y={self.y!r})"
 
@@ -121,7 +130,9 @@ def _as_floats(times: Any) -> NDArray[np.float64]:
             return array.astype(np.float64)
     except (TypeError, ValueError):
         pass
-    raise ValueError(f"times must be plain numbers, in the unit of y; got {times!r}.")
+    raise ValueError(
+        f"times must be plain numbers, in the unit of y (days for durations); got {times!r}."
+    )
 
 
 def _read_times(times: Any, model: FittedForest) -> NDArray[np.float64]:

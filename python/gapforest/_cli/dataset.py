@@ -30,7 +30,7 @@ from gapforest._cli.terminal import count, flag, progress
 from gapforest._cli.times import from_serials
 from gapforest._cli.training import Dataset
 from gapforest._data.levels import Tally
-from gapforest._data.lifetimes import as_lifetimes
+from gapforest._data.lifetimes import as_days, as_lifetimes
 
 # Whole numbers of at most this many distinct values are taken for classes.
 _MAX_NUMBERED_CLASSES = 20
@@ -70,6 +70,11 @@ def read_dataset(options: Namespace) -> Dataset:
     n_filled = int(is_used.sum())
     if target is not None:
         is_used &= ~is_missing(cells[target]).to_numpy()
+        if asked == "regress" and pa.types.is_duration(cells[target].type):
+            # Read as numbers, they would count whichever tick the file stores.
+            days = pa.array(as_days(cells[target].to_numpy(), target), from_pandas=True)
+            cells = cells.set_column(cells.column_names.index(target), target, days)
+            reader.notes[target].append(f"The target {target!r} holds durations, read as days.")
         if asked:
             kinds[target] = "number" if asked == "regress" else "category"
         elif not source.separator and _are_few_texts(cells[target]):

@@ -4,6 +4,7 @@ A row's stage is r if its event came at the r-th distinct event time, and r + 1/
 at or after that time, but before the next. Growing and scoring need nothing else.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,9 +13,18 @@ import numpy as np
 from narwhals import dependencies
 from numpy.typing import NDArray
 
-from gapforest._data.cells import Coded, family_of, objects_as_numbers, parse_number
+from gapforest._data.cells import (
+    SECONDS_A_DAY,
+    Coded,
+    array_family,
+    as_floats,
+    family_of,
+    objects_as_numbers,
+    parse_number,
+)
 from gapforest._data.features import refuse_lazy_frame
 from gapforest._data.tables import as_table
+from gapforest._runtime import warn
 
 # The fields of scikit-survival's `Surv`.
 LIFETIME = np.dtype([("event", np.bool_), ("time", np.float64)])
@@ -25,6 +35,8 @@ _FORMS = (
 )
 _ANSWERS = {"yes": 1, "y": 1, "true": 1, "t": 1, "no": 0, "n": 0, "false": 0, "f": 0}
 _MAX_SHOWN_VALUES = 4
+# Not "cens" or "censor", which in well-known tables are 1 for an event.
+_NAME_OF_THE_OPPOSITE = re.compile("(?<!un)(?<!not)(?<!not[_ ])censored", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +114,19 @@ def as_lifetimes(y: Any, n_rows: int, who: str, *, may_swap: bool = True) -> NDA
     lifetimes = np.empty(n_rows, LIFETIME)
     lifetimes["event"] = _checked_events(numbers[event], columns[event], names[event])
     lifetimes["time"] = _checked_times(numbers[1 - event], columns[1 - event], names[1 - event])
+    if _NAME_OF_THE_OPPOSITE.search(str(names[event])):
+        warn(
+            f"The event, column {names[event]!r} of y, is read as true where the event happened, "
+            "but its name says the opposite. If it marks the censored rows, negate it; if not, "
+            "rename it."
+        )
     return lifetimes
+
+
+def as_days(durations: NDArray[Any] | Coded, name: Any) -> NDArray[np.float64]:
+    """The unit of times that come as durations, however those are stored."""
+    seconds: NDArray[np.float64] = as_floats(durations, "duration", name)
+    return seconds / SECONDS_A_DAY
 
 
 def _fields(y: Any) -> tuple[str, ...] | None:
@@ -135,12 +159,14 @@ def _as_numbers(cells: NDArray[Any] | Coded, name: Any) -> NDArray[np.float64]:
     if isinstance(cells, Coded):
         families = set(map(family_of, cells.values))
     else:
-        families = {{"M": "date", "m": "duration"}.get(cells.dtype.kind, "number")}  # type: ignore[arg-type]
-    if families & {"date", "duration"}:
+        families = {array_family(cells)}
+    if "date" in families:
         raise ValueError(
-            f"Column {name!r} of y holds dates or durations, but times are plain numbers, in the "
-            "unit that curves are to have. For days, use (end - start) / np.timedelta64(1, 'D')."
+            f"Column {name!r} of y holds dates, but a time is how long a row was followed. "
+            "Subtract each row's start."
         )
+    if "duration" in families:
+        return as_days(cells, name)
     if not isinstance(cells, Coded):
         return cells.astype(np.float64)
     numbers = objects_as_numbers(np.fromiter(cells.values, object, len(cells.values)))
