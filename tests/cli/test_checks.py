@@ -124,13 +124,36 @@ def test_a_class_that_is_never_out_of_bag_is_not_taken_for_noise(run):
     assert verdict.startswith("Most rows of class 'rare' were never out of bag")
 
 
+def test_one_class_alone_gives_no_score_and_no_tuning(run):
+    table = X.assign(y=np.where(NOISY > 2.8, "rare", "usual"))
+    found = summary(run, table, "--set class_weight=balanced --report r.html", tune=True)
+    assert (found["oob_error"], found["oob_score"], found["tuned"]) == (None, None, [])
+    assert not re.search("Out-of-bag (accuracy|score)", words())
+    assert "OOB error: unknown" in run(f"{FIT} --set class_weight=balanced").out
+
+
+def test_a_class_that_is_never_predicted_is_named(run):
+    X.assign(y=np.where(NOISY > 2, "bad", "good")).to_csv("t.csv", index=False)
+    printed = run(f"{FIT} --set min_samples_leaf=60").out
+    assert "never predicts 'bad': out of bag it does so for 0 of the rows" in printed
+    assert f"the table has {sum(NOISY > 2)}. To find such rows, rank them" in printed
+
+
+def test_a_constant_target_and_shared_gains_are_told_of(run):
+    X.assign(y=1.5).to_csv("t.csv", index=False)
+    assert "R^2 0.000\n\nThe target is the same in every row" in run(FIT).out
+    (verdict,) = summary(run, X.assign(y=NOISY), "--set splitter=oblique")["verdicts"]
+    assert "an idle column can seem to beat chance" in verdict
+
+
 def test_labels_that_cannot_be_audited_are_not_vouched_for(run):
     X.assign(y=np.where(np.arange(N) % 20, "usual", "rare")).to_csv("t.csv", index=False)
     printed = run("audit t.csv --target y --trees 30 --report r.html").out
     assert "Suspect labels: unknown" in printed
     assert "Suspect labels Unknown class rare cannot be audited" in words()
     assert "none looks mislabelled" not in printed
-    assert "seldom the likelier class" in words()
+    assert "never predicts 'rare'" in words()
+    assert "rank them" not in words()
     assert not re.search("The rows that fit in least|enough trees", words())
 
 

@@ -109,3 +109,22 @@ def test_the_groups_curves_are_kaplan_meiers():
     (_, y), times = cohort(60, decimals=1), np.linspace(0, 3, 9)
     weights = 1 + np.arange(60) % 3 / 2
     assert_allclose(kaplan_meier(y, weights, times), estimates(y, weights, times)[0])
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_files_durations_are_days_whatever_its_tick(run, trial, unit):
+    trial.loc[0, "days"] = None
+    trial.assign(days=pd.to_timedelta(trial.days, "D").dt.as_unit(unit)).to_parquet("t.parquet")
+    assert "read as days" in run("fit t.parquet --target days --event died --model m").err
+    assert_allclose(gf.load("m").unique_times_, np.unique(trial.days[1:]))
+
+
+@pytest.mark.parametrize(
+    ("copied", "said"), [("days", "for the events' times"), ("died", "whether the event happened")]
+)
+def test_a_copy_of_the_time_or_of_the_event_is_called_a_leak(run, trial, copied, said):
+    table = trial.drop(columns=["age", "entry"])
+    table.assign(leak=trial[copied]).to_csv("trial.csv", index=False)
+    (verdict,) = json.loads(run(f"{FIT} --json").out)["verdicts"]
+    assert verdict.startswith("Column 'leak' all but gives the target away")
+    assert said in verdict

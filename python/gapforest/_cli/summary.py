@@ -90,7 +90,7 @@ def print_summary(training: Training) -> None:
     print(f"\nTask: {printable(_purpose(training))}")
     training.print_outcome()
     _print_later(training)
-    for verdict in training.checks.verdicts:
+    for verdict in filter(None, [*training.checks.verdicts, training.checks.overlooked]):
         print(f"\n{_plain(verdict)}")
     _print_importances(training.findings)
 

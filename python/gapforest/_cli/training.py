@@ -80,13 +80,16 @@ class Training:
 
     @property
     def oob_score(self) -> float | None:
-        return _finite(getattr(self.forest, "oob_score_", np.nan))
+        return self._if_meaningful(getattr(self.forest, "oob_score_", np.nan))
 
     @property
     def oob_error(self) -> float | None:
         if hasattr(self.forest, "oob_error_curve_"):
-            return _finite(self.forest.oob_error_curve_[-1])
-        return _finite(1 - getattr(self.forest, "oob_score_", np.nan))
+            return self._if_meaningful(self.forest.oob_error_curve_[-1])
+        return self._if_meaningful(1 - getattr(self.forest, "oob_score_", np.nan))
+
+    def _if_meaningful(self, figure: float) -> float | None:
+        return float(figure) if np.isfinite(figure) and not self.findings.judges_one_class else None
 
     def audit_columns(self) -> dict[str, NDArray[Any]]:
         """The columns of an audit's list, for all rows in the table's order."""
@@ -117,6 +120,7 @@ class Training:
         print(
             f"Trained {count(self.forest.n_estimators_, 'tree')} on {count(n_rows, 'row')} x "
             f"{count(n_features, 'feature')} in {self.seconds:.2f} s"
+            + (", tuning included" if self.tuned else "")
         )
         if self.oob_auc is not None:
             print(f"OOB AUC: {self.oob_auc.text} ({self.oob_auc.meaning})")
@@ -124,22 +128,20 @@ class Training:
             print(f"OOB concordance: {self.oob_score:.3f} (chance is 0.5)")
         elif self.oob_error is not None:
             print(f"OOB error: {self._error_in_context(self.oob_error)}")
+        elif self.findings.judges_one_class:
+            print("OOB error: unknown, since only one class was ever out of bag")
 
     def _error_in_context(self, error: float) -> str:
         task, rows = self.findings.task, self.findings.oob
         if task is None:
             return f"{error:.2%} (near 50% if the columns are unrelated)"
         if not isinstance(task, Classification):
-            r2 = "" if self.oob_score is None else f", R^2 {self.oob_score:.3f}"
+            r2 = "" if rows is None else f", R^2 {task.score(rows):.3f}"
             return f"MSE {number(error)}, RMSE {number(error**0.5)}{r2}"
         if rows is None:
             return f"{error:.2%}"
         name, share = task.commonest(rows)
         return f"{error:.2%} (guessing the commonest class, {name!r}: {1 - share:.2%})"
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
 
 
 def parameters_of(options: Namespace) -> dict[str, Any]:
@@ -172,9 +174,11 @@ def train(data: Dataset, parameters: dict[str, Any], *, tune: bool) -> Training:
             # A column may have too many levels only because it was misread.
             causes = [message for name, message in data.warnings if f"olumn {name!r}" in str(error)]
             raise ValueError(" ".join([str(error).partition("\n")[0], *causes[:1]])) from error
-    forest, tuned = (
-        (forest, {}) if search is None else (search.best_estimator_, search.best_params_)
-    )
+    tuned = {}
+    if search is not None:
+        # Without a score the search has chosen nothing, and has warned of the cause.
+        forest = search.best_estimator_
+        tuned = {} if np.isnan(search.best_score_) else search.best_params_
     # Only the fit is long enough to need a bar of its own.
     return Training(data, forest.set_params(verbose=0), time.perf_counter() - start, tuned)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.stats import norm
 from sklearn.base import clone
 
+from gapforest import RandomForestClassifier, RandomForestRegressor
 from gapforest._report.findings import Findings, quietly
 from gapforest._report.measures import Floats, Scored
 from gapforest._report.tasks import Figure, Regression, Task
@@ -20,6 +21,8 @@ from gapforest._report.wording import cell, first_few, moment, shortened
 _FALSE_ALARMS = 0.01
 # Ranks overlook a signal that only a few rows carry, but a skill like this shows it.
 _EVIDENT_SKILL = 0.3
+# A class is overlooked if it is predicted this much less often than it occurs.
+_SELDOM = 0.5
 # The forest of one column.
 _LONE_ROWS, _LONE_TREES, _LONE_LEAF = 20_000, 30, 3
 _LATER_SHARE, _MIN_LATER_ROWS = 0.2, 10
@@ -67,6 +70,8 @@ class Checks:
                 "OOB scores and gains say little about them. Grow more trees, or weigh classes "
                 "with class_weight='balanced_subsample'."
             )
+        elif task is not None and _is_constant(task.given[self._findings.counted]):
+            said.append("The target is the same in every row, so there is nothing to learn.")
         elif self.has_learnt_nothing:
             said.append(
                 "The model has learnt nothing: on unseen rows it does no better than chance. It "
@@ -92,7 +97,35 @@ class Checks:
                     f"{new.text} when it is fitted only on earlier ones, and {old.text} out of "
                     "bag. For new rows, expect the lower figure."
                 )
+        if self._findings.gains is not None and self._findings.forest.splitter == "oblique":
+            said.append(
+                "The columns of an oblique split share its gain, so an idle column can seem to "
+                "beat chance. To rank the columns, fit with the default splitter."
+            )
         return said
+
+    @cached_property
+    def overlooked(self) -> str | None:
+        """A sentence on the classes that are seldom or never predicted out of bag, if any."""
+        findings, oob = self._findings, self._findings.oob
+        if not findings.is_classifier or oob is None:
+            return None
+        classes = findings.forest.classes_
+        given, predicted = (
+            np.bincount(each, minlength=len(classes))
+            for each in (oob.given, oob.predicted.argmax(axis=1))
+        )
+        slots = np.flatnonzero(predicted < _SELDOM * given)
+        if not slots.size:
+            return None
+        names = first_few([repr(cell(label)) for label in classes[slots]])
+        said = (
+            f"The forest {'seldom' if predicted[slots].any() else 'never'} predicts {names}: out "
+            f"of bag it does so for {predicted[slots].sum():,} of the rows, where the table has "
+            f"{given[slots].sum():,}."
+        )
+        advice = " To find such rows, rank them by the probability of the class."
+        return said if self.has_learnt_nothing else said + advice
 
     @cached_property
     def _unjudged_classes(self) -> list[str]:
@@ -124,26 +157,46 @@ class Checks:
         findings = self._findings
         if findings.y is None or len(findings.table.names) == 1 or self.has_learnt_nothing:
             return None
-        forest, position = findings.forest, findings.ranked_features[0]
-        rows = findings.sample(_LONE_ROWS)
-        X, y = findings.encoded(position, rows)[:, None], findings.y[rows]
-        lone = type(forest)(
+        position, rows = findings.ranked_features[0], findings.sample(_LONE_ROWS)
+        if findings.lacks_events(rows):
+            return None
+        y = findings.y[rows]
+        trials = [(type(findings.forest), rows, y, "")]
+        if findings.is_survival:
+            # A copy of only the time, or only the event, leaves the concordance well below 1.
+            events = y["event"]
+            trials += [
+                (RandomForestRegressor, rows[events], y["time"][events], " for the events' times"),
+                (RandomForestClassifier, rows, events, " for whether the event happened"),
+            ]
+        for kind, chosen, targets, subject in trials:
+            if figure := self._nearly_perfect_headline(kind, position, chosen, targets):
+                return findings.table.names[position], figure._replace(text=figure.text + subject)
+        return None
+
+    def _nearly_perfect_headline(
+        self, kind: type[Any], position: int, rows: NDArray[np.intp], y: NDArray[Any]
+    ) -> Figure | None:
+        """Of a small forest of that one column; None if it is not nearly perfect."""
+        findings = self._findings
+        groups = None if findings.groups is None else findings.groups[rows]
+        if groups is not None and not np.ptp(groups):
+            return None
+        lone = kind(
             _LONE_TREES,
             bootstrap=True,
             min_samples_leaf=_LONE_LEAF,
             categorical_features=[findings.table.kinds[position] == "category"],
-            n_jobs=forest.n_jobs,
+            n_jobs=findings.forest.n_jobs,
             random_state=0,
         )
-        groups = None if findings.groups is None else findings.groups[rows]
-        if (groups is not None and not np.ptp(groups)) or findings.lacks_events(rows):
-            return None
+        X = findings.encoded(position, rows)[:, None]
         with quietly():
             alone = Findings(lone.fit(X, y, findings.weights[rows], groups), X, y)
         task, oob = alone.task, alone.oob
         if task is None or oob is None or not task.is_nearly_perfect(oob):
             return None
-        return findings.table.names[position], task.figures(oob)[0]
+        return task.figures(oob)[0]
 
     @cached_property
     def clock(self) -> tuple[int, Floats] | None:
@@ -209,6 +262,10 @@ class Checks:
             forest.set_params(max_samples=math.ceil(int(forest.max_samples) * len(rows) / n_units))
         weights = None if findings.sample_weight is None else findings.sample_weight[rows]
         return forest.fit(findings.table.take(rows), findings.y[rows], weights)
+
+
+def _is_constant(values: NDArray[Any]) -> bool:
+    return bool((values == values[0]).all())
 
 
 def _start_of_last_fifth(seconds: Floats) -> float:

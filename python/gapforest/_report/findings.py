@@ -160,10 +160,19 @@ class Findings:
         return self.counted[~np.isnan(firsts[self.counted])]
 
     @cached_property
+    def judges_one_class(self) -> bool:
+        """Whether only one of several classes was ever out of bag, so that no score means much."""
+        if not self.is_classifier or self.y is None:
+            return False
+        return len(np.unique(self.codes[self.judged])) == 1 and bool(
+            np.ptp(self.codes[self.counted])
+        )
+
+    @cached_property
     def oob(self) -> Scored | None:
         """The `judged` rows, each weighted as in `oob_score_`."""
         rows = self.judged
-        if self.oob_values is None or len(rows) < 2:
+        if self.oob_values is None or len(rows) < 2 or self.judges_one_class:
             return None
         weights = Strata.of(self._training).row_weights(np.isin(np.arange(len(self.table)), rows))
         return self.scored(rows, self.oob_values[rows], weights)

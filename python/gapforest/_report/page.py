@@ -135,7 +135,8 @@ def _figures(findings: Findings) -> list[Figure]:
         return findings.task.figures(findings.oob)
     score = getattr(findings.forest, "oob_score_", np.nan)
     meaning = "" if findings.is_supervised else "near 0.5 if the columns are unrelated"
-    return [] if np.isnan(score) else [Figure("score", score, f"{score:.3f}", meaning)]
+    is_unknown = np.isnan(score) or findings.judges_one_class
+    return [] if is_unknown else [Figure("score", score, f"{score:.3f}", meaning)]
 
 
 def _caveats(log: WarningLog, origin: Origin) -> list[str]:

@@ -6,7 +6,6 @@ from gapforest._report import measures
 from gapforest._report.charts import Axis, dots
 from gapforest._report.findings import MAX_DOTS
 from gapforest._report.sections.subject import Section, Subject
-from gapforest._report.tasks import TwoClasses
 from gapforest._report.wording import cell
 
 _MAX_CLASSES = 12
@@ -15,8 +14,6 @@ _MAX_BINS, _ROWS_A_BIN = 10, 40
 # A reliability curve is off if this share of its bins miss the diagonal; chance makes it 5%.
 _MANY_BINS = 0.25
 _FLAGGED_SHARE = 0.1
-# A class is overlooked if it is predicted this much less often than it occurs.
-_SELDOM = 0.5
 
 
 def score(subject: Subject) -> Section:
@@ -97,13 +94,11 @@ def confusion(subject: Subject) -> Section:
     counts = np.zeros((len(labels), len(labels)), np.int64)
     np.add.at(counts, (places[given], places[predicted]), 1)
     hits = np.bincount(places[given], given == predicted, minlength=len(labels))
-    rare = findings.task.outputs[0] if isinstance(findings.task, TwoClasses) else None
-    is_overlooked = rare and counts[:, rare.slot].sum() < _SELDOM * counts[rare.slot].sum()
     return {
         "labels": labels,
         "counts": counts.tolist(),
         "hits": hits.tolist(),
-        "overlooked": rare if is_overlooked else None,
+        "overlooked": subject.checks.overlooked,
     }
 
 

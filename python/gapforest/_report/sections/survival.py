@@ -30,7 +30,9 @@ def risk_groups(subject: Subject) -> Section:
         return None
     n_groups = int(np.clip(len(rows) // _ROWS_A_GROUP, 2, max(_NAMES)))
     # Equal risks share a group, so there may be fewer.
-    places = (placements(rows.predicted, rows.weights) * n_groups).astype(np.intp)
+    places = np.minimum(placements(rows.predicted, rows.weights) * n_groups, n_groups - 1).astype(
+        int
+    )
     members = [places == place for place in np.unique(places)]
     ends = [_last_time(rows.given[each]) for each in members]
     if not max(ends):
