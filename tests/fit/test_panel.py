@@ -177,6 +177,18 @@ def test_a_node_without_a_signal_looks_at_the_ends_of_its_columns(end):
     assert_array_equal(leaves == leaves[in_slice][0], in_slice)
 
 
+def test_a_large_node_without_a_signal_does_not_search_few_values_twice():
+    r = np.random.default_rng(0)
+    X, y = r.integers(0, 3, (2000, WIDTH)).astype(float), r.integers(0, 2, 2000)
+    with code_paths() as taken:
+        stump = full_tree(gf.RandomForestClassifier, max_depth=1).fit(X, y)
+    assert taken["split.panel.unconvincing"]
+    assert not taken["split.fetch.by_column"]
+    leaves, w = stump.apply(X)[:, 0], np.ones(len(X))
+    found = reference.split_loss(leaves == leaves[0], y, w, "gini")
+    assert found == pytest.approx(reference.best_split_loss(X, y, w, "gini", 1), rel=1e-9)
+
+
 @pytest.mark.slow
 def test_a_column_with_many_cycles_is_learnt_as_the_exact_search_learns_it():
     r = np.random.default_rng(0)
@@ -208,6 +220,13 @@ def test_a_table_that_is_mostly_zero_is_read_from_its_entries():
             forest.fit(table, np.arange(600) % 2)
         assert taken["split.fetch.entries"]
         assert not taken["split.panel"]
+
+
+def test_one_hot_columns_take_the_panel_at_a_lower_density():
+    X = np.eye(20)[np.random.default_rng(0).integers(20, size=(600, 5))].reshape(600, 100)
+    forest = gf.RandomForestRegressor(1, bootstrap=False, max_features=30, random_state=0)
+    y = X @ np.arange(100)
+    assert_allclose(fitted(forest, sparse.csr_array(X), y).predict(X), y)
 
 
 @pytest.mark.parametrize("lacking", [0, 1])

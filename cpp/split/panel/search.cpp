@@ -27,6 +27,9 @@ constexpr BestLane kNoLane{kNoGain, 0, 0, {0, 0}, 0};
 // be quicker, but near the limit its answer would depend on the order of the rows.
 bool has_entries(const Matrix& features, Span<const double> row_counts, double needed,
                  const Execution& execution) {
+  // A 1 counts as this many: it marks one-hot columns and the like, where a panel tries only one
+  // cut and so pays at a lower density.
+  constexpr std::uint32_t kWorthOfOne = 4;
   constexpr std::size_t kBlock = 128;
   std::atomic<std::uint64_t> n_found{0};
   const auto is_enough = [&] { return static_cast<double>(n_found.load()) >= needed; };
@@ -34,7 +37,7 @@ bool has_entries(const Matrix& features, Span<const double> row_counts, double n
     if (is_enough()) return;
     std::array<std::uint32_t, kBlock> by_row{};
     const auto count = [&](std::size_t row, auto, auto value) {
-      by_row[row - begin] += value != 0 ? 1 : 0;
+      by_row[row - begin] += (value != 0 ? 1 : 0) + (value == 1 ? kWorthOfOne - 1 : 0);
     };
     std::visit([&](const auto& matrix) { matrix.for_each_cell(begin, end, count); }, features);
     n_found += static_cast<std::uint64_t>(
@@ -134,13 +137,11 @@ bool PanelSearch::settle() {
     keep_better(winner, {found, index});
   }
   const BestLane& best = winner.best;
-  const bool is_weak = best.gain != kNoGain && !is_convincing(best.gain);
-  // In a large node the signal may be finer than the cells, so the contest gets all the features.
-  if (best.gain == kNoGain || (is_weak && size_ >= kLargeNode)) {
+  if (best.gain == kNoGain) {
     make_shortlist(true);
     return false;
   }
-  if (is_weak) search_ends(node, winner);
+  if (!is_convincing(best.gain)) look_closer(node, winner);
 
   Lanes& winning = strips_[winner.strip];
   // The contest places NaN. In a small node, it also tries every cut of merged cells sooner than it
@@ -167,25 +168,29 @@ void PanelSearch::keep_better(Winner& winner, const Winner& rival) const {
   }
 }
 
-// Among idle features, the best cut mostly peels a few rows off one end, which keeps the rest
-// together for a better draw. The first cuts lie too far from the ends to see that.
-void PanelSearch::search_ends(PanelNode node, Winner& winner) {
-  // Where a node spans no more cells than this, they are too coarse for a few rows to be seen.
+// For a node where nothing beats chance. Among idle features, the best cut mostly peels a few rows
+// off one end, which keeps the rest together for a better draw; the first cuts lie too far in to
+// see that. In a large node the signal may also be finer than a cell, which only the screen can
+// tell. A feature that has had every cut tried needs neither.
+void PanelSearch::look_closer(PanelNode node, Winner& winner) {
+  // Where a node spans no more merged cells than this, each holds more than a few of its rows.
   constexpr Code kCoarse = 32;
   const Kernels& ranges = contest_->kernels();
-  kEndsPath.mark();
   node.looks_at_ends = true;
   node.wants_dense = false;
   for (std::size_t index = 0; index < strips_.size(); ++index) {
     Lanes& lanes = strips_[index];
-    lanes.listed |= lanes.searched & lanes.merged & ~ranges.wider_than(lanes.batch, kCoarse - 1);
-    const ColumnSet open =
-        lanes.searched & ~lanes.listed & ranges.wider_than(lanes.batch, kPanelCuts);
+    const ColumnSet unfinished =
+        lanes.searched & (lanes.merged | ranges.wider_than(lanes.batch, kPanelCuts));
+    const ColumnSet coarse = lanes.merged & ~ranges.wider_than(lanes.batch, kCoarse - 1);
+    lanes.listed |= size_ >= kLargeNode ? unfinished : unfinished & coarse;
+    const ColumnSet open = unfinished & ~lanes.listed;
     if (open == 0) continue;
+    kEndsPath.mark();
     const Strip strip = panel_.strip(index, contest_->rows());
-    keep_better(
-        winner,
-        {kernels_->try_spaced_cuts(strip, node, lanes.batch, open, lanes.missing & open), index});
+    const ColumnSet missing = lanes.missing & open;
+    keep_better(winner,
+                {kernels_->try_spaced_cuts(strip, node, lanes.batch, open, missing), index});
   }
 }
 

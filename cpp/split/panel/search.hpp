@@ -67,7 +67,7 @@ class PanelSearch {
 
   PanelNode start_node();
   void keep_better(Winner& winner, const Winner& rival) const;
-  void search_ends(PanelNode node, Winner& winner);
+  void look_closer(PanelNode node, Winner& winner);
   ColumnSet find_missing(Strip strip, const PanelNode& node, Lanes& lanes, ColumnSet varying) const;
   BestLane try_best_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const;
   BestLane try_random_cuts(Strip strip, const PanelNode& node, Lanes& lanes) const;
