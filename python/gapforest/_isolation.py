@@ -167,7 +167,11 @@ class IsolationForest(OutlierMixin, Forest):
         scores : ndarray of shape (n_samples,)
             ``score_samples(X) - offset_``.
         """
-        return self.score_samples(X) - self.offset_
+        margins = self.score_samples(X) - self.offset_
+        # The offset is often some row's own score, whose last bit depends on the processor and the
+        # C library. Such a row is an inlier wherever the model is loaded.
+        margins[np.abs(margins) <= np.finfo(float).eps] = 0
+        return margins
 
     def predict(self, X: Any) -> NDArray[np.int_]:
         """Tell inliers from outliers.

@@ -274,3 +274,13 @@ def test_a_rare_level_has_small_leaves_in_the_embedding():
     leaves = gf.RandomTreesEmbedding(random_state=0).fit_transform(frame)
     company = leaves @ np.ravel(leaves.sum(axis=0))
     assert company[:5].mean() < np.median(company[5:]) / 2
+
+
+def test_a_row_on_the_line_is_an_inlier_however_its_score_is_rounded():
+    X = np.random.default_rng(0).normal(size=(101, 2))
+    forest = gf.IsolationForest(n_estimators=20, contamination=0.1, random_state=0).fit(X)
+    offset, labels = forest.offset_, forest.predict(X)
+    assert offset in forest.score_samples(X)
+    for direction in (-1, 0):
+        forest.offset_ = np.nextafter(offset, direction)
+        assert_array_equal(forest.predict(X), labels)
