@@ -17,6 +17,7 @@ constexpr double kLogOfTwo = 0.693147180559945309;
 // 2 artanh((near - base) / (near + base)). Zero gives a finite result.
 template <class Reals>
 Reals log_of_ratio(Reals a, Reals b) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the quotient is 1 for a plain double.
   using Bits = Vec<std::uint64_t, sizeof(Reals) / sizeof(Lane<Reals>)>;
   constexpr std::uint64_t kMantissaBits = 52;
   // Makes the difference of any two exponents positive.
@@ -41,8 +42,8 @@ Reals log_of_ratio(Reals a, Reals b) {
   const Reals ratio = (near - base) / (near + base);
   const Reals square = ratio * ratio;
   const Reals fourth = square * square;
-  Reals even = broadcast<Reals>(2.0 / kLastPower);
-  Reals odd = broadcast<Reals>(2.0 / (kLastPower - 2));
+  auto even = broadcast<Reals>(2.0 / kLastPower);
+  auto odd = broadcast<Reals>(2.0 / (kLastPower - 2));
   for (int power = kLastPower - 4; power > 1; power -= 4) {
     even = (even * fourth) + (2.0 / power);
     odd = (odd * fourth) + (2.0 / (power - 2));
