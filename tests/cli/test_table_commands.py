@@ -36,7 +36,7 @@ FEATURES = pd.DataFrame(
 KINDS = dict(zip(FEATURES, ["time", "category", "number", "number", "number"], strict=True))
 PLANS = FEATURES.assign(y=np.where(FEATURES.visits > 0, "yes", "no"))
 PRICES = FEATURES.assign(y=(FEATURES.visits / 3 + r.normal(size=N)).round(2))
-CLEAN = PRICES.to_csv(index=False)
+CLEAN = PRICES.to_csv(index=False, lineterminator="\n")
 FIT = "fit t.csv --target y --trees 20"
 
 
@@ -231,10 +231,11 @@ def test_compressed_files_pipes_odd_paths_and_bare_rows_are_read(run, monkeypatc
     write(CLEAN)
     expected = json.loads(run(f"{FIT} --json").out)["oob_error"]
     write(gzip.compress(CLEAN.encode()), "t.csv.gz")
-    write(CLEAN, "it's [t]*.CSV")
+    odd = "it's [t].CSV" if sys.platform == "win32" else "it's [t]*.CSV"
+    write(CLEAN, odd)
     write(CLEAN.partition("\n")[2], "bare.csv")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
-    for table in ("t.csv.gz", '"it\'s [t]*.CSV"', "-", "bare.csv --no-header --target column5"):
+    for table in ("t.csv.gz", f'"{odd}"', "-", "bare.csv --no-header --target column5"):
         output = run(f"fit --target y --trees 20 --json {table}")
         assert json.loads(output.out)["oob_error"] == expected
 
