@@ -15,6 +15,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "base/random.hpp"
@@ -351,6 +352,18 @@ void validate(const PermutationOptions& options, const model::Forest& forest) {
           "Each feature needs the number of a group, or -1.");
 }
 
+// Not a generic lambda: for a std::function made inside one, Clang can leave symbols undefined.
+template <class AnyShuffler>
+AddTree make_adder(AnyShuffler shuffler, const model::Forest& forest,
+                   const model::RowLeaves& leaves, const PermutationOptions& options,
+                   ScoreDrops& drops) {
+  return [&, own = std::move(shuffler)](std::size_t tree, double* by_fold) mutable {
+    const Rng rng(derive_seed(options.seed, tree), Stream::permutation);
+    double* by_group = drops.by_tree.data() + (tree * options.n_groups);
+    own.measure(forest[tree], leaves.of_tree(tree), rng, by_group, by_fold);
+  };
+}
+
 }  // namespace
 
 ScoreDrops permutation_importances(const model::Forest& forest, const Matrix& features,
@@ -366,17 +379,13 @@ ScoreDrops permutation_importances(const model::Forest& forest, const Matrix& fe
   validate(folds, leaves.n_rows);
 
   ScoreDrops drops{std::vector<double>(forest.size() * options.n_groups), {}};
-  const auto make_adder = [&](const auto& view, Tasks& tasks) -> AddTree {
-    return [&, shuffler = Shuffler(view, targets, folds, options, tasks)](std::size_t tree,
-                                                                          double* by_fold) mutable {
-      const Rng rng(derive_seed(options.seed, tree), Stream::permutation);
-      double* by_group = drops.by_tree.data() + (tree * options.n_groups);
-      shuffler.measure(forest[tree], leaves.of_tree(tree), rng, by_group, by_fold);
-    };
-  };
   drops.by_fold = sum_over_trees(
       forest.size(), leaves.n_rows, folds.count * options.n_groups, execution, [&](Tasks& tasks) {
-        return std::visit([&](const auto& view) { return make_adder(view, tasks); }, features);
+        const auto adder_for = [&](const auto& view) {
+          return make_adder(Shuffler(view, targets, folds, options, tasks), forest, leaves, options,
+                            drops);
+        };
+        return std::visit(adder_for, features);
       });
   return drops;
 }
