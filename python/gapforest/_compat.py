@@ -23,6 +23,16 @@ OUTPUT_CONFIG = "_sklearn_output_config"
 _LEAF, _NUMERIC, _NO_CATEGORIES = -1, 0, -1
 
 
+def grid_percentiles(values: NDArray[Any], shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The ends of a partial dependence's grid, where the installed scikit-learn places them."""
+    if RELEASE >= (1, 10):
+        return np.asarray(np.quantile(values, shares), np.float64)
+    # Imported only where scikit-learn itself still needs it.
+    from scipy.stats.mstats import mquantiles
+
+    return np.asarray(mquantiles(values, shares), np.float64)
+
+
 def output_container(transformer: Any) -> str:
     """What `transform` is asked to return: "default", "pandas" or "polars"."""
     chosen = getattr(transformer, OUTPUT_CONFIG, {}).get("transform")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils import Bunch, check_scalar
 
 from gapforest import _core
+from gapforest._compat import grid_percentiles
 from gapforest._data.cells import Coded
 from gapforest._data.columns import Columns
 from gapforest._data.cycles import phases
@@ -22,9 +23,6 @@ from gapforest._data.tables import Table, as_table
 from gapforest._data.values import value_type
 from gapforest._model import FittedForest
 from gapforest._runtime import Runtime, require_memory
-
-# Cunnane's plotting position, by which scikit-learn places the percentiles.
-_CUNNANE = 0.4
 
 
 @dataclass(frozen=True)
@@ -185,7 +183,7 @@ def axis_of(
         return GridAxis(feature, name, _cells_at(table.coded(feature), rows), distinct)
     points = distinct
     if len(distinct) >= resolution:
-        points = _spread(np.repeat(distinct, counts), resolution, shares)
+        points = _spread(np.repeat(distinct.astype(encoded.dtype), counts), resolution, shares)
         if scattered:
             points = points[:-1] + np.diff(points) * np.random.default_rng(0).random(resolution - 1)
     if feature in columns.times:
@@ -201,17 +199,14 @@ def axis_of(
 
 
 def _spread(
-    ordered: NDArray[np.float64], resolution: int, shares: NDArray[np.float64]
+    ordered: NDArray[Any], resolution: int, shares: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """Evenly between two percentiles, or over all the values if one of them fills that range."""
-    n = len(ordered)
-    ranks = n * shares + (_CUNNANE + shares * (1 - _CUNNANE - _CUNNANE))
-    below = np.floor(ranks.clip(1, n - 1)).astype(np.intp)
-    beyond = (ranks - below).clip(0, 1)
-    low, high = (1 - beyond) * ordered[below - 1] + beyond * ordered[below]
-    if ordered[below[0] - 1] == ordered[below[1]] or low >= high:
+    low, high = grid_percentiles(ordered, shares)
+    # Interpolating between equal values may round.
+    if high - low <= 4 * np.spacing(abs(high)):
         low, high = ordered[0], ordered[-1]
-    points: NDArray[np.float64] = np.linspace(low, high, resolution)
+    points: NDArray[np.float64] = np.linspace(float(low), float(high), resolution)
     return points
 
 
