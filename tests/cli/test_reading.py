@@ -237,7 +237,7 @@ UP = np.arange(40)
         ("week_no", UP + 1, "kept"),
         ("index", UP * 3 + 100, "kept"),
         ("shop_id", UP // 4, "kept"),
-        ("", np.datetime64("2020-01-01") + UP, "kept"),
+        ("", np.datetime64("2020-01-01") + UP.astype("m8[D]"), "kept"),
     ],
 )
 def test_a_row_number_is_left_out_and_a_quantity_that_ascends_is_not(name, cells, fate):
@@ -326,7 +326,7 @@ N = 40
 FRAME = pd.DataFrame(
     {
         "day": pd.to_datetime(
-            ["2023-03-04", *np.datetime64("2022-01-01") + r.integers(0, 700, 39)]
+            ["2023-03-04", *np.datetime64("2022-01-01") + r.integers(0, 700, 39).astype("m8[D]")]
         ),
         "amount": np.where(np.arange(N) % 9 == 4, np.nan, r.normal(0, 3000, N).round(2)),
         "visits": np.append(1234, r.integers(0, 3000, N - 1)),

@@ -63,7 +63,8 @@ class DateAxis(Axis):
             first, last = ends.astype(f"datetime64[{unit}]")
             if (n_steps := int((last - first).astype(np.int64))) >= 2:
                 break
-        starts = first + np.arange(1, n_steps + 1, max(1, math.ceil(n_steps / _MAX_DATE_TICKS)))
+        steps = np.arange(1, n_steps + 1, max(1, math.ceil(n_steps / _MAX_DATE_TICKS)))
+        starts = first + steps.astype(f"timedelta64[{unit}]")
         places = self.place(starts.astype("datetime64[s]").astype(np.int64)).tolist()
         names = [str(start).rpartition("T")[2] for start in starts]
         return list(zip(places, names, strict=True))
