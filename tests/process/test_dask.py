@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Some inputs")
 def client():
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
     with (
+        # A cluster sets OMP_NUM_THREADS=1 in this process, for its workers to inherit.
+        mock.patch.dict(os.environ),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,
     ):

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -42,7 +43,9 @@ def test_the_examples_run(page, dataset, tmp_path, monkeypatch):
     pyplot.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
     try:
-        exec(compile(code, page, "exec"), {"__name__": "__main__"})
+        # Dask's cluster sets variables in this process, which later tests would inherit.
+        with mock.patch.dict(os.environ):
+            exec(compile(code, page, "exec"), {"__name__": "__main__"})
     finally:
         pyplot.close("all")
 
