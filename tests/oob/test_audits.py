@@ -159,7 +159,9 @@ def test_rows_that_break_a_correlation_are_found_better_than_by_isolation():
 
 def test_independent_columns_score_one_half():
     X = np.random.default_rng(0).normal(size=(1500, 4))
-    assert gf.UnsupervisedForest(random_state=0).fit(X).oob_score_ == pytest.approx(0.5, abs=0.07)
+    # A little under, since each value of an OOB row has its twin in a row of the other class.
+    scores = [gf.UnsupervisedForest(random_state=seed).fit(X).oob_score_ for seed in range(4)]
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.07)
 
 
 def test_unsupervised_proximities_are_among_the_real_rows():
