@@ -51,6 +51,9 @@ def kind_of(column: Column) -> str | None:
 
 
 def is_missing(column: Column) -> Column:
+    # The oldest supported pyarrow finds no NaN among half floats.
+    if pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
     return pc.is_null(column, nan_is_null=True)
 
 
