@@ -1,9 +1,10 @@
 // Picks a few cells out of short rows: a table look-up in which the row is the table, and the
 // cells' places are the indices. Unlike a gather, it loads each row whole.
 //
-//   CellPicker<kRowBytes> picker(columns, width);  // kPickedCells column numbers; 1 or 2 bytes a
-//   cell Shorts cells = picker.pick(row_of);
+//   CellPicker<kRowBytes> picker(columns, width);
+//   Shorts cells = picker.pick(row_of);
 //
+// `columns` holds kPickedCells column numbers, and a cell's `width` is 1 or 2 bytes.
 // Each 16-byte block of the result serves one row: lane kPickedCells * b + j gets cell columns[j]
 // of the row that starts at row_of(b). kRowBytes is 32, 64 or 128. That many bytes of each row are
 // read, and all the columns must lie within them.
