@@ -35,8 +35,10 @@ struct CellMap {
 
   template <class Codes>
   [[nodiscard, gnu::always_inline]] Codes of(Codes codes) const {
-    const Codes top = Codes{} + static_cast<std::uint16_t>(255U << shift);
-    return ((codes < top ? codes : top) + static_cast<std::uint16_t>((1U << shift) - 1)) >> shift;
+    const auto top_code = static_cast<std::uint16_t>(255U << shift);
+    const auto rounding = static_cast<std::uint16_t>((1U << shift) - 1);
+    const Codes top = Codes{} + top_code;
+    return ((codes < top ? codes : top) + rounding) >> shift;
   }
 };
 

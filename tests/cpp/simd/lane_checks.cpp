@@ -177,10 +177,12 @@ class Checker {
       const auto of = [=](Pair pair) { return half == 0 ? pair.first : pair.second; };
       const auto start = [=](int i) { return (i / 4 * 4) + (2 * half); };
       check("interleave", matches(of(interleave(a, b)), [&](int i) {
-              return (i % 2 == 0 ? a : b)[start(i) + (i % 4 / 2)];
+              const int lane = start(i) + (i % 4 / 2);
+              return i % 2 == 0 ? a[lane] : b[lane];
             }));
       check("interleave_pairs", matches(of(interleave_pairs(a, b)), [&](int i) {
-              return (i % 4 < 2 ? a : b)[start(i) + (i % 2)];
+              const int lane = start(i) + (i % 2);
+              return i % 4 < 2 ? a[lane] : b[lane];
             }));
     }
   }
