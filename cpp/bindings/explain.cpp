@@ -10,9 +10,9 @@ py::tuple shap_arrays(const model::Forest& forest, const py::object& features,
                       const std::vector<FeatureId>& derived_from, bool hard_voting,
                       const Execution& execution) {
   const HeldMatrix matrix(features);
-  py::array_t<double> values({shape_of(matrix.view()).n_rows,
-                              model::count_features(derived_from, forest.n_features),
-                              forest.outputs.n_slots()});
+  const std::size_t n_rows = shape_of(matrix.view()).n_rows;
+  const std::size_t n_features = model::count_features(derived_from, forest.n_features);
+  py::array_t<double> values({n_rows, n_features, forest.outputs.n_slots()});
   double* cells = values.mutable_data();
   auto base_values = without_gil([&] {
     return explain::shap_values(forest, matrix.view(), derived_from, hard_voting, execution, cells);
@@ -45,8 +45,9 @@ py::array_t<double> individual_array(const model::Forest& forest, const py::obje
                                      const Execution& execution) {
   const HeldMatrix matrix(features);
   const std::vector<explain::Axis> axes = to_axes(arrays);
-  py::array_t<double> values({forest.outputs.n_slots(), shape_of(matrix.view()).n_rows,
-                              explain::count_cells(forest, axes)});
+  const std::size_t n_rows = shape_of(matrix.view()).n_rows;
+  const std::size_t n_cells = explain::count_cells(forest, axes);
+  py::array_t<double> values({forest.outputs.n_slots(), n_rows, n_cells});
   double* cells = values.mutable_data();
   without_gil([&] {
     explain::individual_dependence(forest, matrix.view(), axes, hard_voting, execution, cells);

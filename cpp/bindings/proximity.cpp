@@ -33,8 +33,8 @@ std::unique_ptr<proximity::LeafIndex> make_index(proximity::ProximityKind kind,
 proximity::Queries make_queries(const proximity::LeafIndex& index, const model::Forest& forest,
                                 const Array<model::RowLeaves::Cell>& leaves,
                                 const Array<RowId>& rows, bool are_training_rows) {
-  proximity::Queries queries{&index, view_leaves(leaves, forest), to_vector(rows),
-                             are_training_rows};
+  const auto view = view_leaves(leaves, forest);
+  proximity::Queries queries{&index, view, to_vector(rows), are_training_rows};
   const std::size_t n_rows = are_training_rows ? index.n_rows() : queries.leaves.n_rows;
   require(forest.size() == index.n_trees() && n_rows <= queries.leaves.n_rows,
           "The leaves do not belong to this index.");
@@ -102,8 +102,8 @@ void bind_queries(const py::module_& module) {
              }));
            })
       .def("impute", [](const proximity::Queries& queries, const Array<double>& table,
-                           const Array<double>& donors, const std::vector<std::size_t>& n_levels,
-                           const Execution& execution) {
+                        const Array<double>& donors, const std::vector<std::size_t>& n_levels,
+                        const Execution& execution) {
         return to_array(without_gil([&] {
           return proximity::impute(queries, view_table(table), view_table(donors), n_levels,
                                    execution);

@@ -189,8 +189,9 @@ std::vector<double> shap_values(const model::Forest& forest, const Matrix& featu
   require(shape.n_columns == forest.n_features, "X and the forest differ in their features.");
   require(!hard_voting || forest.outputs.is_classification, "Only classifiers can vote.");
   const std::size_t n_features = model::count_features(derived_from, forest.n_features);
-  const Job job{&forest,    &features,   UsedColumns(forest, derived_from),
-                n_features, hard_voting, values};
+  const Job job{
+      &forest, &features, UsedColumns(forest, derived_from), n_features, hard_voting, values,
+  };
   const std::size_t n_slots = forest.outputs.n_slots();
   // Few rows are shared among the threads in smaller blocks.
   const std::size_t rows_a_thread = divide_up(shape.n_rows, execution.threads);

@@ -38,9 +38,10 @@ Range Sample::fill(const model::Bag& bag) {
     std::transform(bag.weights.begin(), bag.weights.end(), whole_weights_.data(),
                    [](double weight) { return static_cast<std::int32_t>(weight); });
   } else {
-    double* next = std::copy(bag.weights.begin(), bag.weights.end(), reals_.data());
+    std::copy(bag.weights.begin(), bag.weights.end(), reals_.data());
+    std::size_t next = bag.weights.size();
     for (std::size_t output = 0; output < targets_->outputs.count(); ++output) {
-      for (const RowId row : bag.rows) *next++ = targets_->value(row, output);
+      for (const RowId row : bag.rows) reals_[next++] = targets_->value(row, output);
     }
   }
   return {0, static_cast<int>(size_)};
@@ -79,9 +80,12 @@ void Sample::prefetch(Range range) const {
   };
   const task::NodeRows rows = (*this)[range];
   fetch(rows.numbers);
-  if (labels_are_implicit_) return fetch(rows.whole_weights);
-  fetch(rows.weights);
-  fetch(rows.all_targets);
+  if (labels_are_implicit_) {
+    fetch(rows.whole_weights);
+  } else {
+    fetch(rows.weights);
+    fetch(rows.all_targets);
+  }
 }
 
 int Sample::partition(Range range, split::Partition sides, Buffer<double>& scratch) {
