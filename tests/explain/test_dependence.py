@@ -16,7 +16,7 @@ from sklearn.inspection import partial_dependence
 import gapforest as gf
 from containers import FRAMES, random_columns
 from gapforest import _runtime
-from helpers import SUPERVISED, table
+from helpers import SUPERVISED, assert_alike, table
 
 
 def slots(forest, X):
@@ -81,7 +81,7 @@ def test_results_are_scikit_learns(kind, features, dtype):
         assert own.dtype == dtype
         assert_allclose(own, other.astype(dtype), rtol=1e-15)
     assert_array_equal(ours.individual, theirs.individual, strict=True)
-    assert_allclose(ours.average, theirs.average, atol=1e-12, strict=True)
+    assert_alike(ours.average, theirs.average, atol=1e-12)
     assert ours.feature_names == [f"x{feature}" for feature in features]
 
 

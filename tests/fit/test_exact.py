@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import gapforest as gf
 import reference
+from gapforest._compat import RELEASE
 from helpers import full_tree
 from paths import instruction_set
 
@@ -44,6 +45,16 @@ def losses(X, y, w, **parameters):
     return [reference.split_loss(each == each[0], y, w, criterion) for each in leaves]
 
 
+def least_absolute_error(X, y, w, min_samples_leaf=1, min_weight_fraction_leaf=0):
+    return min(
+        reference.split_loss(left, y, w, "absolute_error")
+        for column in X.T
+        for left in column <= np.unique(column)[:-1, None]
+        if min(left.sum(), (~left).sum()) >= min_samples_leaf
+        and min(w[left].sum(), w[~left].sum()) >= min_weight_fraction_leaf * w.sum()
+    )
+
+
 @pytest.mark.parametrize("criterion", CRITERIA)
 @settings(max_examples=30)
 @given(
@@ -57,6 +68,9 @@ def losses(X, y, w, **parameters):
 def test_no_cut_is_better(criterion, seed, n_rows, n_features, n_outputs, limit):
     X, y, w = problem(seed, criterion, n_rows, n_features, n_outputs)
     ours, best = losses(X, y, w, criterion=criterion, **limit)
+    if criterion == "absolute_error" and RELEASE < (1, 8) and ours < best * (1 - 1e-9):
+        # That scikit-learn can miss the best cut of weighted rows, so every cut is tried instead.
+        best = least_absolute_error(X, y, w, **limit)
     assert ours == pytest.approx(best, rel=1e-9, abs=1e-9)
 
 

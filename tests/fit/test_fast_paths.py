@@ -72,7 +72,7 @@ def test_a_second_look_finds_a_thin_slice_at_the_end_of_a_column():
 @pytest.mark.parametrize(
     ("kind", "n_cycles", "noise", "limit"),
     [
-        (gf.RandomForestRegressor, 150, 0.1, 1.3),
+        pytest.param(gf.RandomForestRegressor, 150, 0.1, 1.3, marks=pytest.mark.slow),
         pytest.param(gf.RandomForestRegressor, 200, 0.3, 1.3, marks=pytest.mark.slow),
         pytest.param(gf.RandomForestClassifier, 150, 0.1, 1.3, marks=pytest.mark.slow),
         (gf.RandomForestRegressor, 0, 1, 1.03),

@@ -50,10 +50,8 @@ def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize(
-    ("method", "bound"),
-    [("proximity", 0.80), pytest.param("missforest", 0.52, marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "bound"), [("proximity", 0.80), ("missforest", 0.52)])
 def test_breast_cancer_is_filled_better_than_by_medians(method, bound):
     X = scale(load_breast_cancer().data)
     ratios = []
