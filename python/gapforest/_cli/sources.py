@@ -27,7 +27,6 @@ from gapforest._cli.arrays import read_arrays
 from gapforest._cli.numbers import plain_numbers
 from gapforest._cli.spellings import folded
 from gapforest._cli.text import Text
-from gapforest._cli.workbook import read_sheet
 
 # Enough to keep every thread busy, in some tens of megabytes.
 _CELLS_A_BATCH = 1 << 20
@@ -150,6 +149,9 @@ def _text(
         file = io.TextIOWrapper(sys.stdin.buffer if path == "-" else opener(path), encoding)
         separator, notes = options.separator, list[str]()
     else:
+        # Only workbooks load calamine, whose library for Windows does not run under Wine 8.
+        from gapforest._cli.workbook import read_sheet
+
         separator, (file, notes) = "\t", read_sheet(path, options.sheet)
     try:
         with file:
