@@ -64,55 +64,44 @@ TEST_CASE("the screen finds the best of the given cuts") {
   });
 }
 
-TEST_CASE("sums in bytes give the cut that sums in 32 bits do") {
+// Searches `node` with the narrow sums that `run` allows, and again without them.
+void check_narrow_sums(const ScreenKernels& kernels, const RandomNode& node,
+                       int QuantizedNode::* run, bool is_coarse) {
   std::vector<float> fractions(kScreenCuts);
   for (int i = 0; i < kScreenCuts; ++i) fractions[i] = static_cast<float>(i) / (kScreenCuts - 1);
+  QuantizedTargets targets(node.problem);
+  targets.start_node(node.responses(), {});
+  QuantizedNode quantized = targets.node();
+  std::vector<DenseInterval> room(kMaxBatch);
+  const auto search = [&] {
+    DenseIntervals dense{0, room.data()};
+    return kernels.try_spaced_cuts(quantized, targets.all_rows(), node.batch, node.columns(),
+                                   {fractions.data(), is_coarse}, dense);
+  };
+  REQUIRE(quantized.*run > 0);
+  const BestCut narrow = search();
+  quantized.*run = 0;
+  const BestCut wide = search();
+  CHECK(narrow.gain == wide.gain);
+  CHECK(narrow.column == wide.column);
+  CHECK(narrow.cut == wide.cut);
+}
+
+TEST_CASE("sums in bytes give the cut that sums in 32 bits do") {
   Rng rng = seeded_rng(3);
   for_each_build_and_length<ScreenKernels>([&](const ScreenKernels& kernels, int length) {
     // Up to two runs in each class.
     const RandomNode node({Criterion::gini, 2, 11 * length, 1 + (length % 7), 60000}, rng);
-    QuantizedTargets targets(node.problem);
-    targets.start_node(node.responses(), {});
-    QuantizedNode quantized = targets.node();
-    std::vector<DenseInterval> room(kMaxBatch);
-    const auto search = [&] {
-      DenseIntervals dense{0, room.data()};
-      return kernels.try_spaced_cuts(quantized, targets.all_rows(), node.batch, node.columns(),
-                                     {fractions.data(), true}, dense);
-    };
-    REQUIRE(quantized.byte_run > 0);
-    const BestCut in_bytes = search();
-    quantized.byte_run = 0;
-    const BestCut in_words = search();
-    CHECK(in_bytes.gain == in_words.gain);
-    CHECK(in_bytes.column == in_words.column);
-    CHECK(in_bytes.cut == in_words.cut);
+    check_narrow_sums(kernels, node, &QuantizedNode::byte_run, true);
   });
 }
 
 TEST_CASE("sums in one word give the cut that two sums do") {
-  std::vector<float> fractions(kScreenCuts);
-  for (int i = 0; i < kScreenCuts; ++i) fractions[i] = static_cast<float>(i) / (kScreenCuts - 1);
   Rng rng = seeded_rng(6);
   for_each_build_and_length<ScreenKernels>([&](const ScreenKernels& kernels, int length) {
     // From one run to a dozen.
     const RandomNode node({Criterion::squared_error, 0, 11 * length, 1 + (length % 7), 60000}, rng);
-    QuantizedTargets targets(node.problem);
-    targets.start_node(node.responses(), {});
-    QuantizedNode quantized = targets.node();
-    std::vector<DenseInterval> room(kMaxBatch);
-    const auto search = [&] {
-      DenseIntervals dense{0, room.data()};
-      return kernels.try_spaced_cuts(quantized, targets.all_rows(), node.batch, node.columns(),
-                                     {fractions.data(), false}, dense);
-    };
-    REQUIRE(quantized.word_run > 0);
-    const BestCut together = search();
-    quantized.word_run = 0;
-    const BestCut apart = search();
-    CHECK(together.gain == apart.gain);
-    CHECK(together.column == apart.column);
-    CHECK(together.cut == apart.cut);
+    check_narrow_sums(kernels, node, &QuantizedNode::word_run, false);
   });
 }
 
