@@ -31,8 +31,7 @@ def _of_the_best(name: str) -> Any:
     """A method of `best_estimator_`, which the search has only if its forest does."""
 
     def method(self: "OOBSearch", *arguments: Any, **keywords: Any) -> Any:
-        check_is_fitted(self)
-        return getattr(self.best_estimator_, name)(*arguments, **keywords)
+        return getattr(self._fitted_forest(), name)(*arguments, **keywords)
 
     method.__name__, method.__doc__ = name, f"Call `{name}` of `best_estimator_`."
     return available_if(lambda self: hasattr(self.estimator, name))(method)
@@ -251,8 +250,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         """Call `predict` of `best_estimator_`."""
-        check_is_fitted(self)
-        return self.best_estimator_.predict(X)
+        return self._fitted_forest().predict(X)
 
     predict_proba = _of_the_best("predict_proba")
     predict_log_proba = _of_the_best("predict_log_proba")
