@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 #include <variant>
 
 #include "base/search.hpp"
@@ -76,6 +77,16 @@ using Matrix =
 
 inline Shape shape_of(const Matrix& matrix) {
   return std::visit([](const Shape& shape) { return shape; }, matrix);
+}
+
+// Calls use(view) if the matrix is dense.
+template <class Use>
+void visit_dense(const Matrix& matrix, Use use) {
+  std::visit(
+      [&](const auto& view) {
+        if constexpr (!std::is_same_v<decltype(view), const SparseMatrix&>) use(view);
+      },
+      matrix);
 }
 
 constexpr const char* kInfiniteFeature =

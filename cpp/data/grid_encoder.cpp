@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cmath>
 #include <mutex>
-#include <type_traits>
 
 namespace gapforest::data {
 namespace {
@@ -124,13 +123,8 @@ void encode_dense(Table& table, const DenseMatrix<T>& matrix, const std::vector<
 
 void encode_by_grids(Table& table, const std::vector<bool>& categorical,
                      const Execution& execution) {
-  std::visit(
-      [&](const auto& matrix) {
-        if constexpr (!std::is_same_v<decltype(matrix), const SparseMatrix&>) {
-          encode_dense(table, matrix, categorical, execution);
-        }
-      },
-      table.source);
+  visit_dense(table.source,
+              [&](const auto& matrix) { encode_dense(table, matrix, categorical, execution); });
 }
 
 }  // namespace gapforest::data

@@ -180,6 +180,23 @@ def test_every_instruction_set_finds_the_same_leaves(isa):
             assert_array_equal(_core.apply(forest, X, _core.Execution(1)), expected)
 
 
+@pytest.mark.parametrize(
+    ("table", "width", "router"),
+    [
+        ("float32", 200, "packed.floats"),
+        ("float32", 201, "walk.by_tree"),
+        ("float64", 101, "walk.by_tree"),
+        ("bytes as float32", 300, "packed.bytes"),
+    ],
+)
+def test_long_rows_of_keys_are_walked(table, width, router):
+    rng = np.random.default_rng(0)
+    dtype, values, _ = TABLES[table]
+    X = rng.choice(values, (2000, width)).astype(dtype)
+    forest = random_forest(rng, width, 0)
+    assert check_routes(forest, X, slow_leaves(forest, X), rng)[0] == {router}
+
+
 def test_later_rows_may_need_wider_keys():
     rng = np.random.default_rng(0)
     X = np.vstack([rng.choice(values, (9000, 40)) for values in (BYTES, FLOATS, DOUBLES, BYTES)])

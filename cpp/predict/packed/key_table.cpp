@@ -44,16 +44,6 @@ const T* row_of(const DenseMatrix<T>& matrix, std::size_t row) {
   return matrix.data + (static_cast<std::ptrdiff_t>(row) * matrix.row_stride);
 }
 
-// Calls use(view) if the matrix is dense.
-template <class Use>
-void visit_dense(const Matrix& matrix, Use use) {
-  std::visit(
-      [&](const auto& view) {
-        if constexpr (!std::is_same_v<decltype(view), const SparseMatrix&>) use(view);
-      },
-      matrix);
-}
-
 }  // namespace
 
 template <class Key>

@@ -1,9 +1,12 @@
 #include "predict/packed/router.hpp"
 
 #include <array>
+#include <cmath>
+#include <limits>
 #include <vector>
 
 #include "base/code_path.hpp"
+#include "data/code.hpp"
 #include "predict/packed/trees.hpp"
 
 namespace gapforest::predict {
@@ -54,6 +57,22 @@ std::size_t table_rows(const model::Forest& forest, std::size_t key_bytes) {
   return divide_up(bytes, row_bytes * kStripRows) * kStripRows;
 }
 
+// The size of the keys that X will need, going by a few of its rows.
+template <class T>
+std::size_t likely_key_bytes(const DenseMatrix<T>& matrix) {
+  constexpr std::size_t kRowsSeen = 4;
+  std::size_t bytes = 1;
+  for (std::size_t row = 0; row < matrix.n_rows; row += divide_up(matrix.n_rows, kRowsSeen)) {
+    matrix.for_each_cell(row, row + 1, [&](std::size_t, std::size_t, double value) {
+      if (data::is_whole_below(value, 1U << kKeyBits<std::uint8_t>)) return;
+      const bool is_rounded = std::abs(value) > std::numeric_limits<float>::max() ||
+                              std::islessgreater(static_cast<float>(value), value);
+      bytes = std::max(bytes, is_rounded ? sizeof(double) : sizeof(float));
+    });
+  }
+  return bytes;
+}
+
 // One thread's router for one type of key.
 template <class Key>
 class KeyRouter {
@@ -84,11 +103,15 @@ class KeyRouter {
   }
 
  private:
+  [[nodiscard]] std::size_t strip_bytes() const {
+    return job_->forest->n_features * kStripRows * sizeof(Key);
+  }
+
   // Packs as many trees from `first` on as fit together, and returns how many.
   std::size_t pack_trees(std::size_t first) {
     const model::Forest& forest = *job_->forest;
-    const std::size_t strip_bytes = forest.n_features * kStripRows * sizeof(Key);
-    const std::size_t max_bytes = std::min(kMaxPackedBytes, kPackedBytesPerStripByte * strip_bytes);
+    const std::size_t max_bytes =
+        std::min(kMaxPackedBytes, kPackedBytesPerStripByte * strip_bytes());
     std::size_t count = 0;
     for (std::size_t bytes = 0; first + count < forest.size(); ++count) {
       const std::size_t n_nodes = forest[first + count].nodes.size();
@@ -109,8 +132,11 @@ class KeyRouter {
     for (std::size_t s = 0; s < strips.count(); ++s) {
       const std::size_t row = first_row + strips.begin(s);
       const std::size_t count = strips.end(s) - strips.begin(s);
+      const auto read_ahead = [&](std::size_t n_walks) {
+        return ReadAhead(table_.strip((s + 1) % strips.count()), strip_bytes(), n_walks);
+      };
       if (walked_share_ == 1) {
-        trees_.route_rows(table_.strip(s), count, leaves.data());
+        trees_.route_rows(table_.strip(s), count, read_ahead(n_trees * count), leaves.data());
       } else {
         kListedPath.mark();
         WalkList walks;
@@ -119,7 +145,8 @@ class KeyRouter {
           n_walks += job_->list_unknown(count, first_tree + t, row, 1, &walks[n_walks],
                                         static_cast<Walk>(t * kStripRows));
         }
-        trees_.route_listed(table_.strip(s), {walks.data(), n_walks}, leaves.data());
+        trees_.route_listed(table_.strip(s), {walks.data(), n_walks}, read_ahead(n_walks),
+                            leaves.data());
       }
       for (std::size_t t = 0; t < n_trees; ++t) {
         (*job_->sink)(
@@ -142,24 +169,31 @@ class KeyRouter {
 
 bool suits_packed(const RouteJob& job) {
   // The time saved on one walk pays for packing this many nodes, or converting this many cells.
-  constexpr double kNodesPerWalk = 12;
+  constexpr double kNodesPerWalk = 16;
   constexpr double kColumnsPerWalk = 64;
+  // Every few trees fetch all the keys again, of which a walk reads only a few. With longer rows of
+  // keys it is quicker to walk X itself. The second limit holds if its cells are wider than keys.
+  constexpr std::size_t kMaxRowBytes = 800;
+  constexpr std::size_t kMaxNarrowedRowBytes = 2048;
   // Level sets become lookup tables with an entry for each level, which must not dwarf the nodes.
   constexpr std::size_t kLevelBytesPerNode = 128;
   constexpr std::size_t kMaxLevelBytes = std::size_t{64} << 20U;
 
   const model::Forest& forest = *job.forest;
   const double share = walked_share(job);
-  if (std::holds_alternative<SparseMatrix>(*job.features) ||
-      job.rows_per_thread() < kStripRows / 4 ||
-      forest.n_features * kStripRows * sizeof(double) > kMaxTableBytes ||
+  if (job.rows_per_thread() < kStripRows / 4 || forest.n_features > kMaxNarrowedRowBytes ||
       static_cast<double>(forest.n_features) >
           kColumnsPerWalk * share * static_cast<double>(forest.size())) {
     return false;
   }
-  // The type of key is not known yet, so assume a size between a byte and a float.
-  constexpr std::size_t kKeyBytes = 2;
-  const std::size_t n_rows = std::min(job.rows_per_thread(), table_rows(forest, kKeyBytes));
+  std::size_t key_bytes = 0;
+  visit_dense(*job.features, [&](const auto& matrix) {
+    const std::size_t bytes = likely_key_bytes(matrix);
+    const std::size_t limit = bytes < sizeof *matrix.data ? kMaxNarrowedRowBytes : kMaxRowBytes;
+    if (bytes * matrix.n_columns <= limit) key_bytes = bytes;
+  });
+  if (key_bytes == 0) return false;
+  const std::size_t n_rows = std::min(job.rows_per_thread(), table_rows(forest, key_bytes));
   if (static_cast<double>(mean_node_count(forest)) >
       kNodesPerWalk * share * static_cast<double>(n_rows)) {
     return false;

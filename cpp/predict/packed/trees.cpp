@@ -148,9 +148,10 @@ void PackedTrees<Key>::choose_top(const model::Tree& tree, double walked_share, 
 }
 
 template <class Key>
-void PackedTrees<Key>::route_rows(const Key* strip, std::size_t n_rows, NodeId* leaves) const {
+void PackedTrees<Key>::route_rows(const Key* strip, std::size_t n_rows, ReadAhead read_ahead,
+                                  NodeId* leaves) const {
   find_exits(strip, leaves);
-  with_walker(strip, leaves, [&](const auto& walker) {
+  with_walker(strip, leaves, read_ahead, [&](const auto& walker) {
     WalkList walks;
     Walk* end = walks.data();
     for (std::size_t t = 0; t < tops_.size(); ++t) {
@@ -162,11 +163,11 @@ void PackedTrees<Key>::route_rows(const Key* strip, std::size_t n_rows, NodeId* 
 }
 
 template <class Key>
-void PackedTrees<Key>::route_listed(const Key* strip, Span<const Walk> walks,
+void PackedTrees<Key>::route_listed(const Key* strip, Span<const Walk> walks, ReadAhead read_ahead,
                                     NodeId* leaves) const {
   find_exits(strip, leaves);
   if (!std::all_of(tops_.begin(), tops_.end(), [](const Top& top) { return top.is_whole_tree; })) {
-    with_walker(strip, leaves, [&](const auto& walker) {
+    with_walker(strip, leaves, read_ahead, [&](const auto& walker) {
       WalkList own;
       walker.finish(own.data(), std::copy(walks.begin(), walks.end(), own.data()));
     });
@@ -193,7 +194,8 @@ void PackedTrees<Key>::find_exits(const Key* strip, PackedId* node_ids) const {
 
 template <class Key>
 template <class Use>
-void PackedTrees<Key>::with_walker(const Key* strip, PackedId* node_ids, Use use) const {
+void PackedTrees<Key>::with_walker(const Key* strip, PackedId* node_ids, ReadAhead& read_ahead,
+                                   Use use) const {
   const auto none = [](std::size_t /*node_id*/, Key /*key*/) { return 0U; };
   const auto by_level = [lookups = lookups_.data(), ranks = ranks_.data()](std::size_t node_id,
                                                                            Key key) {
@@ -202,9 +204,9 @@ void PackedTrees<Key>::with_walker(const Key* strip, PackedId* node_ids, Use use
         ranks[lookup.first + std::min<std::uint64_t>(key, lookup.last_level)] > lookup.cut);
   };
   if (lookups_.empty()) {
-    return use(Walker<Key, decltype(none)>{nodes_.data(), strip, node_ids, none});
+    return use(Walker<Key, decltype(none)>{nodes_.data(), strip, node_ids, &read_ahead, none});
   }
-  use(Walker<Key, decltype(by_level)>{nodes_.data(), strip, node_ids, by_level});
+  use(Walker<Key, decltype(by_level)>{nodes_.data(), strip, node_ids, &read_ahead, by_level});
 }
 
 template <class Key>

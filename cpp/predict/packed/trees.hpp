@@ -28,8 +28,9 @@ class PackedTrees {
 
   // Both route one strip of the table and set leaves[walk]: for the first `n_rows` rows in every
   // tree, or for the listed walks only. The other entries get arbitrary numbers.
-  void route_rows(const Key* strip, std::size_t n_rows, NodeId* leaves) const;
-  void route_listed(const Key* strip, Span<const Walk> walks, NodeId* leaves) const;
+  void route_rows(const Key* strip, std::size_t n_rows, ReadAhead read_ahead, NodeId* leaves) const;
+  void route_listed(const Key* strip, Span<const Walk> walks, ReadAhead read_ahead,
+                    NodeId* leaves) const;
 
   // See RoutedRows::pure_slots.
   [[nodiscard]] const std::uint8_t* pure_slots(std::size_t tree) const {
@@ -61,7 +62,7 @@ class PackedTrees {
   void find_exits(const Key* strip, PackedId* node_ids) const;
   // Calls use(walker) with the cheapest Walker that these trees allow.
   template <class Use>
-  void with_walker(const Key* strip, PackedId* node_ids, Use use) const;
+  void with_walker(const Key* strip, PackedId* node_ids, ReadAhead& read_ahead, Use use) const;
   // Turns each PackedId into the node's number within its own tree.
   void to_tree_numbering(PackedId* node_ids) const;
 

@@ -9,12 +9,14 @@
 // keep the compiler from vectorising the loop or spilling its registers.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstring>
 
 #include "base/barrier.hpp"
+#include "base/types.hpp"
 #include "predict/packed/kernels.hpp"
 
 namespace gapforest::predict {
@@ -45,6 +47,34 @@ constexpr int kStepsPerRound = 4;
 using WalkList = std::array<Walk, kMaxPackedTrees * kStripRows>;
 static_assert(kStripRows % kInterleaved == 0, "padding must not overrun a full list");
 
+// Prefetches the next strip a few lines at a time, while this one is walked. Walks read a strip in
+// no order, so the processor would otherwise wait for each of its lines.
+class ReadAhead {
+ public:
+  // `n_walks` are to be taken through the current strip.
+  ReadAhead(const void* next_strip, std::size_t bytes, std::size_t n_walks)
+      : next_(static_cast<const char*>(next_strip)),
+        end_(next_ + bytes),
+        part_(static_cast<std::ptrdiff_t>(bytes * kInterleaved / ((kRounds * n_walks) + 1))) {}
+
+  // For each round of kInterleaved walks.
+  void fetch_part() {
+    const char* next = next_;
+    for (const char* end = next + std::min(part_, end_ - next); next < end; next += kCacheLine) {
+      __builtin_prefetch(next);
+    }
+    next_ = next;
+  }
+
+ private:
+  // The strip is complete after this many rounds of each walk. Shorter walks need less of it.
+  static constexpr std::size_t kRounds = 2;
+
+  const char* next_;
+  const char* end_;
+  std::ptrdiff_t part_;
+};
+
 // Moves walks down from node_ids[walk], which it updates. extra_step(node, key) is added to the
 // node that the link gives; it is how subset splits go right. The loops copy *this into a local,
 // and are not inlined, so that their state stays in registers.
@@ -53,6 +83,7 @@ struct Walker {
   const PackedNode<Key>* nodes;
   const Key* strip;
   PackedId* node_ids;
+  ReadAhead* read_ahead;
   ExtraStep extra_step;
 
   // The first round for rows 0 .. n_rows - 1 of one tree. Appends those that have not arrived at
@@ -61,6 +92,7 @@ struct Walker {
   [[gnu::noinline]] Walk* start(std::size_t tree, std::size_t n_rows, Walk* kept) const {
     const Walker own = *this;
     for (std::size_t row = 0; row < n_rows; row += kInterleaved) {
+      own.read_ahead->fetch_part();
       const std::size_t first = (tree * kStripRows) + row;
       const Key* keys = own.strip + row;
       const auto key_of = [&](std::size_t i, std::size_t column) {
@@ -79,6 +111,7 @@ struct Walker {
     for (; (end - begin) % kInterleaved != 0; ++end) *end = end[-1];
     Walk* kept = begin;
     for (const Walk* walks = begin; walks < end; walks += kInterleaved) {
+      own.read_ahead->fetch_part();
       std::array<const Key*, kInterleaved> rows;
 #pragma GCC unroll kInterleaved
       for (std::size_t i = 0; i < kInterleaved; ++i) {
