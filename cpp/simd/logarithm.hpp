@@ -16,7 +16,7 @@ constexpr double kLogOfTwo = 0.693147180559945309;
 // between 2/3 and 3/2, and takes the logarithm of that from the series of
 // 2 artanh((near - base) / (near + base)). Zero gives a finite result.
 template <class Reals>
-Reals log_of_ratio(Reals a, Reals b) {
+[[gnu::always_inline]] inline Reals log_of_ratio(Reals a, Reals b) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): the quotient is 1 for a plain double.
   using Bits = Vec<std::uint64_t, sizeof(Reals) / sizeof(Lane<Reals>)>;
   constexpr std::uint64_t kMantissaBits = 52;

@@ -110,13 +110,14 @@ Vector iota() {
 }
 
 template <class Vector, class Make, int... kLane>
-Vector generate(Make make, std::integer_sequence<int, kLane...> /*lanes*/) {
+[[gnu::always_inline]] inline Vector generate(Make make,
+                                              std::integer_sequence<int, kLane...> /*lanes*/) {
   return Vector{make(kLane)...};
 }
 
 // Lane i gets make(i).
 template <class Vector = Ints, class Make>
-Vector generate(Make make) {
+[[gnu::always_inline]] inline Vector generate(Make make) {
   constexpr int kLaneBytes = sizeof(Lane<Vector>);
   return generate<Vector>(make, std::make_integer_sequence<int, sizeof(Vector) / kLaneBytes>{});
 }
