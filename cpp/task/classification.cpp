@@ -8,22 +8,25 @@
 #include <utility>
 
 #include "base/buffer.hpp"
-#include "base/search.hpp"
+#include "base/code_path.hpp"
 #include "task/impurity.hpp"
 #include "task/kernels.hpp"
 
 namespace gapforest::task {
 namespace {
 
+const CodePath kLabelsByRowPath("task.labels_by_row");
+
 class Classification final : public Task {
  public:
-  Classification(const ResponseFormat& format, const std::vector<RowId>& class_ends)
+  Classification(const ResponseFormat& format, const ImplicitLabels& labels)
       : format_(&format),
-        table_class_ends_(&class_ends),
+        labels_(&labels),
         kernels_(&simd::chosen_kernels<Kernels>()),
         n_outputs_(format.outputs.count()),
         classes_(format.outputs.n_slots() + 1),
         class_ends_(classes_.size()),
+        runs_(classes_.size()),
         histogram_(classes_.size()) {
     node_.values.data = classes_.data();
     node_.class_ends = class_ends_.data();
@@ -36,7 +39,8 @@ class Classification final : public Task {
     } else if (format_->labels_are_implicit) {
       weigh_implicit_runs(rows);
     } else {
-      weigh_labelled_runs(rows);
+      weigh_each_row(rows.count, rows.weights,
+                     [labels = rows.targets(0)](int i) { return labels[i]; });
     }
     const bool is_pure = node_.values.size == n_outputs_;
     node_.impurity = is_pure ? 0
@@ -64,55 +68,59 @@ class Classification final : public Task {
   }
 
  private:
-  [[nodiscard]] Slot implicit_label(RowId number) const {
-    const std::vector<RowId>& ends = *table_class_ends_;
-    return partition_point(static_cast<int>(ends.size()) - 1,
-                           [&](int label) { return ends[label] <= number; });
+  // A search and a vector sum for each class from that of the first row to that of the last. But
+  // where many classes have only a few rows each, it is quicker to look at every row.
+  void weigh_implicit_runs(const NodeRows& rows) {
+    constexpr int kRowsPerRun = 6;
+    const std::vector<RowId>& ends = labels_->class_ends;
+    const int count = rows.count;
+    const std::int32_t* weights = rows.whole_weights;
+    if (ends.size() == 2) {
+      kernels_->weigh_two_runs(rows.numbers, weights, count, ends[0], runs_.data());
+      return keep_runs(0, 2, 1);
+    }
+    const Slot first = labels_->of(rows.numbers[0]);
+    const int n_runs = labels_->of(rows.numbers[count - 1]) - first + 1;
+    if (!labels_->by_row.empty() && count / kRowsPerRun < n_runs) {
+      kLabelsByRowPath.mark();
+      return weigh_each_row(count, weights,
+                            [labels = labels_->by_row.data(), numbers = rows.numbers](int i) {
+                              return labels[numbers[i]];
+                            });
+    }
+    kernels_->weigh_runs(rows.numbers, rows.has_equal_weights ? nullptr : weights, count,
+                         {&ends[first], static_cast<std::size_t>(n_runs)}, runs_.data());
+    keep_runs(first, n_runs, rows.has_equal_weights ? *weights : 1);
   }
 
-  // Takes all the classes from that of the first row to that of the last at once. But if those are
-  // many for the rows, most are absent, and it goes from one class that is present to the next.
-  void weigh_implicit_runs(const NodeRows& rows) {
-    constexpr int kMaxRuns = 32;
-    const int count = rows.count;
-    const std::int32_t unit = rows.has_equal_weights ? *rows.whole_weights : 1;
-    const Slot last = implicit_label(rows.numbers[count - 1]);
-    std::array<Run, kMaxRuns> runs;
+  // Lists the classes that have rows, of those from `first` on. Their weights are in `unit`s.
+  void keep_runs(Slot first, int n_runs, std::int32_t unit) {
     std::int32_t weight = 0;
     std::size_t n_classes = 0;
-    for (int begin = 0; begin < count;) {
-      const Slot first = implicit_label(rows.numbers[begin]);
-      const int n_runs =
-          (last - first) / 2 < count - begin ? std::min(last - first + 1, kMaxRuns) : 1;
-      kernels_->weigh_runs(
-          rows.numbers + begin, rows.has_equal_weights ? nullptr : rows.whole_weights + begin,
-          count - begin, {&(*table_class_ends_)[first], static_cast<std::size_t>(n_runs)},
-          runs.data());
-      for (int r = 0; r < n_runs; ++r) {
-        class_ends_[n_classes] = begin += runs[r].count;
-        classes_[n_classes] = {first + r, static_cast<double>(runs[r].weight * unit)};
-        weight += runs[r].weight * unit;
-        n_classes += static_cast<std::size_t>(runs[r].count > 0);
-      }
+    for (int r = 0, end = 0; r < n_runs; ++r) {
+      const Run run = runs_[r];
+      class_ends_[n_classes] = end += run.count;
+      classes_[n_classes] = {first + r, static_cast<double>(run.weight * unit)};
+      weight += run.weight * unit;
+      n_classes += static_cast<std::size_t>(run.count > 0);
     }
     node_.values.size = n_classes;
     node_.weight = weight;
   }
 
-  void weigh_labelled_runs(const NodeRows& rows) {
-    const int count = rows.count;
-    const double* labels = rows.targets(0);
-    const double* weights = rows.weights;
+  template <class Weight, class LabelOf>
+  void weigh_each_row(int count, const Weight* weights, LabelOf label_of) {
     std::int32_t* ends = class_ends_.data();
     SlotValue* classes = classes_.data();
     // Every row overwrites the end and the running weight of its run. That needs no branch, which
     // would be mispredicted wherever a class ends.
     int last = 0;
-    double running = 0;
-    double previous = labels[0];
+    Weight running = 0;
+    auto previous = label_of(0);
     for (int i = 0; i < count; ++i) {
-      last += static_cast<int>(labels[i] > previous);
-      previous = labels[i];
+      const auto label = label_of(i);
+      last += static_cast<int>(label > previous);
+      previous = label;
       ends[last] = i + 1;
       classes[last].value = running += weights[i];
     }
@@ -127,7 +135,7 @@ class Classification final : public Task {
                                ? classes[run].value - before
                                : std::accumulate(weights + begin, weights + ends[run], 0.0);
       before = classes[run].value;
-      classes[run] = {static_cast<Slot>(labels[begin]), total};
+      classes[run] = {static_cast<Slot>(label_of(begin)), total};
     }
   }
 
@@ -136,7 +144,7 @@ class Classification final : public Task {
   void for_each_label(const NodeRows& rows, Use use) const {
     if (format_->labels_are_implicit) {
       for (int i = 0; i < rows.count; ++i) {
-        use(implicit_label(rows.numbers[i]), rows.whole_weights[i]);
+        use(labels_->of(rows.numbers[i]), rows.whole_weights[i]);
       }
       return;
     }
@@ -177,13 +185,14 @@ class Classification final : public Task {
   }
 
   const ResponseFormat* format_;
-  const std::vector<RowId>* table_class_ends_;
+  const ImplicitLabels* labels_;
   const Kernels* kernels_;
   std::size_t n_outputs_;
   Responses node_{};
   // The arrays that `node_` points to.
   Buffer<SlotValue> classes_;
   Buffer<std::int32_t> class_ends_;
+  Buffer<Run> runs_;
   // By slot. All zero between calls.
   std::vector<double> histogram_;
 };
@@ -191,8 +200,8 @@ class Classification final : public Task {
 }  // namespace
 
 std::unique_ptr<Task> make_classification(const ResponseFormat& format,
-                                          const std::vector<RowId>& class_ends) {
-  return std::make_unique<Classification>(format, class_ends);
+                                          const ImplicitLabels& labels) {
+  return std::make_unique<Classification>(format, labels);
 }
 
 }  // namespace gapforest::task

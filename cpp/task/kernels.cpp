@@ -72,9 +72,28 @@ void weigh_runs(const RowId* numbers, const std::int32_t* weights, int count,
   }
 }
 
+// One pass with no search, so that only its end can be mispredicted.
+void weigh_two_runs(const RowId* numbers, const std::int32_t* weights, int count, RowId end,
+                    Run* runs) {
+  // The rows and the weight of the first run, and the weight of both.
+  Ints sums[4] = {};
+  const auto add = [&](Ints some_numbers, Ints some_weights) {
+    sums[0] = add_if_greater(sums[0], broadcast(1), broadcast(end), some_numbers);
+    sums[1] = add_if_greater(sums[1], some_weights, broadcast(end), some_numbers);
+    sums[2] += some_weights;
+  };
+  int i = 0;
+  for (; i + kLanes < count; i += kLanes) add(load(numbers + i), load(weights + i));
+  const Ints exists = iota() < count - i;
+  add(exists ? load(numbers + i) : broadcast(end), exists ? load(weights + i) : Ints{});
+  const Quad totals = reduce_four(sums, [](Ints a, Ints b) { return a + b; });
+  runs[0] = {totals[0], totals[1]};
+  runs[1] = {count - totals[0], totals[2] - totals[1]};
+}
+
 }  // namespace
 
-constexpr Kernels kKernels = {moments, weigh_runs};
+constexpr Kernels kKernels = {moments, weigh_runs, weigh_two_runs};
 
 }  // namespace gapforest::task::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)

@@ -30,6 +30,9 @@ struct Kernels {
   // earlier run has. If `weights` is null, every row weighs 1.
   void (*weigh_runs)(const RowId* numbers, const std::int32_t* weights, int count,
                      Span<const RowId> ends, Run* runs);
+  // The same for just two runs, of which the first has the numbers below `end`.
+  void (*weigh_two_runs)(const RowId* numbers, const std::int32_t* weights, int count, RowId end,
+                         Run* runs);
 
   static const Kernels baseline, avx2, avx512;
 };

@@ -3,7 +3,6 @@
 #include <numeric>
 #include <utility>
 
-#include "task/classification.hpp"
 #include "task/regression.hpp"
 
 namespace gapforest::task {
@@ -58,7 +57,10 @@ TableTargets select_targets(const Targets& targets, const std::vector<RowId>& ro
                             const std::optional<SurvivalOptions>& survival) {
   TableTargets selected{format, {targets.outputs, rows.size(), {}}, {}, survival};
   if (format.labels_are_implicit) {
-    selected.class_ends = cumulative_class_counts(targets, rows);
+    selected.labels.class_ends = cumulative_class_counts(targets, rows);
+    if (targets.outputs.n_slots() > ImplicitLabels::kFewClasses) {
+      for (const RowId row : rows) selected.labels.by_row.push_back(targets.slot(row, 0));
+    }
     return selected;
   }
   std::vector<double>& values = selected.targets.values;
@@ -73,7 +75,7 @@ TableTargets select_targets(const Targets& targets, const std::vector<RowId>& ro
 
 std::unique_ptr<Task> make_task(const TableTargets& targets) {
   if (targets.survival) return make_survival(targets.format, *targets.survival);
-  if (targets.format.has_labels()) return make_classification(targets.format, targets.class_ends);
+  if (targets.format.has_labels()) return make_classification(targets.format, targets.labels);
   return make_regression(targets.format);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/targets.hpp"
 #include "model/sampling.hpp"
+#include "task/classification.hpp"
 #include "task/survival.hpp"
 #include "task/task.hpp"
 
@@ -17,8 +18,8 @@ struct TableTargets {
   ResponseFormat format;
   // Without values if labels are implicit.
   Targets targets;
-  // Only if labels are implicit: by class, the number just past its last row.
-  std::vector<RowId> class_ends;
+  // Empty unless they are.
+  ImplicitLabels labels;
   std::optional<SurvivalOptions> survival;
 };
 

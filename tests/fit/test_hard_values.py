@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import gapforest as gf
 from helpers import CLASSIFIERS, FORESTS, REGRESSORS, SUPERVISED, full_tree, outputs
+from paths import code_paths
 
 
 def column(x):
@@ -118,6 +119,21 @@ def test_columns_follow_the_classes(kind, labels):
     assert_allclose(shares.sum(axis=1), 1)
     assert_array_equal(forest.classes_[shares.argmax(axis=1)], y)
     assert forest.predict(X).dtype == y.dtype
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+@pytest.mark.parametrize("n_classes", [2, 16, 17, 90])
+def test_every_node_weighs_the_classes_of_its_rows(n_classes, bootstrap):
+    r = np.random.default_rng(0)
+    X, y = r.random((900, 4)), r.permutation(900) % n_classes
+    forest = gf.RandomForestClassifier(1, bootstrap=bootstrap, min_samples_leaf=2, random_state=0)
+    with code_paths() as taken:
+        tree = forest.fit(X, y)[0].tree_
+    assert taken["task.labels_by_row"] == (n_classes > 16)
+    draws = np.bincount(forest.estimators_samples_[0], minlength=len(y))
+    weights = forest.decision_path(X)[0].T @ (draws[:, None] * np.eye(n_classes)[y])
+    assert_array_equal(tree.weighted_n_node_samples, weights.sum(axis=1))
+    assert_allclose(tree.value[:, 0], weights / weights.sum(axis=1, keepdims=True), atol=1e-12)
 
 
 def test_a_thousand_classes_cost_no_more_than_their_leaves():

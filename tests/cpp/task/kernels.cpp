@@ -80,6 +80,12 @@ TEST_CASE("runs of rows are counted and weighed") {
         CHECK(counted[r].count == weighed[r].count);
         CHECK(counted[r].weight == weighed[r].count);
       }
+      std::vector<Run> two(2);
+      kernels.weigh_two_runs(numbers.data(), weights.data(), length, end, two.data());
+      for (std::size_t r = 0; r < two.size(); ++r) {
+        CHECK(two[r].count == weighed[2 * r].count);
+        CHECK(two[r].weight == weighed[2 * r].weight);
+      }
     }
   });
 }
