@@ -4,3 +4,5 @@ target_sources(core PRIVATE
   grid_encoder.cpp
   ranker.cpp
   table.cpp)
+
+add_kernels(kernels.cpp)

@@ -119,7 +119,9 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
   Column& described = table_->columns[column] = ranker.rank(values, values.size < rows_.size);
   if (need_ == Need::short_ranks) ranker.merge_ranks(described);
   described.highest = ranker.highest();
-  if (table_->values.empty()) return;
+  const bool keeps_values = need_ == Need::ranks_and_values || need_ == Need::values ||
+                            (table_->access == Access::by_depth && width_for(ranker.highest()) == 1);
+  if (!keeps_values) return;
 
   std::vector<double> by_code(ranker.highest() + 1);
   for (const Cell cell : ranker.cells()) by_code[cell.key] = values[cell.index];
@@ -321,7 +323,7 @@ Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, Access acc
   table.source_rows = rows;
   table.access = access;
   table.columns.resize(shape_of(matrix).n_columns);
-  if (need == Need::ranks_and_values || need == Need::values) {
+  if (need == Need::ranks_and_values || need == Need::values || access == Access::by_depth) {
     table.values.resize(table.columns.size());
   }
   if (need == Need::values) table.grids.resize(table.columns.size());

@@ -1,10 +1,10 @@
-// The cells that are not zero are radix-sorted by a 32-bit key, and numbered in that order; zero is
-// given its rank between the negative and the positive ones. A double is keyed as the nearest
-// float, which halves the work, and only doubles that tie as floats are sorted again in full.
+// The cells that are not zero are radix-sorted by a 32-bit key (kernels.hpp), and numbered in that
+// order; zero is given its rank between the negative and the positive ones. Only doubles that tie
+// as floats are sorted again in full. Keys that lie on a short grid, as those of small whole
+// numbers do, are not sorted at all, but marked in a table.
 #include "data/ranker.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -15,31 +15,9 @@ namespace {
 
 using Cell = Ranker::Cell;
 
+const CodePath kByTablePath("data.ranks_by_table");
 const CodePath kMergedRanksPath("data.merged_ranks");
 const CodePath kSortInPartsPath("data.sort_in_parts");
-
-// A key is an unsigned integer that sorts as its float does, with NaN first.
-constexpr std::uint32_t kMissingKey = 0;
-constexpr std::uint32_t kZeroKey = 1U << 31U;
-
-// The nearest float, but never zero or infinity, so that only zero gets kZeroKey.
-template <class Real>
-float narrowed(Real value) {
-  if constexpr (sizeof(Real) == sizeof(float)) {
-    return value;
-  } else {
-    using Limits = std::numeric_limits<float>;
-    const double size = std::clamp<double>(std::abs(value), Limits::min(), Limits::max());
-    return static_cast<float>(std::copysign(size, value));
-  }
-}
-
-std::uint32_t key_of(float value) {
-  const auto bits = bit_cast<std::uint32_t>(value);
-  // Negating, unlike inverting, keeps the trailing zeros of round numbers, which sorting skips.
-  const std::uint32_t flip = 0 - (bits >> 31U);
-  return std::isnan(value) ? kMissingKey : ((bits ^ flip) - flip) | (kZeroKey & ~flip);
-}
 
 // A 64-bit key, which sorts as the double does. Both zeros have the same.
 std::uint64_t long_key_of(double value) {
@@ -49,27 +27,47 @@ std::uint64_t long_key_of(double value) {
   return ((bits ^ flip) - flip) | (kSignBit & ~flip);
 }
 
+// Numbers the keys that a column may hold, given their extremes and their common trailing zeros.
+// Slot 0 is that of NaN, and of any other key below the lowest.
+class KeyGrid {
+ public:
+  explicit KeyGrid(const ListedKeys& listed)
+      : shift_(__builtin_ctz(listed.set_bits)), floor_(listed.lowest - (1U << shift_)) {}
+
+  [[nodiscard]] std::size_t slot_of(std::uint32_t key) const {
+    return (std::max(key, floor_) - floor_) >> shift_;
+  }
+
+ private:
+  unsigned shift_;
+  std::uint32_t floor_;
+};
+
 }  // namespace
+
+Ranker::Ranker(Execution execution)
+    : execution_(std::move(execution)), kernels_(&simd::chosen_kernels<Kernels>()) {}
 
 template <class Real>
 Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
+  // Clearing and numbering this many slots costs less than sorting a cell.
+  constexpr std::size_t kSlotsPerCell = 4;
+  static_assert(kMissingKey == kMissingCode, "NaN keeps its key as its code");
   Cell* cells = first_.at_least(values.size);
-  std::size_t count = 0;
-  // Lists the cells that are not zero, NaN included, without a branch.
-#pragma GCC unroll 4
-  for (std::size_t i = 0; i < values.size; ++i) {
-    cells[count].index = static_cast<std::int32_t>(i);
-    count += static_cast<std::size_t>(!(std::abs(values[i]) <= 0));
+  ListedKeys listed{};
+  if constexpr (sizeof(Real) == sizeof(float)) {
+    listed = kernels_->list_floats(values.data, values.size, cells);
+  } else {
+    listed = kernels_->list_doubles(values.data, values.size, cells);
   }
-  bool keys_are_exact = true;
-  for (Cell& cell : Span<Cell>{cells, count}) {
-    const Real value = values[cell.index];
-    cell.key = key_of(narrowed(value));
-    if constexpr (sizeof(Real) > sizeof(float)) {
-      keys_are_exact &= !std::islessgreater(static_cast<Real>(narrowed(value)), value);
-    }
+  cells_ = {cells, listed.count};
+  second_.at_least(listed.count);
+  const bool has_zero = has_more_zeros || listed.count < values.size;
+  if (listed.are_exact && listed.set_bits != 0 &&
+      KeyGrid(listed).slot_of(listed.highest) <= kSlotsPerCell * listed.count) {
+    return rank_by_table(listed, has_zero);
   }
-  sort(count);
+  sort(listed.count);
 
   // The sorted cells are NaN, then the negative values, then the positive ones.
   Column column;
@@ -80,19 +78,42 @@ Column Ranker::rank(Span<const Real> values, bool has_more_zeros) {
     return Span<Cell>{first, static_cast<std::size_t>(next - first)};
   };
   const auto rank_all = [&](Span<Cell> some) {
-    return keys_are_exact ? rank_keys(some) : rank_values(some, values.data);
+    return listed.are_exact ? rank_keys(some) : rank_values(some, values.data);
   };
-  static_assert(kMissingKey == kMissingCode, "NaN keeps its key as its code");
   column.has_missing = take_below(kMissingKey + 1).size > 0;
   highest_ = column.has_missing ? kMissingCode : kMissingCode - 1;
   rank_all(take_below(kZeroKey));
-  if (has_more_zeros || count < values.size) column.zero_code = ++highest_;
+  if (has_zero) column.zero_code = ++highest_;
   rank_all(take_below(std::numeric_limits<std::uint64_t>::max()));
   return column;
 }
 
 template Column Ranker::rank(Span<const float>, bool);
 template Column Ranker::rank(Span<const double>, bool);
+
+Column Ranker::rank_by_table(const ListedKeys& listed, bool has_zero) {
+  kByTablePath.mark();
+  const KeyGrid grid(listed);
+  const std::size_t n_slots = grid.slot_of(listed.highest) + 1;
+  // By slot: first whether any cell has it, and then its code.
+  Code* slots = slots_.at_least(n_slots);
+  std::fill_n(slots, n_slots, 0);
+  for (const Cell cell : cells_) slots[grid.slot_of(cell.key)] = 1;
+
+  Column column;
+  column.has_missing = slots[0] != 0;
+  Code code = -1;
+  const auto number = [&](std::size_t begin, std::size_t end) {
+    for (std::size_t slot = begin; slot < end; ++slot) slots[slot] = code += slots[slot];
+  };
+  const std::size_t first_positive = std::min(grid.slot_of(kZeroKey) + 1, n_slots);
+  number(0, first_positive);
+  if (has_zero) column.zero_code = ++code;
+  number(first_positive, n_slots);
+  highest_ = code;
+  for (Cell& cell : cells_) cell.key = slots[grid.slot_of(cell.key)];
+  return column;
+}
 
 void Ranker::merge_ranks(Column& column) {
   constexpr Code kMaxShort = std::numeric_limits<std::uint16_t>::max();
@@ -134,7 +155,6 @@ std::vector<Entry> Ranker::entries() {
 void Ranker::sort(std::size_t count) {
   // Beyond this, the two arrays of a sort no longer fit the second-level cache.
   constexpr std::size_t kLongColumn = 1U << 17U;
-  second_.at_least(count);
   if (count > kLongColumn) {
     sort_in_parts(count);
   } else {

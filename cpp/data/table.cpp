@@ -10,6 +10,7 @@ namespace {
 
 const CodePath kByRowPath("data.by_row");
 const CodePath kByColumnPath("data.by_column");
+const CodePath kValuesByCodePath("data.values_by_code");
 
 }  // namespace
 
@@ -67,10 +68,19 @@ double Table::value(RowId row, std::size_t column) const {
       [&](const auto& matrix) -> double { return matrix.at(source_rows[row], column); }, source);
 }
 
-// In two short loops, so that the processor waits for many cache misses at once.
 void Table::look_up(std::vector<TableCell>& cells, std::vector<double>& found) const {
-  for (TableCell& cell : cells) cell.row = source_rows[cell.row];
   found.resize(cells.size());
+  if (access == Access::by_depth && width == 1) {
+    // These columns have just been read, whereas `source` is far out of the cache.
+    kValuesByCodePath.mark();
+    std::transform(cells.begin(), cells.end(), found.begin(), [&, stride = column_stride()](TableCell cell) {
+      const Code code = by_column[(cell.column * stride) + cell.row];
+      return columns[cell.column].coding == Coding::counts ? code : values[cell.column][code];
+    });
+    return;
+  }
+  // In two short loops, so that the processor waits for many cache misses at once.
+  for (TableCell& cell : cells) cell.row = source_rows[cell.row];
   const auto read = [&](const auto& matrix) {
     std::transform(cells.begin(), cells.end(), found.begin(),
                    [=](TableCell cell) { return matrix.at(cell.row, cell.column); });

@@ -89,7 +89,8 @@ struct Table {
   std::vector<std::size_t> entry_starts;
   Buffer<Entry> entries;
 
-  // values[column][code], for columns coded by ranks. Empty unless the splitter needs values.
+  // values[column][code], for columns coded by ranks. Kept if the splitter needs values; and, to
+  // speed up look_up, for the columns of one byte in a table that is read by depth.
   std::vector<std::vector<double>> values;
   // Only for random thresholds: every column's grid, on which they lie whatever its coding.
   std::vector<Grid> grids;
