@@ -79,12 +79,6 @@ inline Ints permute(Ints lanes, Ints indices) {
   return bit_cast<Ints>(_mm256_permutevar8x32_epi32(raw(lanes), raw(indices)));
 }
 
-template <int kBy>
-Ints shift_down(Ints lanes) {
-  const Ints indices = iota() + kBy;
-  return permute(lanes, indices) & (indices < kLanes);
-}
-
 // AVX2 cannot compress, so a table gives the lane numbers of each mask, a byte each.
 struct IndexTable {
   static constexpr Mask kCount = Mask{1} << Mask{kLanes};

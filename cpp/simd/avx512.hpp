@@ -98,11 +98,6 @@ inline Pair interleave_pairs(Ints a, Ints b) {
   };
 }
 
-template <int kBy>
-Ints shift_down(Ints lanes) {
-  return bit_cast<Ints>(_mm512_maskz_alignr_epi32(0xffff, raw(Ints{}), raw(lanes), kBy));
-}
-
 inline Ints compress_lanes(Ints lanes, Mask mask) {
   return bit_cast<Ints>(_mm512_maskz_compress_epi32(static_cast<__mmask16>(mask), raw(lanes)));
 }

@@ -88,13 +88,6 @@ inline Pair interleave_pairs(Ints a, Ints b) {
   return {Ints{a[0], a[1], b[0], b[1]}, Ints{a[2], a[3], b[2], b[3]}};
 }
 
-template <int kBy>
-Ints shift_down(Ints lanes) {
-  static_assert(kBy == 1 || kBy == 2);
-  if constexpr (kBy == 1) return Ints{lanes[1], lanes[2], lanes[3], 0};
-  return Ints{lanes[2], lanes[3], 0, 0};
-}
-
 inline Ints compress_lanes(Ints lanes, Mask mask) {
   Ints chosen{};
   for (Mask lane = 0, count = 0; lane < kLanes; ++lane) {

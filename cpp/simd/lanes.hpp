@@ -19,7 +19,6 @@
 //   store_saturated(target, lanes)  writes each lane as the nearest signed byte
 //   interleave(a, b)                within each four lanes: a0 b0 a1 b1, and a2 b2 a3 b3
 //   interleave_pairs(a, b)          within each four lanes: a0 a1 b0 b1, and a2 a3 b2 b3
-//   shift_down<n>(lanes)            lane i gets lane i + n, or zero; n is a power of two < kLanes
 //   compress_lanes(lanes, mask)     the lanes of the mask side by side, followed by anything
 //   compress_longs(lanes, mask)     the same, with the vector read as 64-bit lanes
 //   true_indices(mask)              the numbers of the mask's lanes, rising, followed by anything
@@ -65,14 +64,28 @@ inline Ints load_or_first(const std::int32_t* items, int first, int count) {
   return iota() < count - first ? load(items + first) : broadcast(items[0]);
 }
 
-// A tree reduction. For i < kStride, lane i of the result combines lanes i, i + kStride,
-// i + 2 kStride, and so on.
+// Lane i gets lane i ^ kStride.
+template <unsigned kStride>
+[[gnu::always_inline]] inline Ints swap_lanes(Ints lanes) {
+  return generate([=](unsigned lane) { return lanes[lane ^ kStride]; });
+}
+
+// A butterfly reduction. Each lane combines all the lanes that lie a multiple of kStride from it.
 template <int kStride = 1, class Combine>
 [[gnu::always_inline]] inline Ints reduce(Ints lanes, Combine combine) {
   if constexpr (kStride < kLanes) {
-    return reduce<2 * kStride>(combine(lanes, shift_down<kStride>(lanes)), combine);
+    return reduce<2 * kStride>(combine(lanes, swap_lanes<kStride>(lanes)), combine);
   }
   return lanes;
+}
+
+// Lane i of the first result sums lanes 0 to i. Every lane of the second has the total.
+template <int kStride = kLanes / 2>
+[[gnu::always_inline]] inline Pair prefix_sums(Ints lanes) {
+  Pair sums{lanes, lanes};
+  if constexpr (kStride > 1) sums = prefix_sums<kStride / 2>(lanes);
+  const Ints other = swap_lanes<kStride>(sums.second);
+  return {sums.first + (other & ((iota() & kStride) != 0)), sums.second + other};
 }
 
 // Lane j combines all the lanes of vectors[j], at a third of the cost of four reductions.

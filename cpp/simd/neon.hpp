@@ -78,11 +78,6 @@ inline Pair interleave_pairs(Ints a, Ints b) {
   return {bit_cast<Ints>(vzip1q_s64(first, second)), bit_cast<Ints>(vzip2q_s64(first, second))};
 }
 
-template <int kBy>
-Ints shift_down(Ints lanes) {
-  return bit_cast<Ints>(vextq_s32(raw(lanes), vdupq_n_s32(0), kBy));
-}
-
 // NEON cannot compress, but it looks up bytes in a vector. This lists the bytes of each mask.
 struct ByteTable {
   static constexpr Mask kCount = Mask{1} << Mask{kLanes};

@@ -69,8 +69,8 @@ Neighbours neighbours(const Code* codes, int count, Code cut) {
     below = max(below, load(codes + i) + rotation);
     above = min(above, load(codes + i) + rotation);
   }
-  below = broadcast(reduce_max(below) - rotation);
-  above = broadcast(reduce_min(above) - rotation);
+  below = reduce(below, max<Ints>) - rotation;
+  above = reduce(above, min<Ints>) - rotation;
 
   // Rows are counted down from `count`, so the first that has a code is a maximum.
   Ints countdown = count - iota();

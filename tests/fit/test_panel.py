@@ -137,6 +137,42 @@ def test_if_all_features_are_drawn_copies_win_equally_often(kind):
     assert stats.chisquare(wins).pvalue > 0.001
 
 
+@pytest.mark.parametrize("cells", ["pixels", "shares"])
+def test_thresholds_that_are_found_by_code_lie_midway(cells):
+    X, y = wide_table(gf.RandomForestRegressor, 600, cells)
+    X[::7, ::3] = np.nan
+    forest = gf.RandomForestRegressor(1, bootstrap=False, max_features=16, random_state=0)
+    tree = fitted(forest, X, y, path="data.values_by_code")[0].tree_
+    members = forest.decision_path(X)[0].T.toarray().astype(bool)
+    for node in np.flatnonzero((tree.feature >= 0) & np.isfinite(tree.threshold)):
+        values, threshold = X[members[node], tree.feature[node]], tree.threshold[node]
+        beside = values[values <= threshold].max(), values[values > threshold].min()
+        assert threshold == pytest.approx(np.mean(beside, dtype=float))
+
+
+@pytest.mark.parametrize("missing", [0, 0.3])
+@pytest.mark.parametrize("draws", [1, 5])
+@pytest.mark.parametrize("target", ["step", "outlier", "heavy tails"])
+def test_rounded_sums_find_nearly_the_best_split(target, draws, missing):
+    r = np.random.default_rng(0)
+    X = r.integers(0, 5, (700, WIDTH)).astype(float)
+    # Sorted, so that whole runs of rows have terms of one sign.
+    X[:, 40].sort()
+    y = {
+        "step": 1e6 + (X[:, 40] > 2),
+        "outlier": r.normal(size=700) + 1e4 * (np.arange(700) == 300),
+        "heavy tails": X[:, 40] + r.standard_t(2, 700),
+    }[target]
+    X[r.random(X.shape) < missing] = np.nan
+    stump = gf.RandomForestRegressor(1, max_depth=1, max_samples=700 * draws, random_state=0)
+    leaves = fitted(stump, X, y, path="split.panel.rounded").apply(X)[:, 0]
+    rows, w = np.unique(stump.estimators_samples_[0], return_counts=True)
+    X, y, leaves = X[rows], y[rows] - y.mean(), leaves[rows]
+    whole = w @ (y - np.average(y, weights=w)) ** 2
+    found = reference.split_loss(leaves == leaves[0], y, w, "squared_error")
+    assert whole - found > 0.99 * (whole - reference.best_split_loss(X, y, w, "squared_error", 1))
+
+
 def test_values_that_share_a_cell_are_told_apart():
     r = np.random.default_rng(0)
     X = r.random((8000, WIDTH))

@@ -13,8 +13,8 @@ namespace gapforest::split::GAPFOREST_KERNEL_ISA::panel {
 namespace {
 
 // Where the spaced cuts lie, in 256ths of a lane's range. Up to a range of 8, kAcross is every cut.
-constexpr Code kAcross[kPanelCuts] = {12, 48, 82, 114, 144, 176, 210, 244};
-constexpr Code kAtEnds[kPanelCuts] = {0, 3, 7, 26, 230, 249, 253, 255};
+constexpr std::uint16_t kAcross[kPanelCuts] = {12, 48, 82, 114, 144, 176, 210, 244};
+constexpr std::uint16_t kAtEnds[kPanelCuts] = {0, 3, 7, 26, 230, 249, 253, 255};
 
 template <class Cell>
 StripRows<Cell> rows_of(Strip strip, const PanelNode& node, const Batch& batch) {
@@ -78,6 +78,8 @@ void skip_missing(Strip strip, const PanelNode& node, ColumnSet missing, Batch& 
   }
 }
 
+using Cuts = std::uint8_t[kPanelCuts][kStripWidth];
+
 // The scores of up to kPanelCuts cuts in each lane.
 struct Scores {
   alignas(Ints) float gains[kPanelCuts][kStripWidth];
@@ -137,11 +139,12 @@ FixedPoint* present_sums(const PanelNode& node) {
   return node.sums + (std::ptrdiff_t{kPanelCuts} * kStripWidth);
 }
 
-// The sums of `n_cuts` cuts have NaN on the left. This moves it to the right, in `lanes`.
+// The sums of `n_cuts` cuts have NaN on the left. This moves it to the right, in `lanes`. If
+// responses are rounded, they are so in both sums, or a small left side would get all the errors.
 template <class Cell>
 void move_missing_right(StripRows<Cell> rows, const PanelNode& panel_node, int n_cuts,
                         ColumnSet lanes) {
-  constexpr Code kZeros[kStripWidth] = {};
+  constexpr Cell kZeros[kStripWidth] = {};
   const QuantizedNode& node = *panel_node.node;
   FixedPoint* present = present_sums(panel_node);
   sum_channels<1>(rows, panel_node, kZeros, present);
@@ -170,8 +173,8 @@ void try_missing(StripRows<std::uint8_t> rows, const PanelNode& node, int n_cuts
 
 // The lanes where no cut leaves a fifth of the node, and what the limits demand, on both sides,
 // although one that was not tried might. `cuts` rise.
-ColumnSet dense_lanes(const QuantizedNode& node, const Batch& batch,
-                      const Code (*cuts)[kStripWidth], const Scores& scores) {
+ColumnSet dense_lanes(const QuantizedNode& node, const Batch& batch, const Cuts& cuts,
+                      const Scores& scores) {
   const bool counts_rows = node.min_rows > 1;
   const FixedPoint size = counts_rows ? node.totals[node.n_scored] : node.weight;
   const Ints margin = broadcast(max(size / 5, counts_rows ? node.min_rows : node.min_weight));
@@ -183,8 +186,8 @@ ColumnSet dense_lanes(const QuantizedNode& node, const Batch& batch,
     Ints balance{};
     for (int cut = 0; cut < kPanelCuts; ++cut) {
       const Ints right = load(scores.right_sizes[cut] + lane);
-      floor = right > size - margin ? load(cuts[cut] + lane) : floor;
-      top = right < margin ? min(top, load(cuts[cut] + lane)) : top;
+      floor = right > size - margin ? load_widened(cuts[cut] + lane) : floor;
+      top = right < margin ? min(top, load_widened(cuts[cut] + lane)) : top;
       balance = max(balance, min(right, size - right));
     }
     dense |= (greater(margin, balance) & greater(top, floor + 1)) << static_cast<unsigned>(lane);
@@ -192,19 +195,36 @@ ColumnSet dense_lanes(const QuantizedNode& node, const Batch& batch,
   return dense;
 }
 
+// Sets cuts[c][lane] = low + (high - low) * fractions[c] / 256. Bytes cannot be multiplied, so each
+// 16 bits take two lanes, one after the other.
+void space_cuts(const Batch& batch, const std::uint16_t* fractions, Cuts& cuts) {
+  constexpr int kStep = kVectorBytes < kStripWidth ? kVectorBytes : kStripWidth;
+  using Cells = Vec<std::uint8_t, kStep>;
+  using Pairs = Vec<std::uint16_t, kStep / 2>;
+  std::uint8_t lows[kStripWidth];
+  std::uint8_t spans[kStripWidth];
+  for (int lane = 0; lane < kStripWidth; ++lane) {
+    lows[lane] = batch.lows[lane];
+    spans[lane] = batch.highs[lane] - batch.lows[lane];
+  }
+  for (int lane = 0; lane < kStripWidth; lane += kStep) {
+    const auto low = load<Cells>(lows + lane);
+    const auto span = load<Pairs>(spans + lane);
+#pragma GCC unroll 8
+    for (int cut = 0; cut < kPanelCuts; ++cut) {
+      const Pairs even = ((span & 0xff) * fractions[cut]) >> 8;
+      const Pairs odd = ((span >> 8) * fractions[cut]) & 0xff00;
+      const Cells spaced = low + bit_cast<Cells>(even | odd);
+      // A column that is mostly zero has that in cell 0, or in cell 1 after NaN. It is set apart.
+      store(cuts[cut] + lane, cut == 0 ? (low <= 1 ? low : spaced) : spaced);
+    }
+  }
+}
+
 BestLane try_spaced_cuts(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes,
                          ColumnSet missing) {
-  const Code* fractions = node.looks_at_ends ? kAtEnds : kAcross;
-  alignas(Ints) Code cuts[kPanelCuts][kStripWidth];
-  for (int lane = 0; lane < kStripWidth; lane += kLanes) {
-    const Ints low = load(batch.lows + lane);
-    const Ints span = load(batch.highs + lane) - low;
-    for (int cut = 0; cut < kPanelCuts; ++cut) {
-      store(&cuts[cut][lane], low + ((span * fractions[cut]) >> 8));
-    }
-    // A column that is mostly zero has that in cell 0, or in cell 1 after NaN. It is set apart.
-    store(&cuts[0][lane], low <= 1 ? low : load(&cuts[0][lane]));
-  }
+  alignas(Ints) Cuts cuts;
+  space_cuts(batch, node.looks_at_ends ? kAtEnds : kAcross, cuts);
   const auto rows = rows_of<std::uint8_t>(strip, node, batch);
   Scoreboard board(node, batch);
   Scores scores;
@@ -235,12 +255,9 @@ BestLane try_every_cut(Strip strip, const PanelNode& node, const Batch& batch, C
                        ColumnSet missing) {
   const auto rows = rows_of<std::uint8_t>(strip, node, batch);
   const int count = node.rows->count;
-  alignas(Ints) Code cuts[kPanelCuts][kStripWidth];
+  alignas(Ints) Cuts cuts;
   for (int cut = 0; cut < kPanelCuts; ++cut) {
-    const std::uint8_t* cells = rows[min(cut, count - 1)];
-    for (int lane = 0; lane < kStripWidth; lane += kLanes) {
-      store(&cuts[cut][lane], load_widened(cells + lane));
-    }
+    std::memcpy(cuts[cut], rows[min(cut, count - 1)], kStripWidth);
   }
   Scoreboard board(node, batch);
   Scores scores;
@@ -254,15 +271,19 @@ BestLane try_every_cut(Strip strip, const PanelNode& node, const Batch& batch, C
   best.cut = data::kNoCode;
   for (int cut = 0; cut < count; ++cut) {
     const bool is_best = scores.gains[cut][best.lane] == best.gain;
-    best.cut = min(best.cut, is_best ? cuts[cut][best.lane] : data::kNoCode);
+    best.cut = min(best.cut, is_best ? Code{cuts[cut][best.lane]} : data::kNoCode);
   }
   return best;
 }
 
-BestLane try_given_cuts(Strip strip, const PanelNode& node, const Batch& batch, ColumnSet lanes,
+BestLane try_given_cuts(Strip strip, const PanelNode& shared, const Batch& batch, ColumnSet lanes,
                         ColumnSet missing_right) {
+  PanelNode node = shared;
+  node.rounds_responses = false;
   visit(strip, node, batch, [&](auto rows) {
-    sum_channels<1>(rows, node, batch.cuts, node.sums);
+    std::decay_t<decltype(*rows.cells)> cuts[kStripWidth];
+    for (int lane = 0; lane < kStripWidth; ++lane) cuts[lane] = batch.cuts[lane];
+    sum_channels<1>(rows, node, cuts, node.sums);
     if (missing_right != 0) move_missing_right(rows, node, 1, missing_right);
   });
   Scoreboard board(node, batch);

@@ -28,6 +28,9 @@ constexpr int kPanelCuts = 8;
 // The room for one channel's sums: those of the cuts, and of one more that sets NaN apart.
 constexpr std::ptrdiff_t kPanelStride = std::ptrdiff_t{kPanelCuts + 1} * kStripWidth;
 
+// The heaviest row whose responses may be rounded.
+constexpr int kMaxPackedWeight = 15;
+
 // Turns codes of two bytes into cells of one, keeping their order. It rounds up, so code 0 has a
 // cell to itself: that code is NaN, or the zero of a column that has many.
 struct CellMap {
@@ -70,8 +73,9 @@ struct PanelNode {
   const RowId* numbers;
   // Whether the terms of array 0 are small enough to be summed in bytes.
   bool has_small_weights;
-  // Whether spaced cuts may sum the numeric outputs roughly, which takes half the time. Their gains
-  // are then off by some parts in a thousand.
+  // Whether numeric outputs may be summed roughly (packed_terms.hpp), in all but try_given_cuts. No
+  // row may then weigh more than kMaxPackedWeight. A gain like those of chance is then off by about
+  // a hundredth, and a greater one by less.
   bool rounds_responses;
   // Whether spaced cuts are to set BestLane::dense.
   bool wants_dense;

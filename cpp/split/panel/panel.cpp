@@ -131,8 +131,12 @@ Strip Panel::strip(std::size_t index, const NodeRows& rows) {
 // If the cells are the codes, they are read instead, since they are still in the cache.
 void Panel::read(std::size_t column, const NodeRows& rows, Code* codes) const {
   const auto copy = [&](const auto* source, std::size_t stride) {
-#pragma GCC unroll 4
-    for (int i = 0, count = rows.count; i < count; ++i) codes[i] = source[rows.numbers[i] * stride];
+    // Whole groups, which may reach into the padding, leave no remainder to be mispredicted.
+    constexpr int kGroup = 8;
+    for (std::ptrdiff_t first = 0, count = rows.count; first < count; first += kGroup) {
+      const RowId* numbers = rows.numbers + first;
+      for (int i = 0; i < kGroup; ++i) codes[first + i] = source[numbers[i] * stride];
+    }
   };
   const std::size_t lane = column % kStripWidth;
   const StripSource& source = sources_[column / kStripWidth];

@@ -13,6 +13,7 @@ namespace {
 
 const CodePath kPanelPath("split.panel");
 const CodePath kSettledPath("split.panel.settled");
+const CodePath kRoundedPath("split.panel.rounded");
 const CodePath kFewCellsPath("split.panel.few_cells");
 const CodePath kDensePath("split.panel.dense_interval");
 const CodePath kEndsPath("split.panel.ends");
@@ -116,9 +117,11 @@ PanelNode PanelSearch::start_node() {
   node.rows = &targets_->all_rows();
   node.numbers = rows.numbers;
   node.has_small_weights = format.has_whole_weights && rows.max_weight <= kSmallWeight;
-  // Rounding would tell a row of weight k from k rows. In a small node it would not pay.
-  node.rounds_responses = node.has_small_weights && !format.has_labels() &&
-                          !format.weights_are_repeats && size_ > kFewRows;
+  // Rounding would tell a row of weight k from k rows. The smallest nodes are searched exactly.
+  node.rounds_responses = format.has_whole_weights && rows.max_weight <= kMaxPackedWeight &&
+                          !format.has_labels() && !format.weights_are_repeats &&
+                          random_cuts_ == nullptr && size_ > kPanelCuts;
+  if (node.rounds_responses) kRoundedPath.mark();
   node.wants_dense = size_ >= kCrowdedNode || quantized.min_rows > 1 || quantized.min_weight > 1;
   node.sums = sums_.at_least((quantized.n_scored + 1) * kPanelStride);
   return node;

@@ -5,6 +5,7 @@
 
 #include "simd/lanes.hpp"
 #include "split/panel/kernels.hpp"
+#include "split/panel/packed_terms.hpp"
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): kernels may not call the functions of std::array.
 namespace gapforest::split::GAPFOREST_KERNEL_ISA::panel {
@@ -35,7 +36,7 @@ struct Channel {
 
 // Sums in 32 bits. That takes several passes, each over as many lanes as the registers can sum.
 template <int kCuts, class Cell>
-void sum_in_ints(StripRows<Cell> rows, Channel channel, const Code* cuts, FixedPoint* sums) {
+void sum_in_ints(StripRows<Cell> rows, Channel channel, const Cell* cuts, FixedPoint* sums) {
   // Rows that stay in the L1 cache from one pass to the next.
   constexpr std::ptrdiff_t kRun = 256;
   constexpr int kSumRegisters = kLanes == 16 ? 16 : 8;
@@ -47,7 +48,13 @@ void sum_in_ints(StripRows<Cell> rows, Channel channel, const Code* cuts, FixedP
       const auto place = [=](std::ptrdiff_t cut, std::ptrdiff_t part) {
         return lane + (cut * kStripWidth) + (part * kLanes);
       };
-      Ints partial[kCuts][kParts] = {};
+      Ints wide_cuts[kCuts][kParts];
+      Ints partial[kCuts][kParts];
+#pragma GCC unroll 16
+      for (int v = 0; v < kCuts * kParts; ++v) {
+        wide_cuts[v / kParts][v % kParts] = load_widened(cuts + place(v / kParts, v % kParts));
+        partial[v / kParts][v % kParts] = Ints{};
+      }
       for (std::ptrdiff_t i = first; i < last; ++i) {
         const Ints term = broadcast(channel.terms[i]);
 #pragma GCC unroll 8
@@ -56,7 +63,7 @@ void sum_in_ints(StripRows<Cell> rows, Channel channel, const Code* cuts, FixedP
 #pragma GCC unroll 8
           for (int cut = 0; cut < kCuts; ++cut) {
             Ints& sum = partial[cut][part];
-            sum = add_if_greater(sum, term, cells, load(cuts + place(cut, part)));
+            sum = add_if_greater(sum, term, cells, wide_cuts[cut][part]);
           }
         }
       }
@@ -70,42 +77,34 @@ void sum_in_ints(StripRows<Cell> rows, Channel channel, const Code* cuts, FixedP
   }
 }
 
-// Cuts as signed bytes, which is how processors compare them: a cell c stands as c - 128.
-template <int kCuts>
-struct ByteCuts {
-  // A vector that is longer than a row holds two cuts of every lane.
-  static constexpr int kStep = kVectorBytes > kStripWidth ? kVectorBytes : kStripWidth;
-  static constexpr int kVectors = ((kCuts * kStripWidth) + kStep - 1) / kStep;
-  static constexpr std::int8_t kOffset = -128;
-
-  explicit ByteCuts(const Code* cuts) {
-    for (int i = 0; i < kVectors * kStep; i += kLanes) {
-      store_saturated(bytes + i, load(cuts + (i % (kCuts * kStripWidth))) + kOffset);
-    }
-  }
-
-  alignas(Bytes) std::int8_t bytes[kVectors * kStep];
-};
-
 // Sums in bytes, four times as many to a vector. The rows are taken in runs whose terms total at
 // most 255, and the bytes are widened after each. No term may exceed that.
 template <int kCuts>
-void sum_in_bytes(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts<kCuts>& cuts,
+void sum_in_bytes(StripRows<std::uint8_t> rows, Channel channel, const std::uint8_t* cuts,
                   FixedPoint* sums) {
-  constexpr int kVectors = ByteCuts<kCuts>::kVectors;
-  constexpr std::ptrdiff_t kStep = ByteCuts<kCuts>::kStep;
+  // A vector that is longer than a row holds two cuts of every lane.
+  constexpr std::ptrdiff_t kStep = kVectorBytes > kStripWidth ? kVectorBytes : kStripWidth;
+  constexpr int kVectors = ((kCuts * kStripWidth) + kStep - 1) / kStep;
+  // Processors compare bytes as signed numbers, so a cell c stands as c - 128.
+  constexpr std::int8_t kOffset = -128;
   alignas(Bytes) std::uint8_t bytes[kVectors * kStep];
   for (std::ptrdiff_t first = channel.begin, i = first; first < channel.end; first = i) {
     for (std::ptrdiff_t lane = 0; lane < kStripWidth; lane += kVectorBytes) {
-      Bytes partial[kVectors] = {};
+      Bytes signed_cuts[kVectors];
+      Bytes partial[kVectors];
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        const std::uint8_t* some = cuts + (v * kStep) + lane;
+        signed_cuts[v] = (kCuts == 1 ? load_repeated(some) : load<Bytes>(some)) ^ kOffset;
+        partial[v] = Bytes{};
+      }
       i = first;
       for (int room = 255; i < channel.end && (room -= channel.terms[i]) >= 0; ++i) {
         const auto term = broadcast<Bytes>(static_cast<std::int8_t>(channel.terms[i]));
-        const Bytes cells = load_repeated(rows[i] + lane) ^ ByteCuts<kCuts>::kOffset;
+        const Bytes cells = load_repeated(rows[i] + lane) ^ kOffset;
 #pragma GCC unroll 8
         for (int v = 0; v < kVectors; ++v) {
-          const auto cut = load<Bytes>(cuts.bytes + (v * kStep) + lane);
-          partial[v] = add_if_greater(partial[v], term, cells, cut);
+          partial[v] = add_if_greater(partial[v], term, cells, signed_cuts[v]);
         }
       }
 #pragma GCC unroll 8
@@ -122,69 +121,74 @@ void sum_in_bytes(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts<
   }
 }
 
-// How many low bits `count` terms and a carry must drop, for any sum of them to fit 16 bits.
-inline unsigned bits_to_drop(const FixedPoint* terms, int count, FixedPoint carry) {
-  // Their sizes then total under 2^14, which leaves room for the carries between them.
-  constexpr int kSumBits = 14;
-  Ints sizes{};
-  for (int i = 0; i < count; i += kLanes) {
-    sizes += iota() < count - i ? max(load(terms + i), -load(terms + i)) : Ints{};
-  }
-  const auto total = static_cast<unsigned>(reduce_sum(sizes) + carry);
-  return max(32 - __builtin_clz(total | 1U) - kSumBits, 0);
-}
-
 constexpr int kShorts = sizeof(SignedShorts) / sizeof(std::int16_t);
 
-// Writes partial * 2^shift to `sums`, or adds it to them.
-[[gnu::always_inline]] inline void widen_shorts(SignedShorts partial, unsigned shift, bool adds,
-                                                FixedPoint* sums) {
-  alignas(Ints) std::uint16_t shorts[kShorts];
-  store(shorts, partial);
-  for (int j = 0; j < kShorts; j += kLanes) {
-    // Shifting up and down again extends the sign.
-    const Ints sum = ((load_widened(shorts + j) << 16) >> 16) << shift;
-    store(sums + j, (adds ? load(sums + j) : Ints{}) + sum);
+// The sums of one pass over a PackedTerms, by cut and lane.
+template <int kCuts>
+struct ShortSums {
+  alignas(Ints) std::uint16_t weights[kCuts][kShorts];
+  alignas(Ints) std::uint16_t outputs[kCuts][kShorts];
+};
+
+// Sums the first kShorts lanes of `rows`. Were it inlined, the compiler would try to hold `sums` in
+// the registers, which the cuts need.
+template <int kCuts>
+[[gnu::noinline]] void sum_packed(StripRows<std::uint8_t> rows, const PackedTerms& packed,
+                                  const std::uint8_t* cuts, ShortSums<kCuts>& sums) {
+  SignedShorts wide_cuts[kCuts];
+  for (std::ptrdiff_t cut = 0; cut < kCuts; ++cut) {
+    wide_cuts[cut] = load_shorts(cuts + (cut * kStripWidth));
+    store(sums.weights[cut], SignedShorts{});
+    store(sums.outputs[cut], SignedShorts{});
+  }
+  for (std::ptrdiff_t i = 0, count = packed.count(); i < count;) {
+    const std::ptrdiff_t end = min(i + PackedTerms::kRun, count);
+    SignedShorts partial[kCuts];
+    for (SignedShorts& sum : partial) sum = SignedShorts{};
+    do {
+      const SignedShorts word = packed.word(i);
+      const SignedShorts cells = load_shorts(rows[i]);
+      for (int cut = 0; cut < kCuts; ++cut) {
+        partial[cut] = add_if_greater(partial[cut], word, cells, wide_cuts[cut]);
+      }
+    } while (++i < end);
+    const PackedTerms::Fields fields = packed.fields();
+    for (int cut = 0; cut < kCuts; ++cut) {
+      store(sums.weights[cut],
+            load<SignedShorts>(sums.weights[cut]) + fields.weights(partial[cut]));
+      store(sums.outputs[cut],
+            load<SignedShorts>(sums.outputs[cut]) + fields.outputs(partial[cut]));
+    }
   }
 }
 
-// Sums in 16 bits, roughly. Each run of rows drops as many low bits of its terms as it must. What
-// one row drops is carried to the next, so errors cancel, however few distinct terms there are.
+// Sums the weights and one output together, in 16 bits: the weights exactly, and the output
+// roughly (packed_terms.hpp).
 template <int kCuts>
-void sum_in_shorts(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts<kCuts>& byte_cuts,
-                   FixedPoint* sums) {
-  // An average term keeps at least six bits.
-  constexpr std::ptrdiff_t kRun = 128;
-  const auto* cut_bytes = reinterpret_cast<const std::uint8_t*>(byte_cuts.bytes);
-  FixedPoint carry = 0;
-  for (std::ptrdiff_t first = channel.begin; first < channel.end; first += kRun) {
-    const auto count = static_cast<int>(min(kRun, channel.end - first));
-    const FixedPoint* terms = channel.terms + first;
-    const unsigned shift = bits_to_drop(terms, count, carry);
-    const FixedPoint carried_in = carry;
+void sum_in_shorts(StripRows<std::uint8_t> rows, const FixedPoint* weights, Channel output,
+                   const std::uint8_t* cuts, FixedPoint* weight_sums, FixedPoint* output_sums) {
+  PackedTerms packed;
+  ShortSums<kCuts> sums;
+  for (std::ptrdiff_t first = 0; first < output.end; first += PackedTerms::kMaxRows) {
+    packed.pack(weights + first, output.terms + first, output.end - first);
+    const PackedTerms::Fields fields = packed.fields();
     for (std::ptrdiff_t lane = 0; lane < rows.n_lanes; lane += kShorts) {
-      SignedShorts cuts[kCuts];
-      SignedShorts partial[kCuts];
-#pragma GCC unroll 8
-      for (std::ptrdiff_t cut = 0; cut < kCuts; ++cut) {
-        cuts[cut] = load_shorts(cut_bytes + (cut * kStripWidth) + lane) ^ 128;
-        partial[cut] = SignedShorts{};
-      }
-      carry = carried_in;
-      for (int i = 0; i < count; ++i) {
-        carry += terms[i];
-        // NOLINTNEXTLINE(bugprone-signed-bitwise): an arithmetic shift, which rounds down.
-        const auto term = broadcast<SignedShorts>(static_cast<std::int16_t>(carry >> shift));
-        carry = static_cast<FixedPoint>(static_cast<unsigned>(carry) & ((1U << shift) - 1));
-        const SignedShorts cells = load_shorts(rows[first + i] + lane);
-#pragma GCC unroll 8
-        for (int cut = 0; cut < kCuts; ++cut) {
-          partial[cut] = add_if_greater(partial[cut], term, cells, cuts[cut]);
+      sum_packed({rows.cells + lane, rows.numbers + first, kShorts}, packed, cuts + lane, sums);
+      const auto widen = [&](auto earlier) {
+        for (std::ptrdiff_t cut = 0; cut < kCuts; ++cut) {
+          for (std::ptrdiff_t j = 0; j < kShorts; j += kLanes) {
+            const std::ptrdiff_t place = (cut * kStripWidth) + lane + j;
+            store(weight_sums + place,
+                  earlier(weight_sums + place) + load_widened(sums.weights[cut] + j));
+            store(output_sums + place, earlier(output_sums + place) +
+                                           fields.restored(load_widened(sums.outputs[cut] + j)));
+          }
         }
-      }
-#pragma GCC unroll 8
-      for (std::ptrdiff_t cut = 0; cut < kCuts; ++cut) {
-        widen_shorts(partial[cut], shift, first > channel.begin, sums + (cut * kStripWidth) + lane);
+      };
+      if (first == 0) {
+        widen([](const FixedPoint*) { return Ints{}; });
+      } else {
+        widen([](const FixedPoint* earlier) { return load(earlier); });
       }
     }
   }
@@ -192,29 +196,35 @@ void sum_in_shorts(StripRows<std::uint8_t> rows, Channel channel, const ByteCuts
 
 // Writes the sums of every channel, kPanelStride apart.
 template <int kCuts, class Cell>
-void sum_channels(StripRows<Cell> rows, const PanelNode& panel_node, const Code* cuts,
+void sum_channels(StripRows<Cell> rows, const PanelNode& panel_node, const Cell* cuts,
                   FixedPoint* sums) {
   const QuantizedNode& node = *panel_node.node;
   const RowTerms terms = *panel_node.rows;
-  const ByteCuts<kCuts> byte_cuts(cuts);
-  const auto sum = [&](Channel channel, bool has_small_terms) {
-    FixedPoint* target = sums;
-    sums += kPanelStride;
+  const auto array = [&](int number) {
+    return Channel{terms.terms + (number * terms.array_stride), 0, terms.count};
+  };
+  const auto sum = [&](int number, Channel channel, bool has_small_terms) {
+    FixedPoint* target = sums + (number * kPanelStride);
     if constexpr (sizeof(Cell) == 1) {
-      if (has_small_terms) return sum_in_bytes(rows, channel, byte_cuts, target);
-      // Responses are rounded only if weights are small, so this is not a channel of weights.
-      if (kCuts > 1 && panel_node.rounds_responses)
-        return sum_in_shorts(rows, channel, byte_cuts, target);
+      if (has_small_terms) return sum_in_bytes<kCuts>(rows, channel, cuts, target);
     }
     sum_in_ints<kCuts>(rows, channel, cuts, target);
   };
+  if (node.min_rows > 1) sum(node.n_scored, array(node.n_arrays - 1), true);
+  if constexpr (sizeof(Cell) == 1) {
+    if (panel_node.rounds_responses) {
+      for (int output = 1; output < node.n_scored; ++output) {
+        sum_in_shorts<kCuts>(rows, terms.terms, array(output), cuts, sums,
+                             sums + (output * kPanelStride));
+      }
+      return;
+    }
+  }
   for (int label = 0, begin = 0; label < node.n_classes; begin = terms.class_ends[label++]) {
-    sum({terms.terms, begin, terms.class_ends[label]}, panel_node.has_small_weights);
+    sum(label, {terms.terms, begin, terms.class_ends[label]}, panel_node.has_small_weights);
   }
-  for (int array = 1; array < node.n_arrays; ++array) {
-    const bool counts_rows = node.min_rows > 1 && array == node.n_arrays - 1;
-    sum({terms.terms + (array * terms.array_stride), 0, terms.count}, counts_rows);
-  }
+  for (int output = node.n_classes; output < node.n_scored; ++output)
+    sum(output, array(output), false);
 }
 
 }  // namespace gapforest::split::GAPFOREST_KERNEL_ISA::panel

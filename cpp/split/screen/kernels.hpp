@@ -126,8 +126,8 @@ struct ScreenKernels {
   void (*keep_interval)(const QuantizedNode& node, const RowTerms& rows, const Code* codes,
                         CodeInterval interval, RowTerms& kept, Code* kept_codes);
 
-  // Both write terms, rounded toward zero, and return their total.
-  // weight * scale, but at least 1.
+  // Both write terms, rounded toward zero, fill up the last vector with zeros, and return the
+  // total. weight * scale, but at least 1.
   FixedPoint (*quantize_weights)(const double* weights, int count, double scale, FixedPoint* terms);
   // weight * (target - origin) * scale. With `rounds_first`, the rest is rounded before the weight
   // is applied, so that a weight of k gives exactly the sum of k rows.

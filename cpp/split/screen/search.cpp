@@ -137,6 +137,12 @@ class ScreenSearch final : public CutSearch {
     CodeInterval interval = cut.unsearched;
     if (interval.floor == interval.top) return cut;
     const RowTerms* rows = &targets_.rows_of(column);
+    // Only a panel leaves cuts untried in so small a node. Trying them all beats picking rows out.
+    if (size_ <= kFewRows) {
+      const Batch& whole = single_column(column.codes, interval);
+      const Cut best = to_cut(kernels_->try_every_cut(*node_, *rows, whole, only(0)));
+      return best.gain > cut.gain ? best : cut;
+    }
     const Code* codes = column.codes;
     for (std::size_t round = 0;; ++round) {
       // Each round reads one buffer, and writes the other.

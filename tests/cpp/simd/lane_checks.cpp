@@ -165,11 +165,10 @@ class Checker {
           matches(compress_longs(a, longs), half_of_long, 2 * __builtin_popcount(longs)));
   }
 
-  template <int kBy = 1>
-  void shifts() const {
-    check("shift_down",
-          matches(shift_down<kBy>(a), [&](int i) { return i + kBy < kLanes ? a[i + kBy] : 0; }));
-    if constexpr (2 * kBy < kLanes) shifts<2 * kBy>();
+  template <int kStride = 1>
+  void swaps() const {
+    check("swap_lanes", matches(swap_lanes<kStride>(a), [&](int i) { return a[i ^ kStride]; }));
+    if constexpr (2 * kStride < kLanes) swaps<2 * kStride>();
   }
 
   void interleaving() const {
@@ -197,6 +196,10 @@ class Checker {
     check("reduce_sum", reduce_sum(a) == in_turn(a, plus));
     check("reduce_min", reduce_min(a) == in_turn(a, min<int>));
     check("reduce_max", reduce_max(a) == in_turn(a, max<int>));
+    check("reduce", matches(reduce(a, plus), [&](int) { return in_turn(a, plus); }));
+    const Pair sums = prefix_sums(a);
+    check("prefix_sums", matches(sums.first, [&](int i) { return in_turn(a, plus, i + 1); }) &&
+                             matches(sums.second, [&](int) { return in_turn(a, plus); }));
     const auto reals = generate<Doubles>([&](int i) { return static_cast<double>(a[i]); });
     check("reduce_max of doubles", reduce_max(reals) == in_turn(a, max<int>, kHalf));
     const Ints four[] = {a, b, c, d};
@@ -240,7 +243,7 @@ void run_checks(const std::int32_t* random, LaneChecks::Report report) {
   checker.arithmetic();
   checker.stores();
   checker.compression();
-  checker.shifts();
+  checker.swaps();
   checker.interleaving();
   checker.reductions();
   checker.picking<32>();

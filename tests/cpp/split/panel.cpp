@@ -176,7 +176,7 @@ TEST_CASE("with few rows, the panel finds the best cut") {
 
 TEST_CASE("rounded responses give nearly the same gain, and alike on every instruction set") {
   Rng rng = seeded_rng(5);
-  for (const int length : {33, 127, 128, 129, 1000, 20'000}) {
+  for (const int length : {9, 16, 17, 33, 255, 256, 257, 1000, 20'000}) {
     CAPTURE(length);
     const RandomNode random({Criterion::squared_error, 0, length, 27, 255}, rng);
     std::vector<float> gains;
