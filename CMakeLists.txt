@@ -49,6 +49,18 @@ if(GAPFOREST_PRECOMPILE)
   set(standard_headers <algorithm> <cmath> <functional> <memory> <numeric> <stdexcept> <vector>)
   target_precompile_headers(core PRIVATE ${standard_headers})
 endif()
+# A node passes through many small functions in different files. Inlining them at link time saves
+# 3 to 4% of a fit. The kernels stay out of it, so that no wide instruction can stray.
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND CMAKE_SYSTEM_NAME STREQUAL "Linux"
+   AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 10
+   AND NOT GAPFOREST_SANITIZE)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT has_lto)
+  if(has_lto)
+    set_property(TARGET core PROPERTY INTERPROCEDURAL_OPTIMIZATION ON)
+    target_link_options(core INTERFACE -flto=auto -ffp-contract=off)
+  endif()
+endif()
 if(MINGW)
   # Python does not search the PATH for a module's DLLs, so the compiler's libraries are linked in.
   add_link_options(-static)
