@@ -40,14 +40,17 @@ class PackedTerms {
   // kMaxPackedWeight. Both arrays must be padded with zeros to a whole vector.
   void pack(const FixedPoint* weights, const FixedPoint* terms, std::ptrdiff_t n_left) {
     count_ = min<std::ptrdiff_t>(n_left, kMaxRows);
-    const auto [weight_bits, step] = fields_ = choose_fields(weights, terms, count_);
+    const auto [weight_bits, step] = fields_ = choose_fields(weights, terms, count_, carry_);
     const auto in_steps = [per_step = 1 / static_cast<float>(step)](Ints totals) {
       return to_ints(to_floats(totals) * per_step);
     };
-    // A row's rounded term is the difference of two rounded running totals.
-    Ints earlier = broadcast(carry_);
+    // A row's rounded term is the difference of two rounded running totals. The first row's term
+    // includes what the last call left over, which may be many steps if those were longer.
+    Ints earlier{};
+    Ints carried{carry_};
     for (std::ptrdiff_t i = 0; i < count_; i += kLanes) {
-      const Ints own = load(terms + i);
+      const Ints own = load(terms + i) + carried;
+      carried = Ints{};
       const Pair sums = prefix_sums(own);
       const Ints totals = earlier + sums.first;
       earlier += sums.second;
@@ -68,7 +71,7 @@ class PackedTerms {
 
  private:
   static Fields choose_fields(const FixedPoint* weights, const FixedPoint* terms,
-                              std::ptrdiff_t count) {
+                              std::ptrdiff_t count, FixedPoint carry) {
     // The greatest of any run: its weight, and the sizes of its positive and its negative terms.
     Quad most{};
     for (std::ptrdiff_t run = 0; run < count; run += kRun) {
@@ -84,7 +87,7 @@ class PackedTerms {
     // Rounding may add one step to each term, and the floats' own errors one more to their sum.
     static_assert(kRun * kMaxPackedWeight < 256 && kRun + 1 < INT8_MAX);
     const auto room = static_cast<FixedPoint>((unsigned{INT16_MAX} >> weight_bits) - kRun - 1);
-    return {weight_bits, (max(most[1], most[2]) / room) + 1};
+    return {weight_bits, ((max(most[1], most[2]) + max(carry, -carry)) / room) + 1};
   }
 
   // By row, its word in both halves, so that a plain load broadcasts it.

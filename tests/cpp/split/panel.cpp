@@ -194,6 +194,28 @@ TEST_CASE("rounded responses give nearly the same gain, and alike on every instr
   }
 }
 
+// The left side of a cut is the node less the right, so a single row there would get all the drift.
+TEST_CASE("rounding errors do not pile up where large terms are rare") {
+  constexpr int kRows = 100'000;
+  constexpr FixedPoint kLarge = 1U << 20U;
+  Rng rng = seeded_rng(7);
+  const RandomNode random({Criterion::squared_error, 0, kRows, 1, 1}, rng);
+  // The only cut sends all rows right but the first.
+  std::fill_n(random.batch.codes[0], kRows, 1);
+  random.batch.codes[0][0] = 0;
+  NodeInStrip in(random);
+  in.node.rounds_responses = true;
+  FixedPoint* terms = in.node.rows->terms + in.node.rows->array_stride;
+  for (int i = 0; i < kRows; ++i) {
+    terms[i] = rng.below(500) == 0 ? static_cast<FixedPoint>(rng.below(kLarge)) : -1000;
+  }
+  const FixedPoint exact = std::accumulate(terms + 1, terms + kRows, 0);
+  for_each_build<PanelKernels>([&](const PanelKernels& kernels) {
+    kernels.try_spaced_cuts(in.strip, in.node, in.batch, random.columns(), 0);
+    CHECK(std::abs(in.node.sums[kPanelStride] - exact) < kLarge / 100);
+  });
+}
+
 TEST_SUITE_END();
 
 }  // namespace
