@@ -119,8 +119,9 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
   Column& described = table_->columns[column] = ranker.rank(values, values.size < rows_.size);
   if (need_ == Need::short_ranks) ranker.merge_ranks(described);
   described.highest = ranker.highest();
-  const bool keeps_values = need_ == Need::ranks_and_values || need_ == Need::values ||
-                            (table_->access == Access::by_depth && width_for(ranker.highest()) == 1);
+  const bool keeps_values =
+      need_ == Need::ranks_and_values || need_ == Need::values ||
+      (table_->access == Access::by_depth && width_for(ranker.highest()) == 1);
   if (!keeps_values) return;
 
   std::vector<double> by_code(ranker.highest() + 1);

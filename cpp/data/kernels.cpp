@@ -25,7 +25,7 @@ Ints float_bits(const double* values, Longs& rounded) {
     const auto value = load<Doubles>(values + (half * kHalf));
     Doubles size = value < 0 ? -value : value;
     size = size > FLT_MAX ? broadcast<Doubles>(FLT_MAX) : size;
-    size = (size > 0) & (size < FLT_MIN) ? broadcast<Doubles>(FLT_MIN) : size;
+    size = ((size > 0) & (size < FLT_MIN)) ? broadcast<Doubles>(FLT_MIN) : size;
     halves[half] = __builtin_convertvector(value < 0 ? -size : size, Half);
     const auto back = __builtin_convertvector(halves[half], Doubles);
     rounded |= (back < value) | (back > value);

@@ -73,10 +73,11 @@ void Table::look_up(std::vector<TableCell>& cells, std::vector<double>& found) c
   if (access == Access::by_depth && width == 1) {
     // These columns have just been read, whereas `source` is far out of the cache.
     kValuesByCodePath.mark();
-    std::transform(cells.begin(), cells.end(), found.begin(), [&, stride = column_stride()](TableCell cell) {
-      const Code code = by_column[(cell.column * stride) + cell.row];
-      return columns[cell.column].coding == Coding::counts ? code : values[cell.column][code];
-    });
+    std::transform(
+        cells.begin(), cells.end(), found.begin(), [&, stride = column_stride()](TableCell cell) {
+          const Code code = by_column[(cell.column * stride) + cell.row];
+          return columns[cell.column].coding == Coding::counts ? code : values[cell.column][code];
+        });
     return;
   }
   // In two short loops, so that the processor waits for many cache misses at once.

@@ -127,7 +127,7 @@ struct Table {
 
   // The value of a cell in `source`. This is usually a cache miss.
   [[nodiscard]] double value(RowId row, std::size_t column) const;
-  // The same for many cells, whose misses overlap. Overwrites the row numbers in `cells`.
+  // The same for many cells, whose misses overlap. May overwrite the row numbers in `cells`.
   void look_up(std::vector<TableCell>& cells, std::vector<double>& found) const;
 };
 

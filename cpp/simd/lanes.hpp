@@ -82,10 +82,12 @@ template <int kStride = 1, class Combine>
 // Lane i of the first result sums lanes 0 to i. Every lane of the second has the total.
 template <int kStride = kLanes / 2>
 [[gnu::always_inline]] inline Pair prefix_sums(Ints lanes) {
-  Pair sums{lanes, lanes};
-  if constexpr (kStride > 1) sums = prefix_sums<kStride / 2>(lanes);
-  const Ints other = swap_lanes<kStride>(sums.second);
-  return {sums.first + (other & ((iota() & kStride) != 0)), sums.second + other};
+  if constexpr (kStride > 0) {
+    const Pair sums = prefix_sums<kStride / 2>(lanes);
+    const Ints other = swap_lanes<kStride>(sums.second);
+    return {sums.first + (other & ((iota() & kStride) != 0)), sums.second + other};
+  }
+  return {lanes, lanes};
 }
 
 // Lane j combines all the lanes of vectors[j], at a third of the cost of four reductions.

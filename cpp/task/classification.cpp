@@ -77,16 +77,17 @@ class Classification final : public Task {
     const std::int32_t* weights = rows.whole_weights;
     if (ends.size() == 2) {
       kernels_->weigh_two_runs(rows.numbers, weights, count, ends[0], runs_.data());
-      return keep_runs(0, 2, 1);
+      keep_runs(0, 2, 1);
+      return;
     }
     const Slot first = labels_->of(rows.numbers[0]);
     const int n_runs = labels_->of(rows.numbers[count - 1]) - first + 1;
     if (!labels_->by_row.empty() && count / kRowsPerRun < n_runs) {
       kLabelsByRowPath.mark();
-      return weigh_each_row(count, weights,
-                            [labels = labels_->by_row.data(), numbers = rows.numbers](int i) {
-                              return labels[numbers[i]];
-                            });
+      const Slot* labels = labels_->by_row.data();
+      weigh_each_row(count, weights,
+                     [=, numbers = rows.numbers](int i) { return labels[numbers[i]]; });
+      return;
     }
     kernels_->weigh_runs(rows.numbers, rows.has_equal_weights ? nullptr : weights, count,
                          {&ends[first], static_cast<std::size_t>(n_runs)}, runs_.data());

@@ -18,7 +18,7 @@ struct TableTargets {
   ResponseFormat format;
   // Without values if labels are implicit.
   Targets targets;
-  // Empty unless they are.
+  // Empty unless labels are implicit.
   ImplicitLabels labels;
   std::optional<SurvivalOptions> survival;
 };

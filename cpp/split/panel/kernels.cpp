@@ -144,10 +144,11 @@ FixedPoint* present_sums(const PanelNode& node) {
 template <class Cell>
 void move_missing_right(StripRows<Cell> rows, const PanelNode& panel_node, int n_cuts,
                         ColumnSet lanes) {
-  constexpr Cell kZeros[kStripWidth] = {};
+  Cell zeros[kStripWidth];
+  std::memset(zeros, 0, sizeof zeros);
   const QuantizedNode& node = *panel_node.node;
   FixedPoint* present = present_sums(panel_node);
-  sum_channels<1>(rows, panel_node, kZeros, present);
+  sum_channels<1>(rows, panel_node, zeros, present);
   for (std::ptrdiff_t channel = 0; channel < node.n_classes + node.n_arrays - 1; ++channel) {
     const FixedPoint total =
         node.n_classes == 1 && channel == 0 ? node.weight : node.totals[channel];
@@ -214,10 +215,10 @@ void space_cuts(const Batch& batch, const std::uint16_t* fractions, Cuts& cuts) 
     for (int cut = 0; cut < kPanelCuts; ++cut) {
       const Pairs even = ((span & 0xff) * fractions[cut]) >> 8;
       const Pairs odd = ((span >> 8) * fractions[cut]) & 0xff00;
-      const Cells spaced = low + bit_cast<Cells>(even | odd);
-      // A column that is mostly zero has that in cell 0, or in cell 1 after NaN. It is set apart.
-      store(cuts[cut] + lane, cut == 0 ? (low <= 1 ? low : spaced) : spaced);
+      store(cuts[cut] + lane, low + bit_cast<Cells>(even | odd));
     }
+    // A column that is mostly zero has that in cell 0, or in cell 1 after NaN. It is set apart.
+    store(cuts[0] + lane, low <= 1 ? low : load<Cells>(cuts[0] + lane));
   }
 }
 

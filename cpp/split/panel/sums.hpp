@@ -34,6 +34,11 @@ struct Channel {
   std::ptrdiff_t end;
 };
 
+// Adds `partial` to `sums`, which the first run only sets.
+[[gnu::always_inline]] inline void add_run(Ints partial, bool is_first, FixedPoint* sums) {
+  store(sums, (is_first ? Ints{} : load(sums)) + partial);
+}
+
 // Sums in 32 bits. That takes several passes, each over as many lanes as the registers can sum.
 template <int kCuts, class Cell>
 void sum_in_ints(StripRows<Cell> rows, Channel channel, const Cell* cuts, FixedPoint* sums) {
@@ -69,10 +74,22 @@ void sum_in_ints(StripRows<Cell> rows, Channel channel, const Cell* cuts, FixedP
       }
 #pragma GCC unroll 16
       for (int v = 0; v < kCuts * kParts; ++v) {
-        FixedPoint* target = sums + place(v / kParts, v % kParts);
-        const Ints earlier = first == channel.begin ? Ints{} : load(target);
-        store(target, earlier + partial[v / kParts][v % kParts]);
+        add_run(partial[v / kParts][v % kParts], first == channel.begin,
+                sums + place(v / kParts, v % kParts));
       }
+    }
+  }
+}
+
+// As add_run, for kCount bytes.
+template <int kCount>
+[[gnu::always_inline]] inline void widen_bytes(const std::uint8_t* bytes, bool is_first,
+                                               FixedPoint* sums) {
+  if (is_first) {
+    for (int j = 0; j < kCount; j += kLanes) store(sums + j, load_widened(bytes + j));
+  } else {
+    for (int j = 0; j < kCount; j += kLanes) {
+      store(sums + j, load(sums + j) + load_widened(bytes + j));
     }
   }
 }
@@ -84,7 +101,7 @@ void sum_in_bytes(StripRows<std::uint8_t> rows, Channel channel, const std::uint
                   FixedPoint* sums) {
   // A vector that is longer than a row holds two cuts of every lane.
   constexpr std::ptrdiff_t kStep = kVectorBytes > kStripWidth ? kVectorBytes : kStripWidth;
-  constexpr int kVectors = ((kCuts * kStripWidth) + kStep - 1) / kStep;
+  constexpr int kVectors = ((std::ptrdiff_t{kCuts} * kStripWidth) + kStep - 1) / kStep;
   // Processors compare bytes as signed numbers, so a cell c stands as c - 128.
   constexpr std::int8_t kOffset = -128;
   alignas(Bytes) std::uint8_t bytes[kVectors * kStep];
@@ -110,14 +127,7 @@ void sum_in_bytes(StripRows<std::uint8_t> rows, Channel channel, const std::uint
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) store(bytes + (v * kStep) + lane, partial[v]);
     }
-    if (first == channel.begin) {
-      for (int j = 0; j < kCuts * kStripWidth; j += kLanes)
-        store(sums + j, load_widened(bytes + j));
-    } else {
-      for (int j = 0; j < kCuts * kStripWidth; j += kLanes) {
-        store(sums + j, load(sums + j) + load_widened(bytes + j));
-      }
-    }
+    widen_bytes<kCuts * kStripWidth>(bytes, first == channel.begin, sums);
   }
 }
 

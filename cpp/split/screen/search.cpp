@@ -137,7 +137,7 @@ class ScreenSearch final : public CutSearch {
     CodeInterval interval = cut.unsearched;
     if (interval.floor == interval.top) return cut;
     const RowTerms* rows = &targets_.rows_of(column);
-    // Only a panel leaves cuts untried in so small a node. Trying them all beats picking rows out.
+    // In so small a node, trying every cut is quicker than picking out the interval's rows.
     if (size_ <= kFewRows) {
       const Batch& whole = single_column(column.codes, interval);
       const Cut best = to_cut(kernels_->try_every_cut(*node_, *rows, whole, only(0)));
