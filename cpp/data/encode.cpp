@@ -119,9 +119,8 @@ void Encoder::rank(Ranker& ranker, std::size_t column, Span<const Real> values) 
   Column& described = table_->columns[column] = ranker.rank(values, values.size < rows_.size);
   if (need_ == Need::short_ranks) ranker.merge_ranks(described);
   described.highest = ranker.highest();
-  const bool keeps_values =
-      need_ == Need::ranks_and_values || need_ == Need::values ||
-      (table_->access == Access::by_depth && width_for(ranker.highest()) == 1);
+  const bool keeps_values = need_ == Need::ranks_and_values || need_ == Need::values ||
+                            (table_->keeps_byte_values() && width_for(ranker.highest()) == 1);
   if (!keeps_values) return;
 
   std::vector<double> by_code(ranker.highest() + 1);
@@ -324,7 +323,7 @@ Table encode(const Matrix& matrix, Span<const RowId> rows, Need need, Access acc
   table.source_rows = rows;
   table.access = access;
   table.columns.resize(shape_of(matrix).n_columns);
-  if (need == Need::ranks_and_values || need == Need::values || access == Access::by_depth) {
+  if (need == Need::ranks_and_values || need == Need::values || table.keeps_byte_values()) {
     table.values.resize(table.columns.size());
   }
   if (need == Need::values) table.grids.resize(table.columns.size());

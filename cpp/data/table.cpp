@@ -70,7 +70,7 @@ double Table::value(RowId row, std::size_t column) const {
 
 void Table::look_up(std::vector<TableCell>& cells, std::vector<double>& found) const {
   found.resize(cells.size());
-  if (access == Access::by_depth && width == 1) {
+  if (keeps_byte_values() && width == 1) {
     // These columns have just been read, whereas `source` is far out of the cache.
     kValuesByCodePath.mark();
     std::transform(

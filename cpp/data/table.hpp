@@ -89,13 +89,19 @@ struct Table {
   std::vector<std::size_t> entry_starts;
   Buffer<Entry> entries;
 
-  // values[column][code], for columns coded by ranks. Kept if the splitter needs values; and, to
-  // speed up look_up, for the columns of one byte in a table that is read by depth.
+  // values[column][code], for columns coded by ranks. Kept if the splitter needs values, and if
+  // keeps_byte_values() for the columns of one byte.
   std::vector<std::vector<double>> values;
   // Only for random thresholds: every column's grid, on which they lie whatever its coding.
   std::vector<Grid> grids;
 
   [[nodiscard]] std::size_t n_rows() const { return source_rows.size; }
+
+  // Such values speed up look_up. In a shorter table they could take more room than the codes do.
+  [[nodiscard]] bool keeps_byte_values() const {
+    constexpr std::size_t kMinRows = 4096;
+    return access == Access::by_depth && n_rows() >= kMinRows;
+  }
 
   // The distance between the columns of `by_column`, in codes. It is an odd number of cache lines,
   // or the columns would compete for the same few cache sets.

@@ -139,9 +139,11 @@ def test_if_all_features_are_drawn_copies_win_equally_often(kind):
 
 @pytest.mark.parametrize("cells", ["pixels", "shares"])
 def test_thresholds_that_are_found_by_code_lie_midway(cells):
-    X, y = wide_table(gf.RandomForestRegressor, 600, cells)
+    X, y = wide_table(gf.RandomForestRegressor, 4100, cells)
     X[::7, ::3] = np.nan
-    forest = gf.RandomForestRegressor(1, bootstrap=False, max_features=16, random_state=0)
+    forest = gf.RandomForestRegressor(
+        1, bootstrap=False, max_features=16, min_samples_leaf=5, random_state=0
+    )
     tree = fitted(forest, X, y, path="data.values_by_code")[0].tree_
     members = forest.decision_path(X)[0].T.toarray().astype(bool)
     for node in np.flatnonzero((tree.feature >= 0) & np.isfinite(tree.threshold)):
@@ -171,6 +173,15 @@ def test_rounded_sums_find_nearly_the_best_split(target, draws, missing):
     whole = w @ (y - np.average(y, weights=w)) ** 2
     found = reference.split_loss(leaves == leaves[0], y, w, "squared_error")
     assert whole - found > 0.99 * (whole - reference.best_split_loss(X, y, w, "squared_error", 1))
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
+def test_values_by_code_do_not_depend_on_the_container(kind):
+    X, y = wide_table(kind, 4100, "pixels")
+    forest = kind(1, max_features=16, random_state=0)
+    expected = fitted(forest, X, y)[0].tree_.threshold
+    for table in (X.astype(np.uint8), sparse.csr_array(X)):
+        assert_array_equal(forest.fit(table, y)[0].tree_.threshold, expected)
 
 
 def test_values_that_share_a_cell_are_told_apart():
