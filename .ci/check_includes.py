@@ -16,6 +16,7 @@ CONFINED = [
         r"#include <(sys/\w+|unistd|pthread|sched|windows)\.h>",
         ("base/system.cpp",),
     ),
+    ("a raw prefetch", r"\b__builtin_prefetch\(", ("base/prefetch.hpp",)),
     ("OpenMP", r"#include <omp\.h>|#pragma omp", ("base/threads.cpp",)),
     ("getenv", r"\bgetenv\(", ("base/threads.cpp",)),
     ("Python", r"#include <(pybind11/|Python\.h)", ("bindings/",)),

@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include "base/code_path.hpp"
+#include "base/prefetch.hpp"
 #include "data/grid_encoder.hpp"
 #include "data/ranker.hpp"
 #include "simd/transpose.hpp"
@@ -206,8 +207,8 @@ void Encoder::copy_columns(const DenseMatrix<T>& matrix, std::size_t first, std:
     const std::size_t end = std::min(begin + kRowsAhead, rows.size);
     for (std::size_t i = end; i < std::min(end + kRowsAhead, rows.size); ++i) {
       const T* ahead = cells_of(i);
-      for (std::size_t j = 0; j < count; j += kCacheLine / sizeof(T)) __builtin_prefetch(ahead + j);
-      __builtin_prefetch(ahead + count - 1);
+      for (std::size_t j = 0; j < count; j += kCacheLine / sizeof(T)) prefetch_line(ahead + j);
+      prefetch_line(ahead + count - 1);
     }
     const auto source = [=](std::size_t i) { return cells_of(begin + i); };
     const auto column = [=](std::size_t j) { return target + (j * stride) + begin; };

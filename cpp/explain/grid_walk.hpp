@@ -12,6 +12,7 @@
 #include <numeric>
 #include <vector>
 
+#include "base/prefetch.hpp"
 #include "base/search.hpp"
 #include "explain/dependence.hpp"
 
@@ -98,7 +99,7 @@ class GridWalk {
         top_ = visit.top;
         continue;
       }
-      __builtin_prefetch(&tree.nodes[node.left]);
+      prefetch_line(&tree.nodes[node.left]);
       if (node.kind() == model::NodeKind::oblique) {
         if (const Grid::Column* column = undecided_column(node, visit)) {
           // The side depends on both the row and the point, so the points part company here.

@@ -18,6 +18,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/prefetch.hpp"
 #include "base/random.hpp"
 #include "predict/walk/interleave.hpp"
 
@@ -28,13 +29,12 @@ namespace {
 template <class T>
 void prefetch_row(const DenseMatrix<T>& matrix, RowId row) {
   const T* first = matrix.data + (row * matrix.row_stride);
-  __builtin_prefetch(first);
-  __builtin_prefetch(first +
-                     (static_cast<std::ptrdiff_t>(matrix.n_columns - 1) * matrix.column_stride));
+  prefetch_line(first);
+  prefetch_line(first + (static_cast<std::ptrdiff_t>(matrix.n_columns - 1) * matrix.column_stride));
 }
 
 void prefetch_row(const SparseMatrix& matrix, RowId row) {
-  __builtin_prefetch(matrix.columns + matrix.offsets[row]);
+  prefetch_line(matrix.columns + matrix.offsets[row]);
 }
 
 struct OobRow {

@@ -5,6 +5,7 @@
 #include <array>
 #include <limits>
 
+#include "base/prefetch.hpp"
 #include "predict/route.hpp"
 
 namespace gapforest::predict {
@@ -16,11 +17,11 @@ void add_vector_leaves(const model::Tree& tree, const NodeId* leaves, Span<const
                        const Outputs& outputs, bool hard_voting, double* sums) {
   const model::Node* nodes = tree.nodes.data();
   const std::uint64_t* offsets = tree.vector_offsets.data();
-  for (const std::uint8_t row : rows) __builtin_prefetch(offsets + nodes[leaves[row]].index());
+  for (const std::uint8_t row : rows) prefetch_line(offsets + nodes[leaves[row]].index());
   for (const std::uint8_t row : rows) {
     const std::uint64_t first = offsets[nodes[leaves[row]].index()];
-    __builtin_prefetch(tree.vector_slots.data() + first);
-    __builtin_prefetch(tree.vector_values.data() + first);
+    prefetch_line(tree.vector_slots.data() + first);
+    prefetch_line(tree.vector_values.data() + first);
   }
   for (const std::uint8_t row : rows) {
     const auto add = [own = sums + (row * outputs.n_slots())](Slot slot, double value) {

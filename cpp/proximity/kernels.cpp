@@ -5,6 +5,7 @@
 // that power, which needs no conversion instruction, since only AVX-512 has one for 64 bits.
 #include "proximity/kernels.hpp"
 
+#include "base/prefetch.hpp"
 #include "proximity/read_ahead.hpp"
 #include "simd/lanes.hpp"
 
@@ -47,7 +48,7 @@ void add_block(double* sums, const CountBlock& block, double scale) {
 void add_leaves(double* sums, const LeafItems* leaves, std::size_t n_leaves,
                 const PrefetchLine* lines) {
   constexpr int kToSecondLevel = 2;
-  const auto fetch = [&] { __builtin_prefetch(lines++->address, 0, kToSecondLevel); };
+  const auto fetch = [&] { prefetch_line<kToSecondLevel>(lines++->address); };
   for (const LeafItems* leaf = leaves; leaf != leaves + n_leaves; ++leaf) {
     const auto* members = static_cast<const Member*>(leaf->items);
     const auto* blocks = static_cast<const CountBlock*>(leaf->items);

@@ -21,6 +21,7 @@
 
 #include "base/code_path.hpp"
 #include "base/parallel_sum.hpp"
+#include "base/prefetch.hpp"
 #include "base/progress.hpp"
 #include "base/radix_sort.hpp"
 #include "proximity/query_loop.hpp"
@@ -242,7 +243,7 @@ class PairAdder {
     for (std::size_t i = 0; i < members_.size(); ++i) {
       const Span<const Link> coming = members_[std::min(i + kAhead, members_.size() - 1)].links;
       for (std::size_t next = 0; next < coming.size; next += kCacheLine / sizeof(Link)) {
-        __builtin_prefetch(&coming[coming.size - 1 - next]);
+        prefetch_line(&coming[coming.size - 1 - next]);
       }
       const Span<const Link> links = members_[i].links;
       const double weight = members_[i].weight;

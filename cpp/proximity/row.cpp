@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/prefetch.hpp"
 #include "simd/dispatch.hpp"
 
 namespace gapforest::proximity {
@@ -39,7 +40,7 @@ const std::vector<ScaledLeaf>& RowAccumulator::find_leaves(std::size_t query) {
                                      });
   n_reached_ = n_reached;
   for (std::size_t i = 0; i < n_reached; ++i) {
-    __builtin_prefetch(&index.tree(reached_[i].tree).headers[reached_[i].node]);
+    prefetch_line(&index.tree(reached_[i].tree).headers[reached_[i].node]);
   }
 
   leaves_.resize(n_reached);
@@ -49,7 +50,7 @@ const std::vector<ScaledLeaf>& RowAccumulator::find_leaves(std::size_t query) {
   double divisor = 0;
   for (const Leaf& leaf : leaves_) {
     divisor += leaf.share;
-    __builtin_prefetch(leaf.items());
+    prefetch_line(leaf.items());
   }
   const auto is_empty = [](const Leaf& leaf) { return leaf.n_members == 0; };
   leaves_.erase(std::remove_if(leaves_.begin(), leaves_.end(), is_empty), leaves_.end());
@@ -81,7 +82,7 @@ const PrefetchLine* RowAccumulator::list_lines(std::size_t n_items) {
     lines[size++] = {queries_->leaves.of_tree(tree) + next_row_};
   }
   if (size < n_fetched) std::fill(lines + size, lines + n_fetched, PrefetchLine{lines});
-  for (std::size_t i = 0; i < kHeadStart; ++i) __builtin_prefetch(lines[i].address);
+  for (std::size_t i = 0; i < kHeadStart; ++i) prefetch_line(lines[i].address);
   return lines + kHeadStart;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/prefetch.hpp"
+
 namespace gapforest::train {
 
 using task::kPadding;
@@ -76,7 +78,7 @@ void Sample::prefetch(Range range) const {
   constexpr int kFirstRows = 256;
   const auto fetch = [count = std::min(range.count, kFirstRows)](const auto* items) {
     constexpr int kPerLine = kCacheLine / sizeof *items;
-    for (int i = 0; i < count + kPerLine; i += kPerLine) __builtin_prefetch(items + i);
+    for (int i = 0; i < count + kPerLine; i += kPerLine) prefetch_line(items + i);
   };
   const task::NodeRows rows = (*this)[range];
   fetch(rows.numbers);

@@ -8,6 +8,7 @@
 // NOLINTBEGIN(modernize-avoid-c-arrays): see simd/dispatch.hpp.
 #include "predict/packed/kernels.hpp"
 
+#include "base/prefetch.hpp"
 #include "model/tree.hpp"
 #include "simd/lanes.hpp"
 #include "simd/transpose.hpp"
@@ -144,7 +145,7 @@ void pack(const model::Node* nodes, std::size_t n_nodes, PackedId root,
   for (std::size_t first = 0; first < n_nodes; first += kNodesAtOnce, packed += kNodesAtOnce) {
     const std::size_t horizon = min(first + kAhead + kNodesAtOnce, n_nodes);
     for (std::size_t id = first + kAhead; id < horizon; id += kCacheLine / sizeof(model::Node)) {
-      __builtin_prefetch(nodes + id);
+      prefetch_line(nodes + id);
     }
     const auto* __restrict source = reinterpret_cast<const NodeWords*>(nodes + first);
     const std::size_t count = min(kNodesAtOnce, n_nodes - first);

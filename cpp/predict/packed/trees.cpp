@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/barrier.hpp"
+#include "base/prefetch.hpp"
 #include "simd/dispatch.hpp"
 
 namespace gapforest::predict {
@@ -140,7 +141,7 @@ void PackedTrees<Key>::choose_top(const model::Tree& tree, double walked_share, 
       top.splits.push_back({static_cast<Key>(cut), packed.column, exit_number});
       exits[exit_number] = node.left;
       exits.push_back(node.left + 1);
-      __builtin_prefetch(&tree.row_counts[tree.nodes[node.left + 1].left]);
+      prefetch_line(&tree.row_counts[tree.nodes[node.left + 1].left]);
     }
   }
   top.is_whole_tree = (2 * top.splits.size()) + 1 == tree.nodes.size();

@@ -16,6 +16,7 @@
 #include <cstring>
 
 #include "base/barrier.hpp"
+#include "base/prefetch.hpp"
 #include "base/types.hpp"
 #include "predict/packed/kernels.hpp"
 
@@ -61,7 +62,7 @@ class ReadAhead {
   void fetch_part() {
     const char* next = next_;
     for (const char* end = next + std::min(part_, end_ - next); next < end; next += kCacheLine) {
-      __builtin_prefetch(next);
+      prefetch_line(next);
     }
     next_ = next;
   }

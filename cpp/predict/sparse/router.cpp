@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/code_path.hpp"
+#include "base/prefetch.hpp"
 #include "predict/sparse/column_block.hpp"
 
 namespace gapforest::predict {
@@ -59,7 +60,7 @@ class SparseRouter {
   void descend(const model::Tree& tree, std::uint32_t count) {
     // With this many rows nearly every node is visited, so prefetch all their columns.
     if (tree.nodes.size() <= 2 * std::size_t{count}) {
-      for (const model::Node& node : tree.nodes) __builtin_prefetch(columns_[node.feature].rows);
+      for (const model::Node& node : tree.nodes) prefetch_line(columns_[node.feature].rows);
     }
     pending_.assign(1, {0, 0, count});
     while (!pending_.empty()) {

@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #include "base/parallel.hpp"
+#include "base/prefetch.hpp"
 #include "model/tree.hpp"
 
 namespace gapforest::predict {
@@ -72,7 +73,7 @@ template <class NodesOf, class Next>
     const model::Node& node = nodes[node_id];
     const bool goes_on = !node.is_leaf();
     const NodeId child = next(walk, node);
-    __builtin_prefetch(nodes + child);
+    prefetch_line(nodes + child);
     leaves[walk] = node_id;
     walks[n_kept] = walk;
     node_ids[n_kept] = child;

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "base/code_path.hpp"
+#include "base/prefetch.hpp"
 
 namespace gapforest::split {
 namespace {
@@ -99,9 +100,9 @@ void ColumnReader::prefetch(Span<const FeatureId> features) const {
   for (const FeatureId feature : features) {
     const std::uint8_t* column = &table_->by_column[feature * stride];
     if (count_ <= kPadding && count_ * kCacheLine < length) {
-      for (int i = 0; i < count_; ++i) __builtin_prefetch(column + (rows_[i] * table_->width));
+      for (int i = 0; i < count_; ++i) prefetch_line(column + (rows_[i] * table_->width));
     } else if (length <= kShortColumn) {
-      for (std::size_t i = 0; i < length; i += kCacheLine) __builtin_prefetch(column + i);
+      for (std::size_t i = 0; i < length; i += kCacheLine) prefetch_line(column + i);
     }
   }
 }
@@ -181,7 +182,7 @@ void ColumnReader::load_rows(bool prefetches) {
       const int end = std::min(begin + kChunk, count);
       for (int first = begin; first < end; first += kRows) {
         for (int i = first; i < std::min(first + kRows, prefetch_end); ++i) {
-          __builtin_prefetch(by_row + (rows[i + kRowsAhead] * length));
+          prefetch_line(by_row + (rows[i + kRowsAhead] * length));
         }
         std::array<decltype(by_row), kRows> starts{};
         for (int i = 0; i < kRows; ++i) starts[i] = by_row + (rows[first + i] * length);

@@ -2,6 +2,7 @@
 // each row, and a transposition turns kLanes such rows into columns. Only kernels.cpp includes it.
 #pragma once
 
+#include "base/prefetch.hpp"
 #include "simd/pick.hpp"
 #include "split/fetch/kernels.hpp"
 
@@ -55,7 +56,7 @@ template <std::size_t kRowBytes>
       for (int r = 0; r < kLanes; ++r) {
         const std::uint8_t* row = cells + (some[r + kRowsAhead] * length);
         for (std::size_t line = 0; line < kRowBytes; line += kCacheLine) {
-          __builtin_prefetch(row + line);
+          prefetch_line(row + line);
         }
       }
     } else if (end - i < kLanes) {

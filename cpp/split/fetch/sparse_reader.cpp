@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/code_path.hpp"
+#include "base/prefetch.hpp"
 #include "base/search.hpp"
 
 namespace gapforest::split {
@@ -56,8 +57,8 @@ void SparseReader::stamp_features(const SparseMatrix& matrix) {
 void SparseReader::prefetch(Span<const FeatureId> features) const {
   if (knows_features_) return;
   for (const FeatureId feature : features) {
-    __builtin_prefetch(&table_->columns[feature]);
-    __builtin_prefetch(table_->entries_of(feature).data);
+    prefetch_line(&table_->columns[feature]);
+    prefetch_line(table_->entries_of(feature).data);
   }
 }
 

@@ -1,6 +1,7 @@
 // Transposes columns of the table into a strip. Only kernels.cpp includes this.
 #pragma once
 
+#include "base/prefetch.hpp"
 #include "simd/lanes.hpp"
 #include "simd/transpose.hpp"
 #include "split/panel/kernels.hpp"
@@ -26,7 +27,7 @@ void fill_strip(const StripSource& source, std::size_t n_rows, Cell* cells) {
   const auto load_cells = [&](std::size_t lane, std::size_t first) {
     const Packed* codes = static_cast<const Packed*>(source.columns[lane]) + first;
     for (std::size_t i = 0; i < kRows; i += kCacheLine / sizeof(Packed)) {
-      __builtin_prefetch(codes + i + (kBytesAhead / sizeof(Packed)));
+      prefetch_line(codes + i + (kBytesAhead / sizeof(Packed)));
     }
     if constexpr (kNarrows) {
       const CellMap map = source.maps[lane];

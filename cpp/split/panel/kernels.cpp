@@ -3,6 +3,7 @@
 // each (sums.hpp), scores them as the screen does, and picks the best lane.
 #include "split/panel/kernels.hpp"
 
+#include "base/prefetch.hpp"
 #include "simd/lanes.hpp"
 #include "split/panel/fill.hpp"
 #include "split/panel/sums.hpp"
@@ -48,7 +49,7 @@ void find_extremes(StripRows<Cell> rows, int count, Code* lows, Code* highs) {
   }
   for (int i = 0; i < count; ++i) {
     // Past the end of the node lie the rows that are searched next.
-    __builtin_prefetch(rows[i + kPadding]);
+    prefetch_line(rows[i + kPadding]);
     for (int v = 0; v < kStripWidth / kStep; ++v) {
       const Cells cells = load<Cells>(rows[i] + (v * kStep)) - kLess;
       low[v] = min(low[v], cells);
