@@ -8,7 +8,9 @@ namespace gapforest::base {
 template <int kLocality = 3>
 [[gnu::always_inline]] inline void prefetch_line(const void* address) {
   __builtin_prefetch(address, 0, kLocality);
+#ifndef __clang__  // Clang keeps prefetches, and would take the statement for a write to memory.
   asm volatile("");
+#endif
 }
 
 }  // namespace gapforest::base

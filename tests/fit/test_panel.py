@@ -16,6 +16,8 @@ from paths import ISAS, code_paths, instruction_set
 WIDTH = 70
 # A limit on leaves, even one that is never reached, makes each node draw its own features.
 BY_NODE = {"max_leaf_nodes": 10**9}
+# The fewest rows at which a table of byte codes keeps the value of each code.
+BY_CODE_ROWS = 4096
 
 
 def fitted(forest, *data, path="split.panel"):
@@ -89,9 +91,12 @@ def test_with_few_values_the_split_is_the_best(criterion, seed, n_rows, min_rows
 
 
 @pytest.mark.parametrize("kind", SUPERVISED)
-@pytest.mark.parametrize("cells", CELLS)
-def test_a_full_tree_fits_its_rows_and_routes_them_as_training_did(kind, cells):
-    X, y = wide_table(kind, 1100, cells)
+@pytest.mark.parametrize(
+    ("cells", "n_rows"),
+    [*((cells, 1100) for cells in CELLS), ("pixels", BY_CODE_ROWS), ("shares", BY_CODE_ROWS)],
+)
+def test_a_full_tree_fits_its_rows_and_routes_them_as_training_did(kind, cells, n_rows):
+    X, y = wide_table(kind, n_rows, cells)
     X[:, -1] = np.arange(len(X)) % 7
     forest = kind(1, bootstrap=False, max_features=16, categorical_features=[WIDTH - 1])
     assert_allclose(fitted(forest.set_params(random_state=0), X, y).predict(X), y, atol=1e-9)
@@ -139,7 +144,7 @@ def test_if_all_features_are_drawn_copies_win_equally_often(kind):
 
 @pytest.mark.parametrize("cells", ["pixels", "shares"])
 def test_thresholds_that_are_found_by_code_lie_midway(cells):
-    X, y = wide_table(gf.RandomForestRegressor, 4100, cells)
+    X, y = wide_table(gf.RandomForestRegressor, BY_CODE_ROWS, cells)
     X[::7, ::3] = np.nan
     forest = gf.RandomForestRegressor(
         1, bootstrap=False, max_features=16, min_samples_leaf=5, random_state=0
@@ -175,13 +180,29 @@ def test_rounded_sums_find_nearly_the_best_split(target, draws, missing):
     assert whole - found > 0.99 * (whole - reference.best_split_loss(X, y, w, "squared_error", 1))
 
 
-@pytest.mark.parametrize("kind", SUPERVISED)
-def test_values_by_code_do_not_depend_on_the_container(kind):
-    X, y = wide_table(kind, 4100, "pixels")
-    forest = kind(1, max_features=16, random_state=0)
-    expected = fitted(forest, X, y)[0].tree_.threshold
-    for table in (X.astype(np.uint8), sparse.csr_array(X)):
-        assert_array_equal(forest.fit(table, y)[0].tree_.threshold, expected)
+@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.RandomForestRegressor])
+@pytest.mark.parametrize("cells", ["pixels", "shares"])
+def test_values_by_code_do_not_depend_on_the_container_or_the_threads(kind, cells):
+    X, y = wide_table(kind, BY_CODE_ROWS, cells)
+
+    def thresholds(table, n_jobs):
+        forest = kind(2, max_features=16, n_jobs=n_jobs, random_state=0)
+        trees = fitted(forest, table, y, path="data.values_by_code")
+        return np.concatenate([tree.tree_.threshold for tree in trees])
+
+    expected = thresholds(X, 1)
+    tables = [X.astype(np.float64), np.asfortranarray(X), sparse.csr_array(X)]
+    tables += [X.astype(np.uint8)] if cells == "pixels" else []
+    for table in tables:
+        assert_array_equal(thresholds(table, 2), expected)
+
+
+def test_a_short_table_keeps_no_values_by_code():
+    X, y = wide_table(gf.RandomForestRegressor, BY_CODE_ROWS - 1, "shares")
+    with code_paths() as taken:
+        gf.RandomForestRegressor(1, max_features=16, random_state=0).fit(X, y)
+    assert taken["split.panel"]
+    assert not taken["data.values_by_code"]
 
 
 def test_values_that_share_a_cell_are_told_apart():

@@ -45,7 +45,7 @@ class PackedTerms {
       return to_ints(to_floats(totals) * per_step);
     };
     // A row's rounded term is the difference of two rounded running totals. The first row's term
-    // includes what the last call left over, which may be many steps if those were longer.
+    // includes what the last call left over, which is many steps if its step was much larger.
     Ints earlier{};
     Ints carried{carry_};
     for (std::ptrdiff_t i = 0; i < count_; i += kLanes) {
