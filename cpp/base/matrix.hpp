@@ -22,14 +22,14 @@ struct DenseMatrix : Shape {
   std::ptrdiff_t row_stride = 0;
   std::ptrdiff_t column_stride = 0;
 
-  [[nodiscard]] T at(std::size_t row, std::size_t column) const {
+  [[nodiscard, gnu::always_inline]] T at(std::size_t row, std::size_t column) const {
     return data[(static_cast<std::ptrdiff_t>(row) * row_stride) +
                 (static_cast<std::ptrdiff_t>(column) * column_stride)];
   }
 
   // Calls visit(row, column, value) for rows begin .. end - 1, in the order that suits the cache.
   template <class Visit>
-  void for_each_cell(std::size_t begin, std::size_t end, Visit visit) const {
+  [[gnu::always_inline]] void for_each_cell(std::size_t begin, std::size_t end, Visit visit) const {
     if (column_stride == 1) {
       for (std::size_t row = begin; row < end; ++row) {
         const T* cells = data + (static_cast<std::ptrdiff_t>(row) * row_stride);
@@ -63,7 +63,7 @@ struct SparseMatrix : Shape {
 
   // As for a dense matrix, but only the stored cells.
   template <class Visit>
-  void for_each_cell(std::size_t begin, std::size_t end, Visit visit) const {
+  [[gnu::always_inline]] void for_each_cell(std::size_t begin, std::size_t end, Visit visit) const {
     for (std::size_t row = begin; row < end; ++row) {
       for (std::int64_t entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
         visit(row, static_cast<std::size_t>(columns[entry]), values[entry]);

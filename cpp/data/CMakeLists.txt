@@ -5,4 +5,4 @@ target_sources(core PRIVATE
   ranker.cpp
   table.cpp)
 
-add_kernels(kernels.cpp)
+add_kernels(hash_kernels.cpp kernels.cpp)
