@@ -180,14 +180,16 @@ def test_rounded_sums_find_nearly_the_best_split(target, draws, missing):
     assert whole - found > 0.99 * (whole - reference.best_split_loss(X, y, w, "squared_error", 1))
 
 
-@pytest.mark.parametrize("kind", [gf.RandomForestClassifier, gf.RandomForestRegressor])
+@pytest.mark.parametrize("kind", SUPERVISED)
 @pytest.mark.parametrize("cells", ["pixels", "shares"])
 def test_values_by_code_do_not_depend_on_the_container_or_the_threads(kind, cells):
     X, y = wide_table(kind, BY_CODE_ROWS, cells)
+    # Random thresholds are not looked up.
+    path = "split.panel" if kind.__name__.startswith("ExtraTrees") else "data.values_by_code"
 
     def thresholds(table, n_jobs):
         forest = kind(2, max_features=16, n_jobs=n_jobs, random_state=0)
-        trees = fitted(forest, table, y, path="data.values_by_code")
+        trees = fitted(forest, table, y, path=path)
         return np.concatenate([tree.tree_.threshold for tree in trees])
 
     expected = thresholds(X, 1)
