@@ -28,7 +28,8 @@ class PackedTerms {
 
     // These two take a run's sums apart.
     [[nodiscard]] SignedShorts weights(SignedShorts sums) const {
-      return sums & static_cast<std::int16_t>((1U << weight_bits) - 1);
+      const auto mask = static_cast<std::int16_t>((1U << weight_bits) - 1);
+      return sums & mask;
     }
     [[nodiscard]] SignedShorts outputs(SignedShorts sums) const { return sums >> weight_bits; }
 
