@@ -32,9 +32,14 @@ bool hash_rows(const View& view, const std::uint64_t* column_keys, std::size_t b
 
 }  // namespace
 
-constexpr HashKernels kHashKernels = {{hash_rows<DenseMatrix<std::uint8_t>>,
-                                       hash_rows<DenseMatrix<float>>,
-                                       hash_rows<DenseMatrix<double>>, hash_rows<SparseMatrix>}};
+constexpr HashKernels kHashKernels = {
+    {
+        hash_rows<DenseMatrix<std::uint8_t>>,
+        hash_rows<DenseMatrix<float>>,
+        hash_rows<DenseMatrix<double>>,
+        hash_rows<SparseMatrix>,
+    },
+};
 
 }  // namespace gapforest::data::GAPFOREST_KERNEL_ISA
 // NOLINTEND(modernize-avoid-c-arrays)
