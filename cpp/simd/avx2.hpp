@@ -50,10 +50,6 @@ inline SignedShorts load_shorts(const std::uint8_t* source) {
 
 inline Bytes load_repeated(const void* source) { return load<Bytes>(source); }
 
-inline void store_n(void* target, Ints lanes, int count) {
-  _mm256_maskstore_epi32(static_cast<int*>(target), raw(iota() < count), raw(lanes));
-}
-
 inline void store_saturated(void* target, Ints lanes) {
   const __m128i shorts =
       _mm_packs_epi32(_mm256_castsi256_si128(raw(lanes)), _mm256_extracti128_si256(raw(lanes), 1));

@@ -76,10 +76,6 @@ inline Bytes load_repeated(const void* source) {
   return bit_cast<Bytes>(_mm512_maskz_broadcast_i32x8(0xffff, load<__m256i>(source)));
 }
 
-inline void store_n(void* target, Ints lanes, int count) {
-  _mm512_mask_storeu_epi32(target, static_cast<__mmask16>(first_n(count)), raw(lanes));
-}
-
 inline void store_saturated(void* target, Ints lanes) {
   store(target, _mm512_maskz_cvtsepi32_epi8(0xffff, raw(lanes)));
 }

@@ -70,10 +70,6 @@ inline SignedShorts load_shorts(const std::uint8_t* source) {
 
 inline Bytes load_repeated(const void* source) { return load<Bytes>(source); }
 
-inline void store_n(void* target, Ints lanes, int count) {
-  std::memcpy(target, &lanes, count * sizeof(std::int32_t));
-}
-
 inline void store_saturated(void* target, Ints lanes) {
   using FourBytes = Vec<std::int8_t, kLanes>;
   lanes = min(max(lanes, broadcast(-kMaxByte - 1)), broadcast(kMaxByte));

@@ -15,7 +15,6 @@
 //   load_widened(source)            kLanes unsigned numbers of one or two bytes, as Ints
 //   load_shorts(source)             unsigned bytes, as SignedShorts
 //   load_repeated(source)           Bytes; a vector longer than 32 bytes gets the first 32 again
-//   store_n(target, lanes, n)       writes the first n <= kLanes lanes, and nothing else
 //   store_saturated(target, lanes)  writes each lane as the nearest signed byte
 //   interleave(a, b)                within each four lanes: a0 b0 a1 b1, and a2 b2 a3 b3
 //   interleave_pairs(a, b)          within each four lanes: a0 a1 b0 b1, and a2 a3 b2 b3

@@ -54,14 +54,6 @@ inline SignedShorts load_shorts(const std::uint8_t* source) {
 
 inline Bytes load_repeated(const void* source) { return load<Bytes>(source); }
 
-// There is no masked store: this writes a pair, a single lane, or one and then the other.
-inline void store_n(void* target, Ints lanes, int count) {
-  auto* cells = static_cast<std::int32_t*>(target);
-  if (count == kLanes) return store(cells, lanes);
-  if (count >= 2) store(cells, vget_low_s32(raw(lanes)));
-  if (count % 2 != 0) store(cells + count - 1, count == 1 ? lanes[0] : lanes[2]);
-}
-
 inline void store_saturated(void* target, Ints lanes) {
   const int16x4_t shorts = vqmovn_s32(raw(lanes));
   const int8x8_t bytes = vqmovn_s16(vcombine_s16(shorts, shorts));

@@ -19,8 +19,8 @@ Ints compress_items(Ints items, Mask mask) {
 }
 
 // Items that go left are packed in place. Those that go right are packed into the scratch space,
-// and copied back after them. The last vector is kept in registers and written by partial stores,
-// since what follows the items belongs to another node.
+// and copied back after them. Whole vectors are stored, since masked stores are slow on AMD's AVX2
+// processors and NEON has none. That overwrites the start of the next node, which is then put back.
 template <class T>
 int partition(const Code* codes, int count, Code cut, T* items, void* scratch) {
   // One vector of codes decides kParts vectors of kItems items.
@@ -30,6 +30,7 @@ int partition(const Code* codes, int count, Code cut, T* items, void* scratch) {
     return (mask >> static_cast<Mask>(part * kItems)) & first_n(kItems);
   };
   const int last = (count - 1) / kLanes * kLanes;
+  const Ints beyond = load(items + count);
   T* const right = static_cast<T*>(scratch);
   std::ptrdiff_t n_right = 0;
   for (std::ptrdiff_t i = 0; i < last; i += kLanes) {
@@ -48,7 +49,7 @@ int partition(const Code* codes, int count, Code cut, T* items, void* scratch) {
   for (int part = 0; part < kParts; ++part) rest[part] = load(items + last + (part * kItems));
   T* next = items + last - n_right;
   const auto append = [&](Ints some, int n_items) {
-    store_n(next, some, n_items * kParts);
+    store(next, some);
     next += n_items;
   };
   const auto append_rest = [&](Mask mask) {
@@ -66,6 +67,7 @@ int partition(const Code* codes, int count, Code cut, T* items, void* scratch) {
     append(load(right + i), static_cast<int>(n_right - i));
   }
   append_rest(goes_right);
+  store(items + count, beyond);
   return n_left;
 }
 

@@ -135,11 +135,6 @@ class Checker {
   }
 
   void stores() const {
-    for (int count = 0; count <= kLanes; ++count) {
-      Ints target = broadcast(kUntouched);
-      store_n(&target, a, count);
-      check("store_n", matches(target, [&](int i) { return i < count ? a[i] : kUntouched; }));
-    }
     auto bytes = bit_cast<Bytes>(broadcast(kUntouched));
     store_saturated(&bytes, a);
     check("store_saturated", matches(bytes, [&](int i) {
