@@ -81,17 +81,21 @@ struct LaneType<Vector, std::void_t<decltype(std::declval<Vector>()[0])>> {
 template <class Vector>
 using Lane = typename LaneType<Vector>::Type;
 
-// Loads and stores need no alignment.
+// A vector at any address, in memory of any type. With memcpy, GCC may move it in two halves, and a
+// load of the whole would then wait until both had reached the cache.
+template <class Vector>
+struct [[gnu::packed, gnu::may_alias]] Unaligned {
+  Vector lanes;
+};
+
 template <class Vector = Ints>
 Vector load(const void* source) {
-  Vector lanes;
-  std::memcpy(&lanes, source, sizeof lanes);
-  return lanes;
+  return static_cast<const Unaligned<Vector>*>(source)->lanes;
 }
 
-template <class T, class Vector>
-void store(T* target, Vector lanes) {
-  std::memcpy(target, &lanes, sizeof lanes);
+template <class Vector>
+void store(void* target, Vector lanes) {
+  static_cast<Unaligned<Vector>*>(target)->lanes = lanes;
 }
 
 // Subtracting zero, unlike adding it, keeps -0.0, so the compiler drops the subtraction.
