@@ -49,14 +49,14 @@ struct ByteCuts {
 std::int32_t score_all(const QuantizedNode& node, const RowTerms& rows, CutVectors& vectors,
                        const ByteCuts* bytes = nullptr) {
   Ints best = broadcast(bit_cast<std::int32_t>(kNoGain));
-  for (int first = 0; first < vectors.count; first += kVectorsPerPass) {
-    const int n_vectors = min(vectors.count - first, kVectorsPerPass);
-    Pass pass{vectors.codes + first, vectors.cuts + first, nullptr, nullptr};
+  for (int first = 0; first < vectors.count; first += kVectorsPerGroup) {
+    const int n_vectors = min(vectors.count - first, kVectorsPerGroup);
+    Group group{n_vectors, vectors.codes + first, vectors.cuts + first, nullptr, nullptr};
     if (bytes != nullptr) {
-      pass.byte_cuts = bytes->cuts + first;
-      pass.byte_maps = bytes->maps + (first / kVectorsPerColumn);
+      group.byte_cuts = bytes->cuts + first;
+      group.byte_maps = bytes->maps + (first / kVectorsPerColumn);
     }
-    sum_channels(node, rows, pass, n_vectors);
+    sum_channels(node, rows, group);
     specialize(node, [&](const QuantizedNode& known) __attribute__((always_inline)) {
       for (std::ptrdiff_t v = 0; v < n_vectors; ++v) {
         const CutScores scores = score_cuts(known, known.sums + (v * kLanes));

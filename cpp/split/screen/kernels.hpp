@@ -38,8 +38,9 @@ constexpr int kMaxByteRun = 256;
 // the weight has this many low bits.
 constexpr unsigned kWeightBits = 8;
 constexpr FixedPoint kMaxWordWeight = (1U << kWeightBits) - 1;
-// The room for one channel's sums in QuantizedNode::sums.
-constexpr std::ptrdiff_t kChannelStride = 96;
+// The room for one channel's sums in QuantizedNode::sums. It is an odd number of cache lines, so
+// that the channels use different cache sets.
+constexpr std::ptrdiff_t kChannelStride = 400;
 
 // The terms of a node's rows, or of some of them.
 struct RowTerms {
