@@ -128,8 +128,10 @@ Strip Panel::strip(std::size_t index, const NodeRows& rows) {
   return strip;
 }
 
-// If the cells are the codes, they are read instead, since they are still in the cache.
+// If the cells are the codes, a small node reads those, since they are still in the cache.
 void Panel::read(std::size_t column, const NodeRows& rows, Code* codes) const {
+  // From this size on, they have left the L1 cache, and the column takes fewer lines to read.
+  constexpr int kLargeNode = 1024;
   const auto copy = [&](const auto* source, std::size_t stride) {
     // Whole groups, which may reach into the padding, leave no remainder to be mispredicted.
     constexpr int kGroup = 8;
@@ -141,8 +143,11 @@ void Panel::read(std::size_t column, const NodeRows& rows, Code* codes) const {
   const std::size_t lane = column % kStripWidth;
   const StripSource& source = sources_[column / kStripWidth];
   const void* cells = strip_at(column / kStripWidth).cells;
-  if (source.maps[lane].shift > 0) {
+  const bool reads_column = source.maps[lane].shift > 0 || rows.count >= kLargeNode;
+  if (reads_column && source.code_width == 2) {
     copy(static_cast<const std::uint16_t*>(source.columns[lane]), 1);
+  } else if (reads_column) {
+    copy(static_cast<const std::uint8_t*>(source.columns[lane]), 1);
   } else if (cell_width_ == 2) {
     copy(static_cast<const std::uint16_t*>(cells) + lane, kStripWidth);
   } else {
