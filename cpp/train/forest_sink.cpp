@@ -34,7 +34,7 @@ void ForestSink::record_leaves(std::size_t index, const GrowingTree& growing,
   NodeId leaf = 0;
   for (std::size_t i = 0; i < starting.size(); ++i) {
     // `if (starting[i] != 0) leaf = starting[i]`, without a branch that would be mispredicted.
-    leaf = starting[i] + (leaf * static_cast<NodeId>(starting[i] == 0));
+    leaf = starting[i] | (leaf & (0 - static_cast<NodeId>(starting[i] == 0)));
     cells[source_rows[numbers[i]]] = model::RowLeaves::pack(leaf, true);
   }
 }
