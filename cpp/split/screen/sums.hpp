@@ -26,9 +26,7 @@ struct ByteMap {
   // The column's highest code is moved up by one byte, so that it can be cut off alone.
   Code high;
 
-  [[nodiscard]] Ints of(Ints codes) const {
-    return ((codes + offset) >> shift) - (codes == high);
-  }
+  [[nodiscard]] Ints of(Ints codes) const { return ((codes + offset) >> shift) - (codes == high); }
 };
 
 // Some cut vectors, and for each the codes of its column.
@@ -83,8 +81,7 @@ template <int kVectors, class Use>
   for (int v = 0; v < kVectors; ++v) use(first + v, sums[v]);
 }
 
-inline void add_rows(const Group& shared, ChannelRows rows) {
-  const Group group = shared;
+[[gnu::always_inline]] inline void add_rows(const Group& group, ChannelRows rows) {
   for_each_pass(group.count, [&](int first, auto width) __attribute__((always_inline)) {
     sum_pass<width>(group, first, rows.terms + rows.begin, rows.begin, rows.end - rows.begin,
                     [&](int v, Ints sums) { add_to(rows.sums, v, sums); });
@@ -93,9 +90,8 @@ inline void add_rows(const Group& shared, ChannelRows rows) {
 
 // The sums of the weights and of the first output, at the cost of one: a row's two terms share a
 // word. After `run` rows, before either part can overflow, the two are taken apart.
-inline void add_rows_in_words(const Group& shared, ChannelRows rows, std::ptrdiff_t array_stride,
-                              int run) {
-  const Group group = shared;
+[[gnu::always_inline]] inline void add_rows_in_words(const Group& group, ChannelRows rows,
+                                                     std::ptrdiff_t array_stride, int run) {
   alignas(Ints) FixedPoint words[kMaxWordWeight + kLanes];
   for (std::ptrdiff_t begin = rows.begin; begin < rows.end; begin += run) {
     const auto count = min<std::ptrdiff_t>(rows.end - begin, run);
@@ -129,7 +125,8 @@ template <int kVectors>
   alignas(Ints) std::int8_t bytes[kColumns][kMaxByteRun];
   for (std::ptrdiff_t i = 0; i < count; i += kLanes) {
 #pragma GCC unroll 8
-    for (int j = 0; j < kColumns; ++j) store_saturated(&bytes[j][i], maps[j].of(load(codes[j] + i)));
+    for (int j = 0; j < kColumns; ++j)
+      store_saturated(&bytes[j][i], maps[j].of(load(codes[j] + i)));
   }
   Bytes partial[kVectors] = {};
   for (std::ptrdiff_t i = 0; i < count; i += sizeof(Code)) {
@@ -147,8 +144,8 @@ template <int kVectors>
 }
 
 // The sums of one channel, in bytes. They are widened after `run` rows, before any can overflow.
-inline void add_rows_in_bytes(const Group& shared, ChannelRows rows, int run) {
-  const Group group = shared;
+[[gnu::always_inline]] inline void add_rows_in_bytes(const Group& group, ChannelRows rows,
+                                                     int run) {
   alignas(Ints) std::int8_t terms[kMaxByteRun];
   for (std::ptrdiff_t begin = rows.begin; begin < rows.end; begin += run) {
     const int count = static_cast<int>(min<std::ptrdiff_t>(rows.end - begin, run));
@@ -162,7 +159,8 @@ inline void add_rows_in_bytes(const Group& shared, ChannelRows rows, int run) {
 }
 
 // Writes every channel's sums to `node.sums`.
-inline void sum_channels(const QuantizedNode& node, const RowTerms& rows, const Group& group) {
+[[gnu::always_inline]] inline void sum_channels(const QuantizedNode& node, const RowTerms& rows,
+                                                const Group& group) {
   // Fewer rows do not repay their packing into bytes.
   constexpr int kMinByteRows = 24;
   const int n_classes = node.n_classes;
