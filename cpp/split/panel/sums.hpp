@@ -3,6 +3,7 @@
 // it.
 #pragma once
 
+#include "base/prefetch.hpp"
 #include "simd/lanes.hpp"
 #include "split/panel/kernels.hpp"
 #include "split/panel/packed_terms.hpp"
@@ -156,6 +157,8 @@ template <int kCuts>
     SignedShorts partial[kCuts];
     for (SignedShorts& sum : partial) sum = SignedShorts{};
     do {
+      // A large node has left the L1 cache since its ranges were found.
+      prefetch_line(rows[i + kPadding]);
       const SignedShorts word = packed.word(i);
       const SignedShorts cells = load_shorts(rows[i]);
       for (int cut = 0; cut < kCuts; ++cut) {
