@@ -12,6 +12,7 @@ from bench.harness.data import Dataset
 from bench.harness.ledger import Ledger
 from bench.harness.report import Cell, Row
 from bench.harness.results import Job, divide
+from bench.predict import BATCHES
 
 # By data set, the number of trees and the peer.
 FITS = {
@@ -48,10 +49,12 @@ def fit(ledger: Ledger) -> Iterator[Row]:
 
 
 def predict(ledger: Ledger) -> Iterator[Row]:
-    """`predict_proba` of 10,000 rows, against scikit-learn with the same trees."""
+    """`predict_proba` of a batch, against scikit-learn with the same trees."""
     for dataset in ledger.chosen(*PREDICTIONS):
         theirs = ledger.job(dataset, "scikit-learn-export", PREDICTIONS[dataset])
-        yield ledger.row(theirs, times(ledger, theirs, "batches", "10000 rows"))
+        for size in BATCHES:
+            cells = times(ledger, theirs, "batches", f"{size} rows")
+            yield ledger.row(theirs, {"rows": size, **cells})
 
 
 register(

@@ -38,12 +38,18 @@ UNLIMITED = {
 
 class FastForest(Peer):
     lacks: ClassVar = {"sparse input", "NaN", "weights", "entropy", "extra trees"}
-    caveat = "has its own defaults, which sample the rows of each node, and at most 32 trees"
+    caveat = (
+        "has its own defaults, which sample the rows of each node, and at most 32 trees, or 8 on"
+        " a wide table"
+    )
     # About what it chooses for sets of this size.
     MOST_TREES = 32
+    # From WIDE features on, that many would take minutes.
+    WIDE, MOST_TREES_IF_WIDE = 500, 8
 
     def __init__(self, task: Task) -> None:
-        super().__init__(replace(task, trees=min(task.trees, self.MOST_TREES)))
+        most = self.MOST_TREES if task.data.X.shape[1] < self.WIDE else self.MOST_TREES_IF_WIDE
+        super().__init__(replace(task, trees=min(task.trees, most)))
         os.environ["RAYON_NUM_THREADS"] = str(task.threads)
         name = "FastForest" if task.dataset.regression else "FastForestClassifier"
         self.model = getattr(library("fastforest"), name)(self.task.trees, seed=task.seed)
