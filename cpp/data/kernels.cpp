@@ -1,6 +1,8 @@
 // Compiled once for each instruction set: see simd/dispatch.hpp for what it may call.
 #include "data/kernels.hpp"
 
+#include <cstring>
+
 #include <cfloat>
 
 #include "simd/lanes.hpp"

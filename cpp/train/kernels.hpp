@@ -9,8 +9,8 @@
 namespace gapforest::train {
 
 // Stable partitions: the items whose code is above `cut` move to the end. They return the number of
-// the others. All arrays need `count`, which is at least 1, plus kPadding elements; but the padding
-// of `items` is left as it was.
+// the others. All arrays need `count`, which is at least 1, plus kPadding elements. The padding of
+// `items` is overwritten, and then restored.
 struct Kernels {
   int (*partition_ints)(const data::Code* codes, int count, data::Code cut, std::int32_t* items,
                         void* scratch);

@@ -1,8 +1,8 @@
 // The bag of one tree: the number, weight and targets of each of its rows. Every split partitions
 // these arrays in place, so that each node is one range of them.
 //
-// A sample is for one thread at a time, even if threads keep to different nodes: kernels read up to
-// kPadding elements past the end of a node.
+// A sample is for one thread at a time, even if threads keep to different nodes: kernels read, and
+// briefly overwrite, up to kPadding elements past the end of a node.
 #pragma once
 
 #include "base/buffer.hpp"

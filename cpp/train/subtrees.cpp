@@ -22,7 +22,7 @@ struct Job {
 
   [[nodiscard]] Range range() const { return whole->builder.ranges[subtree.id]; }
 
-  // On a copy of the rows, because kernels read past the end of a node, into rows that another
+  // On a copy of the rows, because kernels reach past the end of a node, into rows that another
   // thread may be moving.
   void run(Grower& grower, Sample& copy) {
     part.start_subtree(whole->builder, subtree.id, copy.copy_from(whole->sample, range()));

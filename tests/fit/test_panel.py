@@ -106,6 +106,18 @@ def test_a_full_tree_fits_its_rows_and_routes_them_as_training_did(kind, cells, 
 
 
 @pytest.mark.parametrize("kind", SUPERVISED)
+@pytest.mark.parametrize("n_values", [200, 1000])
+def test_a_large_node_is_divided_by_its_winners_column(kind, n_values):
+    X = np.random.default_rng(0).integers(0, n_values, (1100, WIDTH)).astype(np.float32)
+    y = X[:, 40] > 0.3 * n_values
+    forest = kind(1, bootstrap=False, max_features=None, max_depth=2, random_state=0)
+    leaves = fitted(forest, X, y, path="split.panel.from_column").apply(X)[:, 0]
+    tree = _core.tree_arrays(forest._model.forest, 0)
+    assert_array_equal(np.bincount(leaves)[leaves], tree["row_counts"][leaves])
+    assert forest.feature_importances_.argmax() == 40
+
+
+@pytest.mark.parametrize("kind", SUPERVISED)
 def test_without_bootstrap_a_whole_weight_is_a_repeated_row(kind):
     X, y = wide_table(kind, 400, "continuous")
     repeats = np.random.default_rng(1).integers(0, 4, len(X))

@@ -13,6 +13,7 @@ const CodePath kAllRowsPath("split.panel.all_rows");
 const CodePath kSharedPath("split.panel.shared");
 const CodePath kWholePath("split.panel.whole_table");
 const CodePath kFewRowsPath("split.panel.few_rows");
+const CodePath kFromColumnPath("split.panel.from_column");
 
 static_assert(kStripBlock * sizeof(std::uint16_t) <= data::kColumnPadding);
 
@@ -144,6 +145,7 @@ void Panel::read(std::size_t column, const NodeRows& rows, Code* codes) const {
   const StripSource& source = sources_[column / kStripWidth];
   const void* cells = strip_at(column / kStripWidth).cells;
   const bool reads_column = source.maps[lane].shift > 0 || rows.count >= kLargeNode;
+  if (reads_column) kFromColumnPath.mark();
   if (reads_column && source.code_width == 2) {
     copy(static_cast<const std::uint16_t*>(source.columns[lane]), 1);
   } else if (reads_column) {

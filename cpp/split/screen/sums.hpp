@@ -23,7 +23,8 @@ static_assert(kVectorsPerGroup % kVectorsPerPass == 0 && kVectorsPerPass % kVect
 struct ByteMap {
   Code offset;
   unsigned shift;
-  // The column's highest code is moved up by one byte, so that it can be cut off alone.
+  // The column's highest code gets one more, so that it can be cut off alone. That may be 128,
+  // which is stored as 127: still above every cut.
   Code high;
 
   [[nodiscard]] Ints of(Ints codes) const { return ((codes + offset) >> shift) - (codes == high); }

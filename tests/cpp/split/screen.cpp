@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "split/random_node.hpp"
@@ -65,8 +66,8 @@ TEST_CASE("the screen finds the best of the given cuts") {
 }
 
 // Searches `node` with the narrow sums that `run` allows, and again without them.
-void check_narrow_sums(const ScreenKernels& kernels, const RandomNode& node,
-                       int QuantizedNode::* run, bool is_coarse) {
+BestCut check_narrow_sums(const ScreenKernels& kernels, const RandomNode& node,
+                          int QuantizedNode::* run, bool is_coarse) {
   std::vector<float> fractions(kScreenCuts);
   for (int i = 0; i < kScreenCuts; ++i) fractions[i] = static_cast<float>(i) / (kScreenCuts - 1);
   QuantizedTargets targets(node.problem);
@@ -85,22 +86,40 @@ void check_narrow_sums(const ScreenKernels& kernels, const RandomNode& node,
   CHECK(narrow.gain == wide.gain);
   CHECK(narrow.column == wide.column);
   CHECK(narrow.cut == wide.cut);
+  return narrow;
 }
 
 TEST_CASE("sums in bytes give the cut that sums in 32 bits do") {
   Rng rng = seeded_rng(3);
   for_each_build_and_length<ScreenKernels>([&](const ScreenKernels& kernels, int length) {
     // Up to two runs in each class.
-    const RandomNode node({Criterion::gini, 2, 11 * length, 1 + (length % 7), 60000}, rng);
+    const RandomNode node({Criterion::gini, 2, 11 * length, 1 + (length % kMaxBatch), 60000}, rng);
     check_narrow_sums(kernels, node, &QuantizedNode::byte_run, true);
   });
+}
+
+TEST_CASE("sums in bytes can cut off the highest code alone") {
+  Rng rng = seeded_rng(7);
+  for (const Code highest : {254, 255, 256, 509, 510, 60000}) {
+    RandomNode node({Criterion::gini, 2, 200, 1, highest}, rng);
+    // Only the second class has the highest code, and the first has the one below it.
+    Code* codes = node.batch.codes[0];
+    const int second = node.responses().class_ends[0];
+    std::replace(codes, codes + second, highest, highest - 1);
+    codes[0] = highest - 1;
+    std::fill(codes + second, codes + node.batch.n_rows, highest);
+    for_each_build<ScreenKernels>([&](const ScreenKernels& kernels) {
+      CHECK(check_narrow_sums(kernels, node, &QuantizedNode::byte_run, true).cut == highest - 1);
+    });
+  }
 }
 
 TEST_CASE("sums in one word give the cut that two sums do") {
   Rng rng = seeded_rng(6);
   for_each_build_and_length<ScreenKernels>([&](const ScreenKernels& kernels, int length) {
     // From one run to a dozen.
-    const RandomNode node({Criterion::squared_error, 0, 11 * length, 1 + (length % 7), 60000}, rng);
+    const RandomNode node(
+        {Criterion::squared_error, 0, 11 * length, 1 + (length % kMaxBatch), 60000}, rng);
     check_narrow_sums(kernels, node, &QuantizedNode::word_run, false);
   });
 }
