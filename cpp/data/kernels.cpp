@@ -1,8 +1,6 @@
 // Compiled once for each instruction set: see simd/dispatch.hpp for what it may call.
 #include "data/kernels.hpp"
 
-#include <cstring>
-
 #include <cfloat>
 
 #include "simd/lanes.hpp"

@@ -5,8 +5,6 @@
 // that power, which needs no conversion instruction, since only AVX-512 has one for 64 bits.
 #include "proximity/kernels.hpp"
 
-#include <cstring>
-
 #include "base/prefetch.hpp"
 #include "proximity/read_ahead.hpp"
 #include "simd/lanes.hpp"

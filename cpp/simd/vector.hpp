@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -80,21 +81,22 @@ struct LaneType<Vector, std::void_t<decltype(std::declval<Vector>()[0])>> {
 template <class Vector>
 using Lane = typename LaneType<Vector>::Type;
 
-// A vector at any address, in memory of any type. With memcpy, GCC may move it in two halves, and a
-// load of the whole would then wait until both had reached the cache.
-template <class Vector>
-struct [[gnu::packed, gnu::may_alias]] Unaligned {
-  Vector lanes;
-};
-
+// Loads and stores need no alignment.
 template <class Vector = Ints>
 Vector load(const void* source) {
-  return static_cast<const Unaligned<Vector>*>(source)->lanes;
+  Vector lanes;
+  std::memcpy(&lanes, source, sizeof lanes);
+  return lanes;
 }
 
+// GCC may split a memcpy in two, and a load of the whole would wait until both had reached the
+// cache.
 template <class Vector>
 void store(void* target, Vector lanes) {
-  static_cast<Unaligned<Vector>*>(target)->lanes = lanes;
+  struct [[gnu::packed, gnu::may_alias]] Unaligned {
+    Vector lanes;
+  };
+  static_cast<Unaligned*>(target)->lanes = lanes;
 }
 
 // Subtracting zero, unlike adding it, keeps -0.0, so the compiler drops the subtraction.

@@ -2,8 +2,6 @@
 // each row, and a transposition turns kLanes such rows into columns. Only kernels.cpp includes it.
 #pragma once
 
-#include <cstring>
-
 #include "base/prefetch.hpp"
 #include "simd/pick.hpp"
 #include "split/fetch/kernels.hpp"

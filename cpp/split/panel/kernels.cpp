@@ -3,8 +3,6 @@
 // each (sums.hpp), scores them as the screen does, and picks the best lane.
 #include "split/panel/kernels.hpp"
 
-#include <cstring>
-
 #include "base/prefetch.hpp"
 #include "simd/lanes.hpp"
 #include "split/panel/fill.hpp"

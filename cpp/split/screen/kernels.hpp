@@ -40,7 +40,7 @@ constexpr unsigned kWeightBits = 8;
 constexpr FixedPoint kMaxWordWeight = (1U << kWeightBits) - 1;
 // The room for one channel's sums in QuantizedNode::sums. It is an odd number of cache lines, so
 // that the channels use different cache sets.
-constexpr std::ptrdiff_t kChannelStride = 400;
+constexpr std::ptrdiff_t kChannelStride = 208;
 
 // The terms of a node's rows, or of some of them.
 struct RowTerms {

@@ -15,7 +15,7 @@ constexpr int kVectorsPerPass = kLanes > 4 ? 6 : 4;
 // For the kScreenCuts spaced cuts of a column.
 constexpr int kVectorsPerColumn = kScreenCuts / kLanes;
 // So many are summed, in several passes, before they are scored.
-constexpr int kVectorsPerGroup = 24;
+constexpr int kVectorsPerGroup = 192 / kLanes;
 static_assert(std::ptrdiff_t{kVectorsPerGroup} * kLanes <= kChannelStride);
 static_assert(kVectorsPerGroup % kVectorsPerPass == 0 && kVectorsPerPass % kVectorsPerColumn == 0);
 
@@ -48,16 +48,16 @@ struct ChannelRows {
   FixedPoint* sums;
 };
 
-// Calls pass(first, width) until `count` vectors are done. Each width is a constant, so that its
+// Calls use(first, width) until `count` vectors are done. Each width is a constant, so that its
 // loop is compiled for just that many.
-template <int kVectors = kVectorsPerPass, class Pass>
-[[gnu::always_inline]] inline void for_each_pass(int count, Pass pass, int first = 0) {
+template <int kVectors = kVectorsPerPass, class Use>
+[[gnu::always_inline]] inline void for_each_pass(int count, Use use, int first = 0) {
   for (; count - first >= kVectors; first += kVectors) {
-    pass(first, std::integral_constant<int, kVectors>{});
+    use(first, std::integral_constant<int, kVectors>{});
     if (kVectors < kVectorsPerPass) return;
   }
   if constexpr (kVectors > 1) {
-    if (first < count) for_each_pass<kVectors - 1>(count, pass, first);
+    if (first < count) for_each_pass<kVectors - 1>(count, use, first);
   }
 }
 
@@ -65,29 +65,37 @@ inline void add_to(FixedPoint* sums, std::ptrdiff_t vector, Ints amounts) {
   store(sums + (vector * kLanes), load(sums + (vector * kLanes)) + amounts);
 }
 
-// One pass over `count` rows from `begin` on, whose terms start at `terms`. Calls use(v, sums) for
-// each of the kVectors cut vectors from `first` on.
-template <int kVectors, class Use>
-[[gnu::always_inline]] inline void sum_pass(const Group& group, int first, const FixedPoint* terms,
-                                            std::ptrdiff_t begin, std::ptrdiff_t count, Use use) {
-  Ints sums[kVectors] = {};
-  for (std::ptrdiff_t i = 0; i < count; ++i) {
-#pragma GCC unroll 8
+// kVectors cut vectors of a group. Copies cannot alias the sums, so they stay in registers.
+template <int kVectors>
+class Pass {
+ public:
+  Pass(const Group& group, int first) {
     for (int v = 0; v < kVectors; ++v) {
-      const Ints code = broadcast(group.codes[first + v][begin + i]);
-      sums[v] = add_if_greater(sums[v], broadcast(terms[i]), code, group.cuts[first + v]);
+      codes_[v] = group.codes[first + v];
+      cuts_[v] = group.cuts[first + v];
     }
   }
-#pragma GCC unroll 8
-  for (int v = 0; v < kVectors; ++v) use(first + v, sums[v]);
-}
 
-[[gnu::always_inline]] inline void add_rows(const Group& group, ChannelRows rows) {
-  for_each_pass(group.count, [&](int first, auto width) __attribute__((always_inline)) {
-    sum_pass<width>(group, first, rows.terms + rows.begin, rows.begin, rows.end - rows.begin,
-                    [&](int v, Ints sums) { add_to(rows.sums, v, sums); });
-  });
-}
+  // Sums `count` rows from `begin` on, whose terms start at `terms`, and calls use(v, sums).
+  template <class Use>
+  [[gnu::always_inline]] void sum(const FixedPoint* terms, std::ptrdiff_t begin,
+                                  std::ptrdiff_t count, Use use) const {
+    Ints sums[kVectors] = {};
+    for (std::ptrdiff_t i = 0; i < count; ++i) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) {
+        sums[v] =
+            add_if_greater(sums[v], broadcast(terms[i]), broadcast(codes_[v][begin + i]), cuts_[v]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) use(v, sums[v]);
+  }
+
+ private:
+  const Code* codes_[kVectors];
+  Ints cuts_[kVectors];
+};
 
 // The sums of the weights and of the first output, at the cost of one: a row's two terms share a
 // word. After `run` rows, before either part can overflow, the two are taken apart.
@@ -101,9 +109,9 @@ template <int kVectors, class Use>
       store(words + i, load(weights + i) + (load(weights + array_stride + i) << kWeightBits));
     }
     for_each_pass(group.count, [&](int first, auto width) __attribute__((always_inline)) {
-      sum_pass<width>(group, first, words, begin, count, [&](int v, Ints sums) {
-        add_to(rows.sums, v, sums & kMaxWordWeight);
-        add_to(rows.sums + kChannelStride, v, sums >> kWeightBits);
+      Pass<width>(group, first).sum(words, begin, count, [&](int v, Ints sums) {
+        add_to(rows.sums, first + v, sums & kMaxWordWeight);
+        add_to(rows.sums + kChannelStride, first + v, sums >> kWeightBits);
       });
     });
   }
@@ -165,36 +173,52 @@ template <int kVectors>
   // Fewer rows do not repay their packing into bytes.
   constexpr int kMinByteRows = 24;
   const int n_classes = node.n_classes;
-  // The sums start at what is carried.
+  const int n_channels = n_classes + node.n_arrays - 1;
+  // Sums that are taken in runs start at what is carried.
   const auto start = [&](int channel) {
     FixedPoint* sums = node.sums + (channel * kChannelStride);
     const Ints carried = broadcast(rows.carried[channel]);
     for (std::ptrdiff_t v = 0, count = group.count; v < count; ++v) {
       store(sums + (v * kLanes), carried);
     }
-    return sums;
   };
-  int channel = 0;
+  const auto rows_of = [&](int channel) -> ChannelRows {
+    FixedPoint* sums = node.sums + (channel * kChannelStride);
+    if (channel >= n_classes) {
+      return {rows.terms + ((channel - n_classes + 1) * rows.array_stride), 0, rows.count, sums};
+    }
+    return {rows.terms, channel > 0 ? rows.class_ends[channel - 1] : 0, rows.class_ends[channel],
+            sums};
+  };
+  const auto takes_bytes = [&](const ChannelRows& some) {
+    return group.byte_cuts != nullptr && some.end - some.begin >= kMinByteRows;
+  };
+
+  int n_done = 0;
   if (n_classes == 1 && node.word_run > 0) {
-    start(1);
-    add_rows_in_words(group, {rows.terms, 0, rows.count, start(0)}, rows.array_stride,
-                      node.word_run);
-    channel = 2;
+    start(n_done++);
+    start(n_done++);
+    add_rows_in_words(group, rows_of(0), rows.array_stride, node.word_run);
+    if (n_done == n_channels) return;
   }
-  for (int begin = 0; channel < n_classes + node.n_arrays - 1; ++channel) {
-    ChannelRows some{rows.terms, 0, rows.count, start(channel)};
-    if (channel < n_classes) {
-      some.begin = begin;
-      some.end = begin = rows.class_ends[channel];
-    } else {
-      some.terms += (channel - n_classes + 1) * rows.array_stride;
-    }
-    if (group.byte_cuts != nullptr && some.end - some.begin >= kMinByteRows) {
-      add_rows_in_bytes(group, some, node.byte_run);
-    } else {
-      add_rows(group, some);
-    }
+  for (int channel = 0; group.byte_cuts != nullptr && channel < n_channels; ++channel) {
+    if (!takes_bytes(rows_of(channel))) continue;
+    start(channel);
+    add_rows_in_bytes(group, rows_of(channel), node.byte_run);
   }
+  // The channels are the inner loop, because among many classes each has only a few rows.
+  for_each_pass(group.count, [&](int first, auto width) __attribute__((always_inline)) {
+    const Pass<width> pass(group, first);
+    for (int channel = n_done; channel < n_channels; ++channel) {
+      const ChannelRows some = rows_of(channel);
+      if (takes_bytes(some)) continue;
+      const Ints carried = broadcast(rows.carried[channel]);
+      pass.sum(some.terms + some.begin, some.begin, some.end - some.begin,
+               [&](std::ptrdiff_t v, Ints sums) {
+                 store(some.sums + ((first + v) * kLanes), sums + carried);
+               });
+    }
+  });
 }
 
 }  // namespace gapforest::split::GAPFOREST_KERNEL_ISA
