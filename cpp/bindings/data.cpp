@@ -5,6 +5,7 @@
 
 #include "bindings/areas.hpp"
 #include "data/fingerprint.hpp"
+#include "data/repeats.hpp"
 #include "model/sampling.hpp"
 
 namespace gapforest::bindings {
@@ -65,6 +66,11 @@ void bind_data(py::module_& module) {
   module.def("fingerprint", [](const py::object& features, const Execution& execution) {
     const HeldMatrix matrix(features);
     return without_gil([&] { return data::fingerprint(matrix.view(), execution); });
+  });
+
+  module.def("possible_repeats", [](const Array<std::uint64_t>& hashes) {
+    const Span<const std::uint64_t> all{hashes.data(), static_cast<std::size_t>(hashes.size())};
+    return to_array(without_gil([&] { return data::possible_repeats(all); }));
   });
 
   py::class_<Targets>(module, "Targets")

@@ -3,6 +3,7 @@ target_sources(core PRIVATE
   fingerprint.cpp
   grid_encoder.cpp
   ranker.cpp
+  repeats.cpp
   table.cpp)
 
 add_kernels(hash_kernels.cpp kernels.cpp)

@@ -49,6 +49,9 @@ def fingerprint(X: _Features, execution: Execution, /) -> int: ...
 def hash_rows(X: _Features, execution: Execution, /) -> tuple[int, NDArray[np.uint64]]:
     """The fingerprint, and a hash of each row that is a sum over its cells."""
 
+def possible_repeats(hashes: NDArray[np.uint64], /) -> NDArray[np.uint64]:
+    """Every entry that equals another, and about an eighth of the rest."""
+
 def draw_subspace(tree_seed: int, n_features: int, count: int, /) -> NDArray[np.int32]: ...
 
 class Targets(metaclass=_Bound):

@@ -63,3 +63,19 @@ def test_infinity_is_found_in_any_cell(isa, dtype):
             for table in layouts(X):
                 with pytest.raises(ValueError, match="contains infinity"):
                     _core.fingerprint(table, TWO_THREADS)
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 2, 5, 1000, 50_000])
+@pytest.mark.parametrize("shift", [0, 44])
+def test_the_sieve_keeps_every_repeat_and_few_others(n_rows, shift):
+    # The hashes of whole numbers may differ in their top bits alone.
+    hashes = (
+        np.random.default_rng(0).integers(20 * n_rows + 1, size=n_rows, dtype=np.uint64) << shift
+    )
+    hashes[:2] = 0
+    values, counts = np.unique(hashes, return_counts=True)
+    repeated = values[counts > 1]
+    kept = _core.possible_repeats(hashes)
+    assert_array_equal(kept[np.isin(kept, repeated)], hashes[np.isin(hashes, repeated)])
+    assert len(np.unique(kept)) == len(kept) - (n_rows - len(values))
+    assert len(kept) <= 5 + n_rows / 5

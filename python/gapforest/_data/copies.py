@@ -36,7 +36,7 @@ def find_originals(
     `hashes` is from `_core.hash_rows(X)`.
     """
     n_rows, n_features = X.shape
-    ordered = np.sort(hashes)
+    ordered = np.sort(_core.possible_repeats(hashes))
     n_repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
     is_discrete = n_rows > _MAX_ROWS_PER_DISTINCT * (n_rows - n_repeats)
     if n_repeats < _MIN_COPIED_ROWS or is_discrete or n_features < 2:
