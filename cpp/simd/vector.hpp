@@ -89,8 +89,7 @@ Vector load(const void* source) {
   return lanes;
 }
 
-// GCC may split a memcpy in two, and a load of the whole would wait until both had reached the
-// cache.
+// Not a memcpy: GCC may split that in two, and a later load of the whole would wait for both.
 template <class Vector>
 void store(void* target, Vector lanes) {
   struct [[gnu::packed, gnu::may_alias]] Unaligned {

@@ -65,7 +65,7 @@ inline void add_to(FixedPoint* sums, std::ptrdiff_t vector, Ints amounts) {
   store(sums + (vector * kLanes), load(sums + (vector * kLanes)) + amounts);
 }
 
-// kVectors cut vectors of a group. Copies cannot alias the sums, so they stay in registers.
+// A copy of some cut vectors of a group. Stores of sums cannot alias it, so it stays in registers.
 template <int kVectors>
 class Pass {
  public:
