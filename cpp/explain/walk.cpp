@@ -133,7 +133,7 @@ class Walker {
   // damping = 1 / u^2.
   template <bool kRepeats>
   void tabulate(const Step& step, double offset, double scale) const {
-    for (std::size_t point = 0; point < walk_.n_points; point += kRowLanes) {
+    for (std::size_t point = 0; point < min(walk_.n_points, kWalkPoints); point += kRowLanes) {
       const auto t = load<Doubles>(points_ + point);
       const Doubles inverse =
           kRepeats ? 1 / (step.cover + ((1 - step.cover) * t)) : broadcast<Doubles>(1);

@@ -187,8 +187,12 @@ template <int kVectors>
     if (channel >= n_classes) {
       return {rows.terms + ((channel - n_classes + 1) * rows.array_stride), 0, rows.count, sums};
     }
-    return {rows.terms, channel > 0 ? rows.class_ends[channel - 1] : 0, rows.class_ends[channel],
-            sums};
+    return {
+        rows.terms,
+        channel > 0 ? rows.class_ends[channel - 1] : 0,
+        rows.class_ends[channel],
+        sums,
+    };
   };
   const auto takes_bytes = [&](const ChannelRows& some) {
     return group.byte_cuts != nullptr && some.end - some.begin >= kMinByteRows;
