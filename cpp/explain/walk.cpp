@@ -133,6 +133,7 @@ class Walker {
   // damping = 1 / u^2.
   template <bool kRepeats>
   void tabulate(const Step& step, double offset, double scale) const {
+    // No walk has more than kWalkPoints; the minimum only shows that to static analysis.
     for (std::size_t point = 0; point < min(walk_.n_points, kWalkPoints); point += kRowLanes) {
       const auto t = load<Doubles>(points_ + point);
       const Doubles inverse =
